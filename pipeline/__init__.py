@@ -1,0 +1,1 @@
+"""Prepare speech corpora, train a phoneme classifier and score held-out speakers."""

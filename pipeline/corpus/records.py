@@ -1,0 +1,88 @@
+"""What reading a corpus yields, whatever its layout."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pipeline.arrays import Floats, Ints
+from pipeline.phones import Inventory
+
+Split = Literal["train", "dev", "test"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`name` is unique in its corpus: a relative POSIX path without suffix, under which outputs are written."""
+
+    name: str
+    path: Path
+    duration_s: float
+    channel: int | None = None
+
+
+@dataclass(frozen=True)
+class PhoneTimes:
+    """Labelled intervals as parallel arrays: sorted, without overlap, in seconds from the utterance's start.
+
+    `phone` indexes the inventory or is IGNORED. Time that no interval covers is ignored too, so readers
+    fill the gaps that mean silence. `state` is 0, 1 or 2 for state-level labels and otherwise None.
+    `closure_of` is None but for TIMIT labels, where it gives the stop of each closure (whose `phone` is
+    silence) and IGNORED elsewhere.
+    """
+
+    start_s: Floats
+    end_s: Floats
+    phone: Ints
+    state: Ints | None = None
+    closure_of: Ints | None = None
+
+
+class Word(NamedTuple):
+    """The user's spelling, with pronunciations as inventory indices; none for noise or an unknown word."""
+
+    spelling: str
+    pronunciations: tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One speaker's stretch of a recording, with phone times, a transcript or both.
+
+    `tier` is the user's name for the tier that it came from, where a recording has one per speaker.
+    """
+
+    name: str
+    recording: Recording
+    start_s: float
+    end_s: float
+    speaker: str | None
+    split: Split | None = None
+    times: PhoneTimes | None = None
+    words: tuple[Word, ...] | None = None
+    tier: str | None = None
+
+
+class LeftOut(NamedTuple):
+    """`item` names a file, with a line or time where that helps."""
+
+    item: str
+    reason: str
+
+
+@dataclass
+class Findings:
+    """What a user should learn about their corpus."""
+
+    notes: list[str] = field(default_factory=list)
+    mended: Counter[str] = field(default_factory=Counter)
+    left_out: list[LeftOut] = field(default_factory=list)
+    missing_words: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    root: Path
+    inventory: Inventory
+    utterances: list[Utterance]
+    findings: Findings

@@ -1,0 +1,1 @@
+"""Acoustic features: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Decoding graphs, the phone language model and the Viterbi search."""

@@ -1,0 +1,1 @@
+"""Layers, loss and initialization of the multilayer perceptron."""

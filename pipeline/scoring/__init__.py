@@ -1,0 +1,1 @@
+"""Frame and phone metrics, with intervals over speakers."""

@@ -1,0 +1,1 @@
+"""Recipes, batches, schedules and the training loop."""
