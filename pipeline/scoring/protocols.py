@@ -1,0 +1,84 @@
+"""The rules under which two phone sequences are compared. An error rate means little without them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import kaldialign
+import numpy as np
+
+from pipeline.arrays import Ints
+from pipeline.errors import SettingError
+from pipeline.phones import ENGLISH, IGNORED, LEE_HON_FOLD, Inventory
+
+PROTOCOLS = {"default": False, "timit": True}
+"""Whether each protocol scores silence.
+
+`timit` follows `score_basic.sh` of Kaldi's TIMIT recipe: every silence is a token, and runs of them are
+not merged. That recipe's `score_sclite.sh` forgives deleted silences, so it gives lower figures.
+"""
+
+
+class Edits(NamedTuple):
+    substitutions: int
+    deletions: int
+    insertions: int
+    reference_phones: int
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Its methods take one inventory index per phone token, and skip the tokens that are IGNORED."""
+
+    name: str
+    inventory: Inventory
+    scores_silence: bool
+
+    @cached_property
+    def _folded_phones(self) -> list[str]:
+        fold = LEE_HON_FOLD if self.inventory == ENGLISH else {}
+        return [fold.get(phone, phone) for phone in self.inventory.phones]
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The phones that are told apart, in the inventory's order, silence among them."""
+        return tuple(phone for phone in self.inventory.phones if phone in self._folded_phones)
+
+    @cached_property
+    def class_of_phone(self) -> Ints:
+        return np.array([self.classes.index(phone) for phone in self._folded_phones])
+
+    @property
+    def description(self) -> str:
+        phones = f"{len(self.inventory.phones)} phones"
+        folding = f"folded to {len(self.classes)}" if self.inventory == ENGLISH else "not folded"
+        silence = (
+            "each silence scored as a phone" if self.scores_silence else "silence removed from both sides"
+        )
+        return f"{phones} {folding}, {silence}, repeats not merged"
+
+    def scored_classes(self, phones: Ints) -> Ints:
+        scored = phones != IGNORED
+        if not self.scores_silence:
+            scored &= phones != self.inventory.silence
+        return self.class_of_phone.take(phones[scored].astype(np.intp))
+
+    def edits(self, reference: Ints, hypothesis: Ints) -> Edits:
+        """The edit distance, split as Kaldi's `compute-wer` splits it."""
+        counts = kaldialign.edit_distance(
+            self.scored_classes(reference).tolist(), self.scored_classes(hypothesis).tolist()
+        )
+        return Edits(counts["sub"], counts["del"], counts["ins"], counts["ref_len"])
+
+    def errors(self, reference: Ints, hypothesis: Ints) -> int:
+        return self.edits(reference, hypothesis).errors
+
+
+def choose(name: str, inventory: Inventory) -> Protocol:
+    if name not in PROTOCOLS:
+        raise SettingError(f"There is no scoring protocol {name!r}. Choose one of: {', '.join(PROTOCOLS)}.")
+    return Protocol(name, inventory, scores_silence=PROTOCOLS[name])
