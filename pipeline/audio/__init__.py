@@ -1,0 +1,15 @@
+"""Recordings of any common kind, as mono float32 samples at one rate."""
+
+from pipeline.audio.reading import SAMPLE_RATE, AudioInfo, inspect, read, read_blocks, to_mono
+from pipeline.audio.search import AUDIO_SUFFIXES, find_audio
+
+__all__ = [
+    "AUDIO_SUFFIXES",
+    "SAMPLE_RATE",
+    "AudioInfo",
+    "find_audio",
+    "inspect",
+    "read",
+    "read_blocks",
+    "to_mono",
+]

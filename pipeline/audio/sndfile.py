@@ -1,0 +1,71 @@
+"""Decoding through libsndfile: WAV, FLAC, Ogg, AIFF and plain SPHERE."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from pipeline.arrays import Floats
+from pipeline.audio.headers import SampleChunk, find_sample_chunk
+from pipeline.audio.source import BLOCK_VALUES, Source
+from pipeline.errors import AudioError
+
+_UNKNOWN_LENGTH = 2**63 - 1
+
+
+def open_source(path: Path, stack: ExitStack) -> Source | None:
+    """Open `path` until `stack` closes, or return None if libsndfile cannot tell its kind or length."""
+    with path.open("rb") as file:
+        chunk = find_sample_chunk(file)
+    # soundfile cannot encode a name that is not valid Unicode, as old archives have them.
+    target: object = path if os.name == "nt" else os.fsencode(path)
+    if chunk:
+        present = path.stat().st_size - chunk.offset
+        if chunk.size_is_placeholder and chunk.size < present:
+            target = stack.enter_context(_OpenEndedWav(path, chunk))
+        elif not chunk.size_is_placeholder and chunk.size > present + 1:  # a pad byte is often left out
+            raise AudioError(
+                f"{path}: cut short: the header promises {chunk.size} bytes of samples, "
+                f"but {present} are there"
+            )
+    try:
+        sound = stack.enter_context(soundfile.SoundFile(target))
+    except soundfile.LibsndfileError:
+        return None
+    if sound.frames == _UNKNOWN_LENGTH:
+        return None
+
+    def blocks(start: int, stop: int) -> Iterator[Floats]:
+        size = BLOCK_VALUES // sound.channels
+        try:
+            if start and sound.seekable():
+                sound.seek(start)
+            elif start:
+                for position in range(0, start, size):
+                    sound.read(min(size, start - position), dtype="float32")
+            for position in range(start, stop, size):
+                yield sound.read(min(size, stop - position), dtype="float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise AudioError(f"{path}: damaged or cut short ({error.error_string})") from error
+
+    return Source(sound.samplerate, sound.channels, sound.frames, blocks)
+
+
+class _OpenEndedWav(io.FileIO):
+    """Shows the largest possible size for the sample chunk, which makes libsndfile read to the end."""
+
+    def __init__(self, path: Path, chunk: SampleChunk) -> None:
+        super().__init__(path)
+        self._size_field = range(chunk.offset - 4, chunk.offset)
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        count = super().readinto(buffer) or 0
+        for position in self._size_field:
+            if start <= position < start + count:
+                memoryview(buffer)[position - start] = 0xFF
+        return count
