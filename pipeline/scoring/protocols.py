@@ -65,7 +65,8 @@ class Protocol:
         scored = phones != IGNORED
         if not self.scores_silence:
             scored &= phones != self.inventory.silence
-        return self.class_of_phone.take(phones[scored].astype(np.intp))
+        classes: Ints = self.class_of_phone[phones[scored].astype(np.intp)]
+        return classes
 
     def edits(self, reference: Ints, hypothesis: Ints) -> Edits:
         """The edit distance, split as Kaldi's `compute-wer` splits it."""
