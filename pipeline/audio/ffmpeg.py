@@ -54,7 +54,7 @@ def _open(path: Path) -> InputContainer:
 
 @lru_cache(maxsize=64)
 def _duration_s(path: Path, *version: int) -> float:
-    """Add up the packets, since a stated length may be a guess from the bit rate. `version` keys the cache."""
+    """Count packets, since a stated length may be a guess from the bit rate. `version` keys the cache."""
     with _open(path) as container:
         stream = container.streams.audio[0]
         tick_s = float(stream.time_base or 0)

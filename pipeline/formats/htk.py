@@ -1,0 +1,105 @@
+"""HTK labels: lines of `start end label` in units of 100 ns, and master label files (MLF) of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pipeline.errors import FormatError
+from pipeline.formats.entries import MAX_BYTES, BadLineError, Entries, phone_segments
+from pipeline.formats.text import excerpt, one_token, parse_number, read_text
+from pipeline.segments import Annotation, Segment
+
+TICKS_PER_SECOND = 10_000_000
+MLF_HEADER = "#!MLF!#"
+
+_ENTRY_START = re.compile(r"\s*(?:#!MLF!#\s*)*(.*)")
+_ENTRY_END = re.compile(r"\n[ \t]*\.[ \t]*$", re.MULTILINE)
+_TIMED_LINE = re.compile(r"\n[ \t]*[\d.]+[ \t]+\d")
+_BARE_STATE = re.compile(r"s\d")
+_ESCAPE = re.compile(rb"""\\([0-3][0-7]{2}|[\\"'])""")
+
+
+def read_mlf(path: Path) -> Mapping[str, list[Segment]]:
+    """Segments by entry, named without `*/` and suffix. A bad entry raises FormatError on look-up."""
+    text = read_text(path, max_bytes=MAX_BYTES)
+    if not re.match(rf"\s*{MLF_HEADER}", text):
+        raise FormatError(f"{path}, line 1: a master label file starts with {MLF_HEADER}")
+    spans = defaultdict(list)
+    position = 0
+    while (start := _ENTRY_START.match(text, position)) and start[1]:
+        end = _ENTRY_END.search(text, start.end())
+        position = end.end() if end else len(text)
+        spans[_entry_name(start[1])].append((start.start(1), position))
+    if spans and not _TIMED_LINE.search(text):
+        raise FormatError(
+            f"{path}: holds transcripts without times; labels need lines of 'start end label', "
+            "and transcripts go into a .txt file beside each recording"
+        )
+    return Entries(path, text, dict(spans), _parse_entry)
+
+
+def _entry_name(pattern: str) -> str:
+    return re.sub(r"^\*[/\\]?|\.\w+$", "", _unescape(pattern.strip())).replace("\\", "/")
+
+
+def _parse_entry(lines: list[str]) -> list[Segment]:
+    end = next((index for index, line in enumerate(lines) if line.strip() == "."), None)
+    if end is None:
+        raise BadLineError(0, "the entry has no closing '.', so the file is cut short")
+    if end + 1 < len(lines):
+        raise BadLineError(end + 1, f"a second entry for {lines[0].strip()}")
+    return parse_labels(["", *lines[1:end]])  # the blank stands for the name, to keep line numbers
+
+
+def parse_labels(lines: list[str]) -> list[Segment]:
+    """The first alternative of a label list. Raises BadLineError."""
+    segments = []
+    model = None
+    for index, line in enumerate(lines):
+        if not (fields := line.split()):
+            continue
+        if fields[0] == "///":
+            break
+        try:
+            start, end, label, *rest = fields
+            start_s, end_s = parse_number(start) / TICKS_PER_SECOND, parse_number(end) / TICKS_PER_SECOND
+        except ValueError:
+            raise BadLineError(index, f"expected 'start end label', found {excerpt(line)}") from None
+        # `HVite -f` writes `s2 score model`, and names the model on its first state only.
+        if (rest or model) and _BARE_STATE.fullmatch(label):
+            model = next((field for field in rest[:2] if not re.fullmatch(r"-?\d+\.\d+", field)), model)
+            label = f"{model}_{label}" if model else label
+        segments.append(Segment(start_s, end_s, _unescape(label)))
+    return segments
+
+
+def _unescape(name: str) -> str:
+    """HTK quotes some names, and writes each byte beyond ASCII as three octal digits."""
+    if name[0] in "\"'" and name[0] == name[-1] and len(name) > 2:
+        name = name[1:-1]
+    if "\\" not in name:
+        return name
+    raw = _ESCAPE.sub(
+        lambda found: bytes([int(found[1], 8)]) if found[1].isdigit() else found[1], name.encode()
+    )
+    return raw.decode(errors="backslashreplace")
+
+
+def _escape(name: str) -> str:
+    return re.sub(r"""[\\"]|^'""", r"\\\g<0>", name)
+
+
+def render_mlf(*annotations: Annotation) -> str:
+    """One entry with the phones of each recording."""
+    return "".join(
+        [f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)]
+    )
+
+
+def _entry(recording: str, segments: Sequence[Segment]) -> str:
+    lines = (
+        f"{round(start_s * TICKS_PER_SECOND)} {round(end_s * TICKS_PER_SECOND)} {_escape(one_token(label))}\n"
+        for start_s, end_s, label, _ in segments
+    )
+    return f'"*/{_escape(recording)}.lab"\n{"".join(lines)}.\n'

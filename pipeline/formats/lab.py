@@ -1,0 +1,76 @@
+"""`.lab` files, which may be HTK labels, Festival labels, labels in seconds or a plain transcript."""
+
+import re
+from pathlib import Path
+
+from pipeline.errors import FormatError
+from pipeline.formats import htk
+from pipeline.formats.entries import BadLineError
+from pipeline.formats.text import excerpt, line_error, numbered_lines, parse_number, read_text
+from pipeline.segments import Segment
+
+_NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
+_TWO_NUMBERS = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
+_SECONDS_IN_A_DAY = 86400
+_MILLISECOND_IN_TICKS = htk.TICKS_PER_SECOND // 1000
+
+
+def read(path: Path) -> list[Segment] | str:
+    """The segments with their labels as written, or the text if the file is a transcript."""
+    text = read_text(path)
+    if text.startswith(htk.MLF_HEADER):
+        raise FormatError(f"{path}: is a master label file; name it .mlf")
+    # Audacity puts a label's frequency range on a line of its own.
+    lines = [(number, line) for number, line in numbered_lines(text) if not line.startswith("\\\t")]
+    contents = [line for _, line in lines]
+    if "#" in contents:
+        body_start = contents.index("#") + 1
+        if all(map(_TWO_NUMBERS.fullmatch, contents[body_start : body_start + 1])):
+            return _festival(path, lines[body_start:], contents[:body_start])
+    timed = [match for line in contents if (match := _TWO_NUMBERS.fullmatch(line))]
+    if not timed or 2 * len(timed) < len(lines) or _is_spoken_numbers(timed):
+        return text.strip()
+    if _has_colour_column(timed):
+        return _festival(path, lines, [])
+    if _is_in_seconds(timed):
+        return [Segment(*_fields(path, number, line)) for number, line in lines]
+    try:
+        return htk.parse_labels(text.split("\n"))
+    except BadLineError as error:
+        raise line_error(path, error.index + 1, error) from error
+
+
+def _is_spoken_numbers(timed: list[re.Match[str]]) -> bool:
+    """`4 7 1` or `1990 1991 were dry` would be a file of labels shorter than a millisecond."""
+    only = timed[0]
+    return len(timed) == 1 and (only[1] + only[2]).isdigit() and float(only[2]) < _MILLISECOND_IN_TICKS
+
+
+def _has_colour_column(timed: list[re.Match[str]]) -> bool:
+    """Festival labels that have lost their header still repeat one whole number after each end time."""
+    return len(timed) > 1 and len({match[2] for match in timed}) == 1 and timed[0][2].lstrip("-").isdigit()
+
+
+def _is_in_seconds(timed: list[re.Match[str]]) -> bool:
+    has_decimals = any(not (match[1] + match[2]).isdigit() for match in timed)
+    return has_decimals and all(float(match[2].replace(",", ".")) <= _SECONDS_IN_A_DAY for match in timed)
+
+
+def _festival(path: Path, lines: list[tuple[int, str]], header: list[str]) -> list[Segment]:
+    """Each line is `end colour label`, and a label starts where the last one ended."""
+    separator = next((line[-1] for line in header if re.fullmatch(r"separator\s+\S", line)), "\n")
+    segments = []
+    start_s = 0.0
+    for number, line in lines:
+        end_s, _, label = _fields(path, number, line)
+        segments.append(Segment(start_s, end_s, label.split(separator)[0].strip()))
+        start_s = end_s
+    return segments
+
+
+def _fields(path: Path, number: int, line: str) -> tuple[float, float, str]:
+    try:
+        first, second, *label = line.split(maxsplit=2)
+        return parse_number(first), parse_number(second), "".join(label)
+    except ValueError:
+        raise line_error(path, number, f"expected two numbers and a label, found {excerpt(line)}") from None

@@ -1,0 +1,136 @@
+"""Praat TextGrids in the long and the short text form."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pipeline.errors import FormatError
+from pipeline.formats.text import excerpt, format_number, line_error, parse_number, read_text
+from pipeline.segments import Annotation, Segment, Tier
+
+# Both forms are the same run of texts, flags and numbers. Praat treats all else as comment.
+_TOKEN = re.compile(
+    r"""
+    "(?P<text>[^"]*(?:""[^"]*)*)"
+    | <(?P<flag>exists|absent)>
+    | (?<![^\s=])(?P<number>[-+.\d][^\s"!]*)
+    | \[[ \d]*\] | !.*
+    """,
+    re.VERBOSE,
+)
+
+
+class _Tokens:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._text = read_text(path)
+        self._matches = (match for match in _TOKEN.finditer(self._text) if match.lastgroup)
+        self._position = 0
+
+    def error(self, cause: str) -> FormatError:
+        return line_error(self._path, self._text.count("\n", 0, self._position) + 1, cause)
+
+    def take(self, kind: str, meaning: str) -> str:
+        if (match := next(self._matches, None)) is None:
+            raise self.error(f"expected {meaning}, but the file ends")
+        self._position = match.start()
+        if match.lastgroup != kind:
+            raise self.error(f"expected {meaning}, found {excerpt(match[0])}")
+        return match[kind]
+
+    def text(self, meaning: str) -> str:
+        return self.take("text", meaning).replace('""', '"')
+
+    def number(self, meaning: str) -> float:
+        token = self.take("number", meaning)
+        try:
+            return parse_number(token)
+        except ValueError:
+            raise self.error(f"expected {meaning}, found {excerpt(token)}") from None
+
+    def span(self) -> tuple[float, float]:
+        return self.number("a start time"), self.number("an end time")
+
+    def finish(self) -> None:
+        if match := next(self._matches, None):
+            self._position = match.start()
+            raise self.error("there are more tiers or intervals than the file declares")
+
+
+def read(path: Path) -> Annotation:
+    """The interval tiers in file order, with empty intervals and repeated names kept."""
+    tokens = _Tokens(path)
+    heading = "the heading of a TextGrid"
+    if not tokens.text(heading).startswith("ooTextFile") or tokens.text(heading) != "TextGrid":
+        raise tokens.error("not a TextGrid as Praat writes with 'Save as text file'")
+    _, duration_s = tokens.span()
+    has_tiers = tokens.take("flag", "<exists>") == "exists"
+    tiers = [_read_tier(tokens) for _ in range(int(tokens.number("the tier count")) if has_tiers else 0)]
+    tokens.finish()
+    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
+
+
+def _read_tier(tokens: _Tokens) -> Tier | None:
+    kind = tokens.text("a tier's class")
+    if kind not in ("IntervalTier", "TextTier"):
+        raise tokens.error(f"expected IntervalTier or TextTier, found {excerpt(kind)}")
+    name = tokens.text("a tier's name")
+    tokens.span()
+    items = range(int(tokens.number("the tier's size")))
+    if kind == "IntervalTier":
+        return Tier(name, [Segment(*tokens.span(), tokens.text("a label")) for _ in items])
+    for _ in items:
+        tokens.number("a point's time")
+        tokens.text("a point's label")
+    return None
+
+
+def render(annotation: Annotation) -> str:
+    """The long form. A speaker's own `words` and `phones` tiers are named as in `Ana - phones`."""
+    ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
+    duration_s = max([annotation.duration_s, *ends_s])
+    lines = [
+        'File type = "ooTextFile"',
+        'Object class = "TextGrid"',
+        "",
+        "xmin = 0",
+        f"xmax = {format_number(duration_s)}",
+        "tiers? <exists>",
+        f"size = {len(annotation.tiers)}",
+        "item []:",
+    ]
+    for number, tier in enumerate(annotation.tiers, 1):
+        lines += _tier_lines(number, tier, duration_s)
+    return "\n".join(lines) + "\n"
+
+
+def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
+    name = f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
+    intervals = _without_gaps(tier.segments, duration_s)
+    yield f"    item [{number}]:"
+    yield '        class = "IntervalTier"'
+    yield f"        name = {_quote(name)}"
+    yield "        xmin = 0"
+    yield f"        xmax = {format_number(duration_s)}"
+    yield f"        intervals: size = {len(intervals)}"
+    for index, interval in enumerate(intervals, 1):
+        yield f"        intervals [{index}]:"
+        yield f"            xmin = {format_number(interval.start_s)}"
+        yield f"            xmax = {format_number(interval.end_s)}"
+        yield f"            text = {_quote(interval.label)}"
+
+
+def _without_gaps(segments: Sequence[Segment], duration_s: float) -> list[Segment]:
+    """Praat needs intervals of positive length that tile the tier exactly, at the precision written."""
+    intervals = []
+    reached_s = 0.0
+    for segment in [*segments, Segment(duration_s, duration_s, "")]:
+        for end_s, label in ((round(segment.start_s, 9), ""), (round(segment.end_s, 9), segment.label)):
+            if end_s > reached_s:
+                intervals.append(Segment(reached_s, end_s, label))
+                reached_s = end_s
+    return intervals
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
