@@ -1,0 +1,90 @@
+"""One stretch of speech: its spectrogram, both phone tiers and the posteriorgram."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pipeline.arrays import Floats, Ints
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.phones import SILENCE
+from pipeline.report.drawing import MUTED, PALE_BLUE, PALE_GREY, PALE_ORANGE, RULE, plot
+from pipeline.segments import Segment
+
+_MOST_ROWS = 36
+_LOWEST_PEAK = 0.1
+_ROW_INCHES, _SPECTROGRAM_INCHES, _TIER_INCHES, _MARGIN_INCHES = 0.14, 1.7, 0.36, 0.9
+_PAGE_SHARE_PER_LETTER = 0.008
+
+
+@dataclass(frozen=True)
+class Example:
+    """A few seconds of speech. Segment times count from its first frame.
+
+    `log_mel` is (frames, bands); `phone_posteriors` is (frames, phones) and holds probabilities.
+    """
+
+    name: str
+    log_mel: Floats
+    phone_posteriors: Floats
+    phones: tuple[str, ...]
+    reference: list[Segment]
+    recognized: list[Segment]
+
+
+def plot_example(example: Example) -> str:
+    duration_s = len(example.log_mel) / FRAMES_PER_SECOND
+    rows = likely_phones(example.phone_posteriors)
+    heights = [_SPECTROGRAM_INCHES, _TIER_INCHES, _TIER_INCHES, _ROW_INCHES * max(len(rows), 6)]
+
+    def draw(figure: Figure) -> None:
+        spectrogram, reference, recognized, posteriorgram = figure.subplots(
+            4, sharex=True, height_ratios=heights
+        )
+        _draw_frames(spectrogram, example.log_mel[:, ::-1], duration_s, cmap="gray_r")
+        spectrogram.set(yticks=[], ylabel="Mel bands")
+        _draw_tier(reference, "reference", example.reference, duration_s, PALE_ORANGE)
+        _draw_tier(recognized, "recognized", example.recognized, duration_s, PALE_BLUE)
+        _draw_frames(
+            posteriorgram, example.phone_posteriors[:, rows], duration_s, cmap="Blues", limits=(0, 1)
+        )
+        posteriorgram.set_yticks(np.arange(len(rows)) + 0.5, [example.phones[row] for row in rows], size=8.5)
+        posteriorgram.hlines(range(1, len(rows)), 0, duration_s, color=RULE, linewidth=0.5)
+        posteriorgram.set(xlim=(0, duration_s), xlabel="seconds", ylabel="posteriors")
+        for axes in (spectrogram, reference, recognized):
+            axes.tick_params(length=0, pad=8)
+
+    return plot(draw, height_inches=sum(heights) + _MARGIN_INCHES)
+
+
+def likely_phones(posteriors: Floats) -> Ints:
+    """The phones that deserve a row, in the order in which they peak."""
+    peaks = posteriors.max(axis=0)
+    count = np.clip((peaks >= _LOWEST_PEAK).sum(), 1, _MOST_ROWS)
+    highest = np.argsort(-peaks)[:count]
+    return highest[np.argsort(posteriors[:, highest].argmax(axis=0))]
+
+
+def _draw_frames(
+    axes: Axes, frames: Floats, duration_s: float, *, cmap: str, limits: tuple[float, float] | None = None
+) -> None:
+    extent = (0, duration_s, frames.shape[1], 0)
+    axes.imshow(frames.T, extent=extent, aspect="auto", interpolation="none", cmap=cmap, clim=limits)
+
+
+def _draw_tier(axes: Axes, name: str, segments: list[Segment], duration_s: float, color: str) -> None:
+    spans, colors = [], []
+    for segment in segments:
+        start_s, end_s = max(segment.start_s, 0), min(segment.end_s, duration_s)
+        if start_s >= end_s:
+            continue
+        spans.append((start_s, end_s - start_s))
+        colors.append(PALE_GREY if segment.label == SILENCE else color)
+        fits = (end_s - start_s) / duration_s >= _PAGE_SHARE_PER_LETTER * len(segment.label)
+        if segment.label == SILENCE and not fits:
+            continue
+        style = {"size": 8.5} if fits else {"size": 7.5, "rotation": 90}
+        axes.text((start_s + end_s) / 2, 0.5, segment.label, style, ha="center", va="center", in_layout=False)
+    axes.broken_barh(spans, (0, 1), facecolors=colors, edgecolor=MUTED, linewidth=0.4)
+    axes.set(ylim=(0, 1), yticks=[0.5], yticklabels=[name])
