@@ -1,0 +1,5 @@
+"""A corpus of synthetic voices, for trying everything out without data or a network."""
+
+from pipeline.corpus.synthetic.writer import generate
+
+__all__ = ["generate"]
