@@ -2,6 +2,7 @@
 
 import random
 import re
+import signal
 from collections.abc import Iterator
 from itertools import groupby, islice, repeat
 from pathlib import Path
@@ -52,8 +53,7 @@ def generate(
     sentences = grammar.sentences(language, rng)
     scripts = [list(islice(sentences, sentences_per_speaker)) for _ in voices]
     lexicon: set[str] = set()
-    # espeak-ng keeps state that no call resets, so only a new process repeats a corpus exactly.
-    with whole_folder(folder) as scratch, ProcessPoolExecutor(max_workers=1) as synthesizer:
+    with whole_folder(folder) as scratch, _new_process() as synthesizer:
         readings = synthesizer.map(espeak.speak, voices, scripts, repeat(rng.getrandbits(31)))
         for done, (voice, script, reading) in enumerate(zip(voices, scripts, readings, strict=True), 1):
             speaker = f"espeak-{voice.variant.lower()}"
@@ -71,6 +71,14 @@ def generate(
             progress.advance("Synthesizing speech", done, speakers)
         if lexicon:
             (scratch / "lexicon.txt").write_text("".join(sorted(lexicon)), encoding="utf-8")
+
+
+def _new_process() -> ProcessPoolExecutor:
+    """espeak-ng keeps state that no call resets, so only a new process repeats a corpus exactly.
+
+    It leaves Ctrl-C to its parent, because inside a ctypes callback that only prints a traceback.
+    """
+    return ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
 
 
 def _with_lead_in(speech: Speech, seconds: float) -> Speech:
