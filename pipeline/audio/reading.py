@@ -53,7 +53,7 @@ def read_blocks(
         start = max(round(start_s * source.sample_rate), 0)
         stop = source.sample_count
         if end_s is not None:
-            stop = round(min(end_s * source.sample_rate, stop))
+            stop = start + round(min((end_s - max(start_s, 0)) * source.sample_rate, stop - start))
         if start < stop:
             mono = (_mix(path, block, channel) for block in _all_blocks(path, source, start, stop))
             yield from filter(len, _resample(mono, source.sample_rate, sample_rate))
@@ -167,7 +167,8 @@ def _mix(name: Path | str, block: Floats, channel: int | None) -> Floats:
         raise AudioError(f"{name}: holds samples that are NaN or infinite")
     if block.shape[1] == 1:
         return np.ascontiguousarray(block[:, 0])
-    return block @ (_polarities(block) / block.shape[1])
+    weights: Floats = _polarities(block) / block.shape[1]
+    return block @ weights
 
 
 def _polarities(block: Floats) -> Floats:

@@ -15,6 +15,7 @@ from pipeline.audio.source import BLOCK_VALUES, Source
 from pipeline.errors import AudioError
 
 _UNKNOWN_LENGTH = 2**63 - 1
+_MAX_VORBIS_PAGE_SAMPLES = 255 * 4096
 
 
 def open_source(path: Path, stack: ExitStack) -> Source | None:
@@ -42,17 +43,23 @@ def open_source(path: Path, stack: ExitStack) -> Source | None:
     def blocks(start: int, stop: int) -> Iterator[Floats]:
         size = BLOCK_VALUES // sound.channels
         try:
-            if start and sound.seekable():
-                sound.seek(start)
-            elif start:
-                for position in range(0, start, size):
-                    sound.read(min(size, start - position), dtype="float32")
+            if reached := min(start, _exact_seek_limit(sound)):
+                sound.seek(reached)
+            for position in range(reached, start, size):
+                sound.read(min(size, start - position), dtype="float32")
             for position in range(start, stop, size):
                 yield sound.read(min(size, stop - position), dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise AudioError(f"{path}: damaged or cut short ({error.error_string})") from error
 
     return Source(sound.samplerate, sound.channels, sound.frames, blocks)
+
+
+def _exact_seek_limit(sound: soundfile.SoundFile) -> int:
+    """libsndfile 1.2 lands tens of milliseconds late when it seeks into the last page of Ogg Vorbis."""
+    if not sound.seekable():
+        return 0
+    return max(int(sound.frames) - (_MAX_VORBIS_PAGE_SAMPLES if sound.subtype == "VORBIS" else 0), 0)
 
 
 class _OpenEndedWav(io.FileIO):
