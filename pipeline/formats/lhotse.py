@@ -134,8 +134,8 @@ def _text(value: Any) -> str:
 
 
 def _seconds(value: Any) -> float:
-    if not math.isfinite(seconds := float(value)):
-        raise ValueError(f"{value} is not a time")
+    if value is None or not math.isfinite(seconds := float(value)):
+        raise ValueError(f"{json.dumps(value)} is not a time")
     return seconds
 
 

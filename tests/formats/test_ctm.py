@@ -1,0 +1,41 @@
+import pytest
+
+from pipeline.errors import FormatError
+from pipeline.formats import ctm
+from pipeline.segments import Annotation, Segment, Tier
+
+
+def test_interleaved_unsorted_lines_with_comments(saved):
+    text = ";; note\n007 A 0.1 0.2 b 0.5\n0070 1 0 1 x NA\n\n  007\tA\t0\t0,1\ta\n"
+    assert dict(ctm.read(saved(text))) == {
+        "007": [Segment(0, 0.1, "a"), Segment(0.1, 0.3, "b", 0.5)],
+        "0070": [Segment(0, 1, "x")],
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("a 1 nan 1 x", "expected"), ("a 1 1 1", "expected"), ("a 2 1 1 x", "channels 1 and 2")],
+)
+def test_bad_line_spoils_only_its_recording(saved, line, cause):
+    entries = ctm.read(saved(f"a 1 0 1 x\nb 1 0 1 y\na 1 1 1 x\n{line}\n"))
+    assert "a" in entries
+    assert entries["b"] == [Segment(0, 1, "y")]
+    with pytest.raises(FormatError, match=f"line 4: .*{cause}"):
+        entries["a"]
+
+
+def test_phones_go_under_the_stem_unless_stems_collide():
+    tiers = [Tier("words", [Segment(0, 1, "oh")]), Tier("phones", [Segment(0.1, 0.3, "o w", 0.5)])]
+    first, second = Annotation("x/take 1.2", 1, tiers), Annotation("y/take 1.2", 1, tiers)
+    assert ctm.render(first) == "take_1.2 1 0.1 0.2 o_w 0.500\n"
+    assert ctm.render_many([first, second]).split()[::6] == ["x/take_1.2", "y/take_1.2"]
+
+
+def test_real_files(real_data):
+    plain, scored = (
+        ctm.read(real_data / f"formats/lhotse/{name}.ctm")["recording-1"]
+        for name in ("supervision", "supervision_with_scores")
+    )
+    assert plain[0] == Segment(0.1, 0.18, "transcript")
+    assert scored[0] == Segment(0.1, 0.18, "transcript", 0.9)
