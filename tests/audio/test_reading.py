@@ -61,7 +61,7 @@ def test_every_kind_matches_the_16_khz_mono_copy(tmp_path, name, rate, options):
     samples = audio.read(path)
     assert samples.dtype == np.float32
     assert misfit(samples, sweep()) < 0.08
-    assert misfit(audio.read(path, start_s=1.25, end_s=1.75), sweep()[20000:28000]) < 0.08
+    assert misfit(audio.read(path, start_s=1.2, end_s=1.7), sweep()[19200:27200]) < 0.08
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
