@@ -1,0 +1,138 @@
+"""Choosing the label file that gives an entry its phones, and the one that gives its text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from pipeline.corpus.label_files import LabelFile
+from pipeline.corpus.layouts.listing import Entry
+from pipeline.corpus.matching import Match, Matcher
+from pipeline.corpus.recordings import Recorded
+from pipeline.corpus.records import Findings
+from pipeline.corpus.tiers import LabelTier, Role, TierJudge, Voice
+from pipeline.corpus.tracks import Track, fill_gaps, mend
+from pipeline.errors import CorpusError, FormatError
+
+_ENTRIES_PREVIEWED = 5
+_TRANSCRIPT_KINDS = ("TextGrid", ".lab", ".txt")
+
+
+class FoundPhones(NamedTuple):
+    """A mended track for each speaker's name, and the speech of those who have no phones."""
+
+    kind: str
+    tracks: dict[str, Track]
+    bystanders: dict[str, Track]
+
+
+class FoundText(NamedTuple):
+    """A plain transcript, or tiers of text with times counted from the recording's start."""
+
+    kind: str
+    content: str | list[Voice]
+
+
+@dataclass
+class Labels:
+    """The labels of one recording. Each file is read once, however many entries share it."""
+
+    recorded: Recorded
+    matcher: Matcher
+    judge: TierJudge
+    findings: Findings
+    _contents: dict[LabelFile, list[LabelTier] | str] = field(default_factory=dict)
+    _phones: dict[LabelFile, FoundPhones | None] = field(default_factory=dict)
+    _texts: dict[LabelFile, list[Voice]] = field(default_factory=dict)
+
+    def show_to_judge(self) -> None:
+        """Let the judge see some tiers before any is judged."""
+        for entry in self.recorded.entries[:_ENTRIES_PREVIEWED]:
+            with suppress(CorpusError, FormatError):  # Reported when the entry's turn comes.
+                for tier in chain.from_iterable(map(self._tiers, self._matches(entry))):
+                    self.judge.learn(tier)
+
+    def phones(self, entry: Entry, start_s: float, end_s: float) -> FoundPhones | None:
+        for match in self._matches(entry):
+            if match.file.kind not in (".txt", ".wrd"):
+                if match.file not in self._phones:
+                    span = (
+                        (start_s, end_s) if match.of_utterance else (0.0, self.recorded.recording.duration_s)
+                    )
+                    self._phones[match.file] = self._mended_phones(match, *span)
+                if found := self._phones[match.file]:
+                    return found
+        return None
+
+    def text(self, entry: Entry) -> FoundText | None:
+        """A transcript if there is one, and otherwise timed words."""
+        timed_words = None
+        for found in self._candidate_texts(entry):
+            if isinstance(found.content, str) or found.content[0].role is Role.UTTERANCES:
+                return found
+            timed_words = timed_words or found
+        others = (match for match in self._matches(entry) if match.file.kind not in _TRANSCRIPT_KINDS)
+        return timed_words or next(self._texts_in(list(others), entry), None)
+
+    def _candidate_texts(self, entry: Entry) -> Iterator[FoundText]:
+        def transcripts(matches: Sequence[Match]) -> Iterator[FoundText]:
+            return self._texts_in([match for match in matches if match.file.kind in _TRANSCRIPT_KINDS], entry)
+
+        yield from transcripts(self.matcher.given(entry))
+        if entry.text:
+            yield FoundText("the layout's own", entry.text)
+        yield from transcripts(self.matcher.beside(entry))
+
+    def _texts_in(self, matches: Sequence[Match], entry: Entry) -> Iterator[FoundText]:
+        for match in matches:
+            content = self._content(match)
+            if isinstance(content, str):
+                if content.strip() and (match.of_utterance or len(self.recorded.entries) == 1):
+                    yield FoundText(match.file.kind, content)
+                continue
+            if match.file not in self._texts:
+                tiers = [
+                    t._replace(track=t.track.shifted(entry.start_s * match.of_utterance)) for t in content
+                ]
+                with _naming(match.file):
+                    self._texts[match.file] = self.judge.texts(tiers)
+            if voices := self._texts[match.file]:
+                yield FoundText(match.file.kind, voices)
+
+    def _mended_phones(self, match: Match, start_s: float, end_s: float) -> FoundPhones | None:
+        tiers = self._tiers(match)
+        tracks = {}
+        with _naming(match.file):
+            voices = self.judge.phones(tiers)
+            for voice in voices:
+                track = mend(voice.tier.track, end_s - start_s, self.findings.mended)
+                match.file.check_coverage(track, end_s - start_s)
+                if span := match.file.silent_span(track):
+                    track = fill_gaps(track, span[0], min(span[1], end_s - start_s))
+                tracks[voice.speaker] = track.shifted(start_s)
+        if not tracks:
+            return None
+        bystanders = {v.speaker: v.tier.speech.shifted(start_s) for v in self.judge.bystanders(tiers, voices)}
+        return FoundPhones(match.file.kind, tracks, bystanders)
+
+    def _matches(self, entry: Entry) -> Iterator[Match]:
+        yield from self.matcher.given(entry)
+        yield from self.matcher.beside(entry)
+
+    def _content(self, match: Match) -> list[LabelTier] | str:
+        if match.file not in self._contents:
+            self._contents[match.file] = match.file.read(self.recorded.sample_rate)
+        return self._contents[match.file]
+
+    def _tiers(self, match: Match) -> list[LabelTier]:
+        content = self._content(match)
+        return [] if isinstance(content, str) else content
+
+
+@contextmanager
+def _naming(file: LabelFile) -> Iterator[None]:
+    try:
+        yield
+    except CorpusError as error:
+        raise CorpusError(f"{file}: {error}") from error

@@ -1,0 +1,32 @@
+"""Recordings in plain folders, perhaps one per split and per speaker, with label files beside them."""
+
+from pipeline.corpus.layouts.listing import Entry, Listing, Place
+from pipeline.corpus.paths import split_named, split_of_folders, telling_folders
+
+
+def find(place: Place) -> Listing | None:
+    if not place.audio:
+        return None
+    folders = {name: telling_folders(name) for name in place.audio}
+    splits = {name: split_of_folders(folders[name]) for name in folders}
+    # Val or Dev may be a person; a split needs company, or must hold the whole corpus.
+    if None in splits.values() and len(set(splits.values())) < 3:
+        splits = dict.fromkeys(splits)
+    else:
+        folders = {name: [f for f in found if not split_named(f)] for name, found in folders.items()}
+    depth = _shared_depth(list(folders.values()))
+    entries = [
+        Entry(name, name, audio, speaker=next(iter(folders[name][depth:]), None), split=splits[name])
+        for name, audio in place.audio.items()
+    ]
+    return Listing(
+        "folders of recordings" if place.path.is_dir() else "one recording", "folder names", entries
+    )
+
+
+def _shared_depth(paths: list[list[str]]) -> int:
+    """How many leading folders merely wrap the whole corpus. The last folder of a path is never one."""
+    depth = 0
+    while all(len(path) > depth + 1 and path[depth] == paths[0][depth] for path in paths):
+        depth += 1
+    return depth

@@ -1,0 +1,121 @@
+"""CSV and TSV manifests with one row per utterance, as Common Voice's are."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
+from pipeline.corpus.layouts.listing import Entry, Listing, Place
+from pipeline.corpus.paths import name_within, prefer_splits, split_named
+from pipeline.corpus.wording import some
+from pipeline.errors import CorpusError, FormatError
+from pipeline.formats import table
+
+_COMMON_VOICE_EXTRAS = re.compile(
+    r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv"
+)
+_TIME_HEADING = re.compile(r"(start|begin|onset|end|stop|offset)_")
+
+
+def find(place: Place) -> Listing | None:
+    paths = [p for p in place.files if p.parent == place.root and p.suffix.lower() in TABLE_SUFFIXES]
+    if not paths:
+        return None
+    tables = _manifests_among(place, paths) if place.path.is_dir() else {place.path: table.read(place.path)}
+    if not tables:
+        return None
+    entries = [entry for path, rows in tables.items() for entry in _entries(place, path, rows)]
+    layout = f"manifest ({some(path.name for path in tables)})"
+    return Listing(layout, "the manifest's speaker column", _named(place.root, entries))
+
+
+def _manifests_among(place: Place, paths: list[Path]) -> dict[Path, list[table.Row]]:
+    """Other tables, such as one of speakers, may lie in a corpus too; a manifest has audio and text."""
+    tables = {}
+    for path in prefer_splits(place.root, [p for p in paths if not _COMMON_VOICE_EXTRAS.fullmatch(p.name)]):
+        try:
+            rows = table.read(path)
+        except FormatError as error:
+            place.leave_out(str(path), error)
+            continue
+        if rows and {"audio", "text"} <= find_columns(rows[0].cells).keys():
+            tables[path] = rows
+    if len(tables) > 1 and not all(split_named(path.stem) for path in tables):
+        names = some(path.name for path in tables)
+        raise CorpusError(
+            f"{place.root} holds several manifests ({names}); name the one to use as the corpus"
+        )
+    return tables
+
+
+def _entries(place: Place, path: Path, rows: list[table.Row]) -> list[Entry]:
+    columns = _checked_columns(path, rows)
+    entries = []
+    for row in rows:
+        line = f"{path}, line {row.line}"
+        cells = {meaning: row.cells[heading] for meaning, heading in columns.items() if row.cells[heading]}
+        try:
+            entries.append(_entry(place, path, line, cells))
+        except (CorpusError, FormatError) as error:
+            place.leave_out(line, error)
+    return entries
+
+
+def _checked_columns(path: Path, rows: list[table.Row]) -> dict[str, str]:
+    headings = rows[0].cells if rows else {}
+    columns = find_columns(headings)
+    if "audio" not in columns:
+        raise CorpusError(
+            f"{path}: a manifest needs rows under a column headed `audio`, `path` or `file`; "
+            f"its columns are {some(headings) or 'empty'}"
+        )
+    if "offset" in columns:  # Phoneticians pair it with an onset, and engineers with a duration.
+        columns.setdefault("end" if "start" in columns else "start", columns.pop("offset"))
+    if "start" not in columns:
+        columns.pop("duration", None)
+        if unread := [heading for heading in headings if _TIME_HEADING.match(heading)]:
+            raise CorpusError(f"{path}: give {some(unread)} in seconds, under the headings `start` and `end`")
+    return columns
+
+
+def _entry(place: Place, path: Path, line: str, cells: dict[str, str]) -> Entry:
+    if "audio" not in cells:
+        raise CorpusError("the row names no audio file")
+    start_s = table.parse_seconds(cells.get("start", "0"))
+    end_s = None
+    if "end" in cells:
+        end_s = table.parse_seconds(cells["end"])
+    elif "duration" in cells:
+        end_s = round(start_s + table.parse_seconds(cells["duration"]), 9)
+    split = split_named(cells.get("split", path.stem))
+    channel = cells.get("channel")
+    if channel is not None and not (channel.isdecimal() and int(channel) > 0):
+        raise CorpusError(f"channel {channel!r} is not a number counted from 1")
+    return Entry(
+        "",
+        "",
+        place.locate(cells["audio"], path),
+        None if channel is None else int(channel) - 1,
+        start_s,
+        end_s,
+        text=cells.get("text"),
+        speaker=cells.get("speaker"),
+        split=split,
+        utterance_id=cells.get("id"),
+        line=line,
+    )
+
+
+def _named(root: Path, entries: list[Entry]) -> list[Entry]:
+    """Name recordings by their path from the manifest, or else from the folder that holds them all."""
+    if not all(entry.audio.is_relative_to(root) for entry in entries):
+        root = Path(os.path.commonpath([entry.audio.parent for entry in entries]))
+    row_counts = Counter(entry.audio for entry in entries)
+    named = []
+    for entry in entries:
+        recording = name_within(root, entry.audio)
+        name = recording if row_counts[entry.audio] == 1 else f"{recording}@{entry.start_s:.3f}"
+        named.append(replace(entry, name=name, recording=recording))
+    return named

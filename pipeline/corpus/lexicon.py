@@ -1,0 +1,85 @@
+"""Finding the pronunciations of words as people write them."""
+
+import importlib.metadata
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, islice, product
+from pathlib import Path
+
+from pipeline.corpus import numerals
+from pipeline.corpus.tokens import strip_punctuation
+from pipeline.formats import lexicon
+
+MAX_VARIANTS = 8
+"""Of a word that is put together from parts, such as `well-known` or `1984`."""
+
+Pronunciation = tuple[str, ...]
+
+_PLAIN_MARKS = str.maketrans("’‘ʼ`´‐‑", "'''''--")
+_JOINERS = re.compile(r"[-_/:]")
+_DIGIT_RUNS = re.compile(r"(\d+)")
+
+
+class Lexicon:
+    def __init__(self, entries: Mapping[str, Sequence[Pronunciation]], name: str) -> None:
+        self.name = name
+        self._exact = entries
+        self._by_folded: dict[str, list[str]] = {}
+        for word in entries:
+            if (folded := _fold(word)) != word:
+                self._by_folded.setdefault(folded, []).append(word)
+
+    @classmethod
+    def load(cls, path: Path | None) -> "Lexicon":
+        """Read `path`, or CMUdict when it is None."""
+        if path is not None:
+            return cls(lexicon.read(path), str(path))
+        # The package's code is under the GPL and its data is not, so it is never imported.
+        data = importlib.metadata.distribution("cmudict").locate_file("cmudict/data/cmudict.dict")
+        return cls(lexicon.read(Path(str(data))), "CMUdict")
+
+    @cached_property
+    def label_counts(self) -> Counter[str]:
+        return Counter(chain.from_iterable(chain.from_iterable(self._exact.values())))
+
+    def __contains__(self, word: str) -> bool:
+        return bool(self._entry(word))
+
+    def pronounce(self, token: str, *, english: bool) -> list[Pronunciation]:
+        """Look `token` up whole, then with less punctuation, then as a number or in parts."""
+        word = strip_punctuation(token)
+        for form in (token, strip_punctuation(token, keep="'’."), strip_punctuation(token, keep="'’"), word):
+            if found := self._entry(form):
+                return found
+        readings = []
+        if english or ("three" in self and "twenty" in self):
+            readings = [["and"]] if word == "&" else numerals.readings(word.lower())
+        if not readings:
+            splits = (list(filter(None, pattern.split(word))) for pattern in (_JOINERS, _DIGIT_RUNS))
+            readings = [parts for parts in splits if len(parts) > 1][:1]
+        per_reading = [_joined(self.pronounce(part, english=english) for part in parts) for parts in readings]
+        # Every reading gets its first variant in before any gets its second.
+        ranked = sorted(
+            (rank, order) for order, found in enumerate(per_reading) for rank in range(len(found))
+        )
+        return [per_reading[order][rank] for rank, order in ranked[:MAX_VARIANTS]]
+
+    def _entry(self, word: str) -> list[Pronunciation]:
+        if word in self._exact:
+            return list(self._exact[word])
+        folded = _fold(word)
+        spellings = [folded, *self._by_folded.get(folded, ())]
+        return [found for spelling in spellings for found in self._exact.get(spelling, ())]
+
+
+def _fold(word: str) -> str:
+    if word.isascii() and "`" not in word:
+        return word.lower()
+    return unicodedata.normalize("NFC", word.translate(_PLAIN_MARKS).casefold())
+
+
+def _joined(parts: Iterable[list[Pronunciation]]) -> list[Pronunciation]:
+    return [tuple(chain.from_iterable(choice)) for choice in islice(product(*parts), MAX_VARIANTS)]

@@ -1,0 +1,146 @@
+"""Matching label files to recordings by stem, with folders to tell equal stems apart."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.corpus.label_files import COLLECTIONS, KINDS, LabelFile, kind_of
+from pipeline.corpus.layouts.listing import Entry, Place
+from pipeline.corpus.paths import absolute, files_under, name_within, telling_folders
+from pipeline.corpus.wording import some
+from pipeline.errors import CorpusError, SettingError
+
+_Key = tuple[str, ...]
+_FOLDERS_COMPARED = 4
+_RANK = {kind: rank for rank, kind in enumerate(KINDS.values())}
+
+
+class Match(NamedTuple):
+    """`of_utterance`: the labels belong to this entry alone, and their times count from its start."""
+
+    file: LabelFile
+    of_utterance: bool
+
+
+class _Labelled(NamedTuple):
+    file: LabelFile
+    folders: _Key
+
+
+class Matcher:
+    """Finds the label files of entries: those of --labels, and those that lie in the corpus."""
+
+    def __init__(self, place: Place, labels: Sequence[Path], entries: Sequence[Entry]) -> None:
+        self._place = place
+        self._claims: dict[_Key, set[str]] = defaultdict(set)
+        for entry in entries:
+            for key, of_utterance in _entry_keys(entry):
+                self._claims[key].add(entry.name if of_utterance else str(entry.audio))
+        self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio)[-1:]}
+        self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
+        self._beside = _index(place.root, _files_beside(place, entries))
+        self._check_given()
+
+    def given(self, entry: Entry) -> list[Match]:
+        matches = [match for index in self._given.values() for match in self._find(index, entry)]
+        return sorted(matches, key=lambda match: _RANK[match.file.kind])
+
+    def beside(self, entry: Entry) -> list[Match]:
+        return sorted(self._find(self._beside, entry), key=lambda match: _RANK[match.file.kind])
+
+    def _find(self, index: dict[_Key, list[_Labelled]], entry: Entry) -> list[Match]:
+        own_folder = _folders(entry.audio)[-1:]
+        for key, of_utterance in _entry_keys(entry):
+            found = index.get(key, [])
+            if len(key) == 1:  # By stem alone, but never from the folder of another speaker.
+                found = [f for f in found if f.folders[-1:] == own_folder or not self._is_audio_folder(f)]
+            if not found:
+                continue
+            kinds_and_places = {(each.file.kind, each.folders) for each in found}
+            if len(self._claims[key]) > 1 or len(kinds_and_places) > len(dict(kinds_and_places)):
+                raise CorpusError(
+                    f"cannot tell which labels are its own, as the name {key[-1]!r} is not unique "
+                    f"({some((str(each.file) for each in found), 2)}); give labels the folders of their audio"
+                )
+            return [Match(each.file, of_utterance) for each in found]
+        return []
+
+    def _is_audio_folder(self, labelled: _Labelled) -> bool:
+        return not self._audio_folders.isdisjoint(labelled.folders[-1:])
+
+    def _check_given(self) -> None:
+        unmatched = [path for path, index in self._given.items() if index.keys().isdisjoint(self._claims)]
+        for path in unmatched:
+            message = (
+                f"--labels {path} matches no recording: its labels have names such as "
+                f"{_examples(self._given[path])}, and the recordings such as {_examples(self._claims)}."
+            )
+            if len(unmatched) == len(self._given):
+                raise CorpusError(message)
+            self._place.findings.notes.append(message)
+
+
+def _examples(keys: Iterable[_Key]) -> str:
+    return ", ".join(sorted({key[-1] for key in keys if key[0] != "/"})[:2])
+
+
+def _given_files(path: Path) -> tuple[Path, list[Path]]:
+    if not path.exists():
+        raise SettingError(f"--labels {path}: no such file or folder")
+    files = [file for file in (files_under(path) if path.is_dir() else [path]) if kind_of(file)]
+    if not files:
+        raise SettingError(f"--labels {path}: expected files that end in {some(KINDS)}")
+    return (path if path.is_dir() else path.parent), files
+
+
+def _files_beside(place: Place, entries: Sequence[Entry]) -> list[Path]:
+    files = set(place.files if place.path.is_dir() else ())
+    for folder in {entry.audio.parent for entry in entries} - {file.parent for file in files}:
+        files.update(file for file in folder.iterdir() if file.name[0] != ".")
+    kinds = {file: kind for file in sorted(files, key=str) if (kind := kind_of(file))}
+    return [file for file, kind in kinds.items() if kind not in COLLECTIONS]
+
+
+def _index(root: Path, files: Iterable[Path]) -> dict[_Key, list[_Labelled]]:
+    index = defaultdict(list)
+    for path in files:
+        kind = str(kind_of(path))
+        if kind in COLLECTIONS:
+            entries = COLLECTIONS[kind](path)
+            named = [(LabelFile(path, kind, key, entries), key, _folders(key)) for key in entries]
+        else:
+            name = name_within(root, path) if path.is_relative_to(root) else path.with_suffix("").as_posix()
+            named = [(LabelFile(path, kind), name, _folders(path))]
+        for file, name, folders in named:
+            for key in _keys(name, folders):
+                index[key].append(_Labelled(file, folders))
+    return index
+
+
+def _entry_keys(entry: Entry) -> Iterator[tuple[_Key, bool]]:
+    """From the surest key to the loosest, each with whether it names the utterance or its recording."""
+    if entry.utterance_id and entry.utterance_id not in (entry.recording_id, entry.audio.stem):
+        yield ("/", _plain(entry.utterance_id)), True
+    if entry.recording_id:
+        yield ("/", _plain(entry.recording_id)), False
+    name = entry.recording if entry.recording_id is None else entry.audio.with_suffix("").as_posix()
+    for key in _keys(name, _folders(entry.audio)):
+        yield key, False
+
+
+def _keys(name: str, folders: _Key) -> list[_Key]:
+    """The exact name, then the stem after fewer and fewer of its folders."""
+    stem = _plain(name).rpartition("/")[2]
+    depths = range(min(len(folders), _FOLDERS_COMPARED), -1, -1)
+    return [("/", _plain(name)), *((*folders[len(folders) - depth :], stem) for depth in depths)]
+
+
+def _folders(path: Path | str) -> _Key:
+    return tuple(_plain(folder) for folder in telling_folders(path) if folder != "/")
+
+
+def _plain(name: str) -> str:
+    """File systems differ in how they store accents, and a CTM cannot hold spaces."""
+    return unicodedata.normalize("NFC", name).replace(" ", "_")

@@ -1,0 +1,32 @@
+"""What a user can say about a corpus when its files do not settle a question."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class CorpusOptions:
+    """Each field is a command-line option of the same name.
+
+    Attributes:
+        labels: CTM, MLF or other label files, or folders of them, matched to recordings by stem.
+        lexicon: Pronunciations of the transcripts' words; CMUdict when None.
+        phones: `english`, `own`, or a file that lists the phones; chosen from the labels when None.
+        symbol_map: A file with a label and its replacement on each line.
+        phone_tier: The name of the TextGrid tier that holds phones, or its number among the interval tiers.
+        speakers: A folder depth such as `2`, a file-name pattern such as `*_{speaker}_*`, or a table file.
+        channel: The audio channel, counted from 1.
+        transcripts: Whether transcripts hold words or phones.
+        ignore_times: Use transcripts even where phone times exist.
+    """
+
+    labels: tuple[Path, ...] = ()
+    lexicon: Path | None = None
+    phones: str | None = None
+    symbol_map: Path | None = None
+    phone_tier: str | None = None
+    speakers: str | None = None
+    channel: int | None = None
+    transcripts: Literal["auto", "words", "phones"] = "auto"
+    ignore_times: bool = False

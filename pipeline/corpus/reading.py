@@ -1,0 +1,120 @@
+"""From the path that a user names to a Corpus."""
+
+from collections.abc import Sized
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+from pipeline.corpus.drafting import Drafter
+from pipeline.corpus.drafts import Draft
+from pipeline.corpus.encoding import choose_coding, encode
+from pipeline.corpus.label_files import COLLECTIONS, kind_of
+from pipeline.corpus.labels import Labels
+from pipeline.corpus.layouts import list_corpus
+from pipeline.corpus.layouts.listing import Listing, Place
+from pipeline.corpus.matching import Matcher
+from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.paths import absolute
+from pipeline.corpus.recordings import open_recordings
+from pipeline.corpus.records import Corpus
+from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers
+from pipeline.corpus.symbols import Symbols, read_symbol_map
+from pipeline.corpus.tiers import TierJudge
+from pipeline.corpus.wording import counted, some
+from pipeline.errors import CorpusError, SettingError
+from pipeline.phones import Inventory
+from pipeline.progress import SILENT, Progress
+
+_RECORDINGS_PREVIEWED = 20
+_REASONS_SHOWN = 5
+
+
+def read_corpus(
+    path: Path,
+    options: CorpusOptions = CorpusOptions(),  # noqa: B008
+    *,
+    inventory: Inventory | None = None,
+    for_alignment: bool = False,
+    progress: Progress = SILENT,
+) -> Corpus:
+    """Read a folder, manifest or recording, in whichever layout it has.
+
+    Args:
+        inventory: The phones, where a model or another corpus has fixed them.
+        for_alignment: Give every utterance words and no times, and keep overlapping speech.
+
+    Raises:
+        CorpusError: Nothing usable is left. Lesser faults are in the result's `findings`.
+    """
+    if options.channel is not None and options.channel < 1:
+        raise SettingError(f"--channel {options.channel}: channels are counted from 1")
+    symbols = Symbols(read_symbol_map(options.symbol_map) if options.symbol_map else None)
+    place = Place(absolute(path))
+    findings = place.findings
+    listing = list_corpus(place)
+    findings.notes.append(f"Layout: {listing.layout}.")
+    _require_some(listing.entries, place, options)
+
+    drafts = _draft(place, listing, options, symbols, for_alignment, progress)
+    _require_some(drafts, place, options)
+    speakers_from = _speaker_source(drafts, listing, options)
+    if options.speakers is not None:
+        speakers = find_speakers(drafts, options.speakers)
+        drafts = [replace(draft, speaker=speaker) for draft, speaker in zip(drafts, speakers, strict=True)]
+
+    coding = choose_coding(drafts, options, symbols, inventory, findings)
+    utterances = encode(drafts, coding, findings)
+    _require_some(utterances, place, options)
+    if len({entry.split for entry in listing.entries}) == 1:  # One part alone is no split.
+        utterances = [replace(utterance, split=None) for utterance in utterances]
+    findings.notes += describe_splits(utterances) + describe_speakers(utterances, speakers_from)
+    findings.notes += _unused_label_files(place, options)
+    return Corpus(place.root, coding.phone_set.inventory, utterances, findings)
+
+
+def _draft(
+    place: Place,
+    listing: Listing,
+    options: CorpusOptions,
+    symbols: Symbols,
+    for_alignment: bool,
+    progress: Progress,
+) -> list[Draft]:
+    matcher = Matcher(place, options.labels, listing.entries)
+    judge = TierJudge(symbols, options.phone_tier)
+    channel = None if options.channel is None else options.channel - 1
+    all_labels = (
+        Labels(recorded, matcher, judge, place.findings)
+        for recorded in open_recordings(listing.entries, channel, place.findings, progress)
+    )
+    previewed = list(islice(all_labels, _RECORDINGS_PREVIEWED))
+    for labels in previewed:
+        labels.show_to_judge()
+    drafter = Drafter(options, symbols, place.findings, for_alignment)
+    drafts = [draft for labels in chain(previewed, all_labels) for draft in drafter.draft(labels)]
+    place.findings.notes += drafter.describe_sources()
+    return drafts
+
+
+def _speaker_source(drafts: list[Draft], listing: Listing, options: CorpusOptions) -> str:
+    if options.speakers is not None:
+        return f"--speakers {options.speakers}"
+    listed = {None, *(entry.speaker for entry in listing.entries)}
+    sources = (listing.speakers_from if d.speaker in listed and not d.tier else "tier names" for d in drafts)
+    return " and ".join(dict.fromkeys(sources))
+
+
+def _unused_label_files(place: Place, options: CorpusOptions) -> list[str]:
+    unused = [str(path.relative_to(place.root)) for path in place.files if kind_of(path) in COLLECTIONS]
+    if options.labels or not unused:
+        return []
+    return [f"CTM and MLF files are only read when --labels names them: {some(unused, 3)}."]
+
+
+def _require_some(usable: Sized, place: Place, options: CorpusOptions) -> None:
+    if len(usable):
+        return
+    left_out = place.findings.left_out
+    lines = [f"{place.path}: nothing usable is left; {counted(len(left_out), 'item')} left out."]
+    lines += [f"  {item}: {reason}" for item, reason in left_out[:_REASONS_SHOWN]]
+    raise CorpusError("\n".join(lines + _unused_label_files(place, options)))

@@ -1,0 +1,14 @@
+"""Lists and counts as messages give them."""
+
+from collections.abc import Iterable
+
+
+def some(names: Iterable[str], limit: int = 8) -> str:
+    """`a, b and 3 more`."""
+    listed = list(names)
+    rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
