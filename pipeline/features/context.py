@@ -1,0 +1,69 @@
+"""Context features: the Hamming-weighted DCT of each band over 31 frames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.features.speech_mean import BLOCK_FRAMES, block_means
+
+CONTEXT_FRAMES = 31
+BASES = 16
+
+_OFFSETS = np.arange(CONTEXT_FRAMES + 1) - CONTEXT_FRAMES // 2
+
+
+def context_basis(bases: int = BASES) -> Floats:
+    """(bases, 31). Unlike in an orthonormal DCT, the constant basis is not scaled down."""
+    k, n = np.ogrid[:bases, :CONTEXT_FRAMES]
+    cosines = np.sqrt(2 / CONTEXT_FRAMES) * np.cos(np.pi * k * (n + 0.5) / CONTEXT_FRAMES)
+    return np.asarray(cosines * np.hamming(CONTEXT_FRAMES), np.float32)
+
+
+def with_mean_removal(basis: Floats) -> Floats:
+    """Append the column that makes `basis @ window` subtract the mean in the window's last row."""
+    return np.concatenate([basis, -basis.sum(axis=-1, keepdims=True)], axis=-1)
+
+
+class Windows:
+    """The context windows of some utterances of a frame array, addressed as if those were laid end to end."""
+
+    def __init__(self, frames: Floats, starts: Ints, lengths: Ints, means: Floats) -> None:
+        """`means` holds the block means of one utterance after the other."""
+        self._frames = frames
+        self._starts = starts
+        self._lengths = lengths
+        self._means = means
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
+        self._first_blocks = np.concatenate([[0], np.cumsum(-(-lengths // BLOCK_FRAMES))])
+
+    @classmethod
+    def around_speech_mean(
+        cls, frames: Floats, starts: Ints, lengths: Ints, sums: Sequence[Floats], training_mean: Floats
+    ) -> "Windows":
+        """`sums` holds each utterance's `speech_sums`."""
+        return cls(frames, starts, lengths, np.concatenate([block_means(s, training_mean) for s in sums]))
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def __getitem__(self, positions: Ints) -> Floats:
+        """(positions, 32, bands): 31 frames, the utterance's edge frames repeated, and then the mean."""
+        utterances = np.searchsorted(self.offsets, positions, side="right") - 1
+        within = positions - self.offsets[utterances]
+        rows = np.maximum(within[:, None] + _OFFSETS, 0)
+        np.minimum(rows, self._lengths[utterances, None] - 1, out=rows)
+        rows += self._starts[utterances, None]
+        windows = self._frames.take(rows, axis=0)
+        windows[:, -1] = self._means[self._first_blocks[utterances] + within // BLOCK_FRAMES]
+        return windows
+
+
+def context_features(windows: Floats, basis: Floats, band_basis: Floats | None = None) -> Floats:
+    """(windows, bases * bands), basis-major. `basis` comes from `with_mean_removal`.
+
+    `band_basis` mixes the bands. Either basis may be a stack with one matrix per window.
+    """
+    if band_basis is not None:
+        windows = windows @ band_basis
+    return (basis @ windows).reshape(len(windows), -1)

@@ -1,0 +1,47 @@
+"""The whole way from samples to the network's inputs, with the statistics that training fixed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.features.context import Windows, context_features, with_mean_removal
+from pipeline.features.logmel import log_mel
+from pipeline.features.normalization import Normalization
+from pipeline.features.speech_mean import speech_sums
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Shapes: `filters` (FFT bins, bands), `training_mean` (bands,), `basis` (bases, 31).
+
+    Training may work on fewer inputs, with `band_basis` (bands, cepstra). A finished model has none.
+    """
+
+    filters: Floats
+    training_mean: Floats
+    basis: Floats
+    normalization: Normalization
+    band_basis: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.normalization.mean)
+
+    @cached_property
+    def _basis_with_mean_removal(self) -> Floats:
+        return with_mean_removal(self.basis)
+
+    def log_mel(self, blocks: Iterable[Floats]) -> Floats:
+        return log_mel(blocks, self.filters)
+
+    def windows(self, frames: Floats) -> Windows:
+        """The windows of one utterance's log-Mel frames."""
+        starts, lengths = np.array([0]), np.array([len(frames)])
+        return Windows.around_speech_mean(frames, starts, lengths, [speech_sums(frames)], self.training_mean)
+
+    def features(self, windows: Floats) -> Floats:
+        features = context_features(windows, self._basis_with_mean_removal, self.band_basis)
+        return self.normalization.apply_in_place(features)

@@ -1,0 +1,39 @@
+"""The mean spectrum of speech, which carries the microphone and the room and is subtracted from every frame."""
+
+import numpy as np
+
+from pipeline.arrays import Floats
+
+BLOCK_FRAMES = 100
+"""The mean is constant over this many frames."""
+
+_SPEECH_RANGE_DB = 35.0
+_REACH_BLOCKS = 15
+_PRIOR_FRAMES = 30.0
+
+
+def speech_sums(log_mel: Floats) -> Floats:
+    """Per block, the band sums over the frames that hold speech and then their count; (blocks, bands + 1)."""
+    power = np.exp(log_mel).mean(axis=1, keepdims=True)
+    holds_speech = power > 10 ** (-_SPEECH_RANGE_DB / 10)
+    counted = np.hstack([log_mel * holds_speech, holds_speech], dtype=np.float32)
+    return np.add.reduceat(counted, np.arange(0, len(log_mel), BLOCK_FRAMES), axis=0)
+
+
+def overall_mean(sums: Floats) -> Floats:
+    total = sums.sum(axis=0, dtype=np.float64)
+    mean: Floats = (total[:-1] / max(total[-1], 1)).astype(np.float32)
+    return mean
+
+
+def block_means(sums: Floats, training_mean: Floats) -> Floats:
+    """The mean of the speech within 15 s of each block; (blocks, bands).
+
+    A little of the training mean is mixed in. It steadies a single word, and stands alone in long pauses.
+    """
+    running = np.cumsum(np.pad(sums, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
+    blocks = np.arange(len(sums))
+    near = running[np.minimum(blocks + _REACH_BLOCKS + 1, len(sums))]
+    near -= running[np.maximum(blocks - _REACH_BLOCKS, 0)]
+    means = (near[:, :-1] + _PRIOR_FRAMES * training_mean) / (near[:, -1:] + _PRIOR_FRAMES)
+    return np.asarray(means, np.float32)
