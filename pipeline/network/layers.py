@@ -1,0 +1,137 @@
+"""The steps of a network, each with its forward and its backward rule.
+
+Layers hold no state of a pass, so threads can share them. What the backward rule needs goes onto a
+`Tape`; without one, the pass is for inference. All but `Affine` may overwrite the array they are given.
+"""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.network.sums import Sums
+
+
+@dataclass
+class Tape:
+    """One training pass. The backward rules write into `sums`, which has an entry per affine layer."""
+
+    sums: list[Sums]
+    random: np.random.Generator
+    dropout: float = 0.0
+    saved: list[Floats] = field(default_factory=list)
+
+
+class Layer(Protocol):
+    def forward(self, x: Floats, tape: Tape | None) -> Floats: ...
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        """From the loss's gradient at the layer's output to that at its input."""
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`parameters` is (inputs + 1, outputs): the weights, and the biases as the last row."""
+
+    parameters: Floats
+    index: int
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if tape:
+            tape.saved.append(x)
+        y = x @ self.parameters[:-1]
+        y += self.parameters[-1]
+        return y
+
+    def record_sums(self, delta: Floats, tape: Tape) -> None:
+        tape.sums[self.index].record(tape.saved.pop(), delta)
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        self.record_sums(delta, tape)
+        return delta @ self.parameters[:-1].T
+
+
+class Elementwise:
+    """A layer whose backward rule multiplies by the slope that its forward rule saved."""
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        delta *= tape.saved.pop()
+        return delta
+
+
+def _logistic(x: Floats, out: Floats | None = None) -> Floats:
+    # Through tanh, which cannot overflow.
+    y: Floats = np.multiply(x, 0.5, out=out)
+    np.tanh(y, out=y)
+    y *= 0.5
+    y += 0.5
+    return y
+
+
+class Sigmoid(Elementwise):
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        y = _logistic(x, out=x)
+        if tape:
+            slope = 1 - y
+            slope *= y
+            tape.saved.append(slope)
+        return y
+
+
+class Tanh(Elementwise):
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        np.tanh(x, out=x)
+        if tape:
+            tape.saved.append(1 - x * x)
+        return x
+
+
+class Relu(Elementwise):
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if tape:
+            tape.saved.append((x > 0).astype(x.dtype))
+        return np.maximum(x, 0, out=x)
+
+
+class Silu(Elementwise):
+    """`x sigmoid(x)`, a smooth ReLU."""
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        gate = _logistic(x)
+        x *= gate
+        if tape:
+            slope = 1 - gate
+            slope *= x
+            slope += gate
+            tape.saved.append(slope)
+        return x
+
+
+@dataclass(frozen=True)
+class Scale:
+    factor: float
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        x *= self.factor
+        return x
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        return self.forward(delta, tape)
+
+
+class Dropout:
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if tape and tape.dropout:
+            kept = tape.random.random(x.shape, np.float32) >= tape.dropout
+            tape.saved.append(kept * x.dtype.type(1 / (1 - tape.dropout)))
+            x *= tape.saved[-1]
+        return x
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        if tape.dropout:
+            delta *= tape.saved.pop()
+        return delta
+
+
+ACTIVATIONS: dict[str, Layer] = {"sigmoid": Sigmoid(), "tanh": Tanh(), "relu": Relu(), "silu": Silu()}

@@ -1,0 +1,54 @@
+"""Adam with decoupled weight decay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.network.architecture import Architecture
+from pipeline.network.sums import Sums
+from pipeline.optim.rule import Rule, State
+
+_EPSILON = 1e-8
+
+
+@dataclass(frozen=True)
+class AdamW(Rule):
+    """`W -= rate (m / sqrt(v) + weight_decay W)` (Loshchilov and Hutter, 2019).
+
+    `m` and `v` are debiased running means of the gradient and its square. Biases do not decay. Each
+    weight is scaled alone, so correlated inputs slow it down.
+    """
+
+    beta1: float = 0.9
+    beta2: float = 0.99
+    weight_decay: float = 0.1
+
+    def default_rate(self, architecture: Architecture, batch_size: int) -> float:
+        return min(0.004, 1.5 / _widest(architecture))
+
+    def initial_state(self, parameters: Floats) -> State:
+        return {"momentum": np.zeros_like(parameters), "energy": np.zeros_like(parameters)}
+
+    def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
+        change = self._change(sums.gradient, state, rate, step)
+        parameters[:-1] *= 1 - rate * self.weight_decay
+        parameters -= change
+
+    def _change(self, gradient: Floats, state: State, rate: float, step: int) -> Floats:
+        # The means are kept as decaying sums; their factors and Adam's debiasing are all in `scale`.
+        momentum, energy = state["momentum"], state["energy"]
+        momentum *= self.beta1
+        momentum += gradient
+        energy *= self.beta2
+        energy += np.square(gradient, out=gradient)
+        scale = (1 - self.beta1) / (1 - self.beta1**step) * ((1 - self.beta2**step) / (1 - self.beta2)) ** 0.5
+        change = np.sqrt(energy, out=gradient)
+        change += _EPSILON
+        np.divide(momentum, change, out=change)
+        change *= rate * scale
+        return change
+
+
+def _widest(architecture: Architecture) -> int:
+    return max(architecture.hidden, default=architecture.inputs)

@@ -1,0 +1,31 @@
+"""The interface of an update rule."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from pipeline.arrays import Floats
+from pipeline.network.architecture import Architecture
+from pipeline.network.sums import Sums
+
+State = dict[str, NDArray[Any]]
+"""All that a rule remembers about one layer. It goes into checkpoints and rolls back with the weights."""
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """Updates one affine layer at a time. Its fields are its settings, which recipes may give."""
+
+    needs_input_sums: ClassVar[bool] = False
+
+    @abstractmethod
+    def default_rate(self, architecture: Architecture, batch_size: int) -> float: ...
+
+    def initial_state(self, parameters: Floats) -> State:
+        return {}
+
+    @abstractmethod
+    def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
+        """Change `parameters` and `state` in place; `sums` may be overwritten. `step` counts from 1."""

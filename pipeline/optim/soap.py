@@ -1,0 +1,61 @@
+"""SOAP, a second-order rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.network.architecture import Architecture
+from pipeline.optim.adamw import AdamW
+from pipeline.optim.rule import State
+
+_COVARIANCE_DECAY = 0.95
+_COVARIANCE_EVERY = 5
+_EARLY_STEPS = (1, 2, 4, 10, 20)
+"""The covariance changes fastest at the start, so the basis is renewed then too."""
+
+
+@dataclass(frozen=True)
+class Soap(AdamW):
+    """AdamW in the eigenbasis `Q` of the running mean of `G Gᵀ` (Vyas et al., 2024).
+
+        W -= rate (Q adam(Qᵀ G) + weight_decay W)
+
+    Only the input side is rotated, with the bias as one more input; on speech, rotating the output side
+    too doubled the cost for no gain. That cost grows with the cube of the width, so wide layers need large
+    batches to repay it.
+    """
+
+    beta1: float = 0.8
+    weight_decay: float = 0.2
+    basis_every: int = 40
+
+    def default_rate(self, architecture: Architecture, batch_size: int) -> float:
+        return 2.5 * super().default_rate(architecture, batch_size)
+
+    def initial_state(self, parameters: Floats) -> State:
+        identity = np.eye(len(parameters), dtype=parameters.dtype)
+        return super().initial_state(parameters) | {"basis": identity, "covariance": 0 * identity}
+
+    def _change(self, gradient: Floats, state: State, rate: float, step: int) -> Floats:
+        if step in _EARLY_STEPS or step % _COVARIANCE_EVERY == 0:
+            state["covariance"] *= _COVARIANCE_DECAY
+            state["covariance"] += gradient @ gradient.T
+        if step in _EARLY_STEPS or step % self.basis_every == 0:
+            _renew_basis(state, exactly=step == 1)
+        basis: Floats = state["basis"]
+        return basis @ super()._change(basis.T @ gradient, state, rate, step)
+
+
+def _renew_basis(state: State, *, exactly: bool) -> None:
+    old = state["basis"]
+    if exactly:
+        new = np.linalg.eigh(state["covariance"]).eigenvectors[:, ::-1]
+    else:
+        # One step of orthogonal iteration, strongest directions first.
+        stretched = state["covariance"] @ old
+        order = np.argsort(-(stretched * old).sum(axis=0), kind="stable")
+        new = np.linalg.qr(stretched[:, order]).Q
+        state["energy"][:] = state["energy"][order]
+    state["momentum"][:] = new.T @ (old @ state["momentum"])
+    old[:] = new
