@@ -2,9 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from pipeline.errors import SettingError
 
 
 @contextmanager
@@ -27,8 +29,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `path`, which must be absent or empty by then."""
+def whole_folder(path: Path, *, replacing: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path`, which may hold no files but those named in `replacing`."""
     path = path.resolve()
     scratch = path.with_name(f".{path.name}.partial")
     shutil.rmtree(scratch, ignore_errors=True)
@@ -36,7 +38,36 @@ def whole_folder(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         if path.exists():
+            for name in replacing:
+                (path / name).unlink(missing_ok=True)
             path.rmdir()
         scratch.rename(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Keep other phonepipe commands from writing to `path`. The lock ends with the process, however it ends."""
+    from filelock import FileLock, Timeout
+
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SettingError(
+            f"Another phonepipe command is writing to {path}. Let it finish, or stop it."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_occupied(path: Path) -> bool:
+    """Whether `path` is a file, or a folder with something in it that is not hidden."""
+    if not path.is_dir():
+        return path.exists()
+    return any(not entry.name.startswith(".") for entry in path.iterdir())

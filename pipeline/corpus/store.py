@@ -1,0 +1,234 @@
+"""The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from pipeline.arrays import Floats, Ints
+from pipeline.corpus.records import Split, Word
+from pipeline.errors import CorpusError
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.labels import Labels, PhoneSpans
+from pipeline.phones import IGNORED, Inventory
+
+STORE_VERSION = 1
+INDEX = "store.json"
+_FRAMES, _STATES, _PHONES = "frames.f32", "states.i16", "phones.i32"
+STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES)
+_PHONE_COLUMNS = 4
+
+Detail = Literal["states", "phones", "none"]
+"""How finely the corpus timed an utterance."""
+
+
+class Source(NamedTuple):
+    """A recording as it was when its frames were computed."""
+
+    path: str
+    size: int
+    modified_ns: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Source":
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns, sha256)
+
+    def has_changed(self) -> bool:
+        """A recording that is gone has not: a store may travel without its corpus."""
+        path = Path(self.path)
+        if not path.is_file() or (path.stat().st_size, path.stat().st_mtime_ns) == self[1:3]:
+            return False
+        return Source.of(path).sha256 != self.sha256
+
+
+@dataclass(frozen=True)
+class StoredUtterance:
+    """`fingerprint` tells the samples apart under any name. `closure_of` is as in `PhoneTimes`, or None."""
+
+    name: str
+    speaker: str | None
+    split: Split | None
+    fingerprint: int
+    frames: Floats
+    detail: Detail
+    labels: Labels | None
+    closure_of: Ints | None
+    words: tuple[Word, ...] | None
+    first_frame: int = 0
+
+
+@dataclass(frozen=True)
+class Store:
+    """Some or all of a store's utterances. `digest` changes with anything that the content depends on."""
+
+    path: Path
+    digest: str
+    inventory: Inventory
+    frames: Floats
+    utterances: Sequence[StoredUtterance]
+
+    @property
+    def bands(self) -> int:
+        return int(self.frames.shape[1])
+
+    @property
+    def frame_count(self) -> int:
+        return sum(len(utterance.frames) for utterance in self.utterances)
+
+    @property
+    def hours(self) -> float:
+        return self.frame_count / FRAMES_PER_SECOND / 3600
+
+    @property
+    def speakers(self) -> list[str]:
+        return sorted({utterance.speaker for utterance in self.utterances if utterance.speaker is not None})
+
+    def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
+        return replace(self, utterances=list(utterances))
+
+    def labelled(self) -> "Store":
+        return self.only(utterance for utterance in self.utterances if utterance.labels)
+
+    def sample(self, frame_count: int) -> "Store":
+        """Utterances from all over the store, with about that many frames in all."""
+        order = np.random.default_rng(0).permutation(len(self.utterances))
+        lengths = np.array([len(self.utterances[number].frames) for number in order])
+        chosen = order[np.cumsum(lengths) - lengths < frame_count]
+        return self.only(self.utterances[number] for number in np.sort(chosen))
+
+
+class _Entry(NamedTuple):
+    name: str
+    speaker: str | None
+    split: Split | None
+    fingerprint: int
+    frame_count: int
+    detail: Detail
+    phone_count: int
+    words: list[int] | None
+
+
+class Header(BaseModel):
+    version: int
+    corpus: str
+    digest: str
+
+
+class _Index(Header):
+    bands: int
+    phones: tuple[str, ...]
+    sources: list[Source]
+    vocabulary: list[Word]
+    utterances: list[_Entry]
+
+
+def write_store(
+    folder: Path,
+    utterances: Iterable[StoredUtterance],
+    *,
+    corpus: Path,
+    digest: str,
+    bands: int,
+    inventory: Inventory,
+    sources: list[Source],
+) -> None:
+    """Fill `folder`, one utterance at a time."""
+    entries = []
+    vocabulary: dict[Word, int] = {}
+    with ExitStack() as stack:
+        files = [stack.enter_context((folder / name).open("wb")) for name in (_FRAMES, _STATES, _PHONES)]
+        for utterance in utterances:
+            frames, _, phones = arrays = _arrays(utterance)
+            for file, array in zip(files, arrays, strict=True):
+                array.tofile(file)
+            words = utterance.words and [vocabulary.setdefault(w, len(vocabulary)) for w in utterance.words]
+            identity = (utterance.name, utterance.speaker, utterance.split, utterance.fingerprint)
+            entries.append(_Entry(*identity, len(frames), utterance.detail, len(phones), words or None))
+    index = _Index(
+        version=STORE_VERSION,
+        corpus=str(corpus.resolve()),
+        digest=digest,
+        bands=bands,
+        phones=inventory.phones,
+        sources=sources,
+        vocabulary=list(vocabulary),
+        utterances=entries,
+    )
+    (folder / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
+
+
+def _arrays(utterance: StoredUtterance) -> tuple[Floats, Ints, Ints]:
+    states: Ints = np.full(len(utterance.frames), IGNORED, "<i2")
+    phones: Ints = np.empty((0, _PHONE_COLUMNS), "<i4")
+    if utterance.labels:
+        states[:] = utterance.labels.states
+        closure_of = IGNORED if utterance.closure_of is None else utterance.closure_of
+        phones = np.stack(np.broadcast_arrays(*utterance.labels.phones, closure_of), axis=1).astype("<i4")
+    return np.ascontiguousarray(utterance.frames, "<f4"), states, phones
+
+
+def read_header(path: Path) -> Header | None:
+    """None if `path` is not a store."""
+    try:
+        return Header.model_validate_json((path / INDEX).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def open_store(path: Path) -> Store:
+    header = read_header(path)
+    if header is None:
+        cause = "is not a store" if path.exists() else "does not exist"
+        raise CorpusError(f"{path} {cause}. Make a store with: phonepipe prepare CORPUS -o STORE")
+    if header.version > STORE_VERSION:
+        raise CorpusError(
+            f"{path} has store format {header.version}, and this phonepipe reads up to {STORE_VERSION}. "
+            "Upgrade phonepipe."
+        )
+    try:
+        index = _Index.model_validate_json((path / INDEX).read_bytes())
+        frame_count = sum(entry.frame_count for entry in index.utterances)
+        phone_count = sum(entry.phone_count for entry in index.utterances)
+        frames = np.asarray(np.memmap(path / _FRAMES, "<f4", "r")).reshape(frame_count, index.bands)
+        states = np.asarray(np.memmap(path / _STATES, "<i2", "r")).reshape(frame_count)
+        phones = np.fromfile(path / _PHONES, "<i4").reshape(phone_count, _PHONE_COLUMNS)
+    except (OSError, ValueError) as error:
+        raise CorpusError(
+            f"The store {path} is damaged: a file of it is missing or cut short. Run phonepipe prepare again."
+        ) from error
+    for source in index.sources:
+        if source.has_changed():
+            raise CorpusError(
+                f"The store {path} is stale: {source.path} has changed since. Run phonepipe prepare again."
+            )
+    utterances = list(_utterances(index, frames, states, phones))
+    return Store(path, index.digest, Inventory(index.phones), frames, utterances)
+
+
+def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> Iterator[StoredUtterance]:
+    first_frame = first_phone = 0
+    for entry in index.utterances:
+        rows = slice(first_frame, first_frame + entry.frame_count)
+        start, end, phone, closure_of = phones[first_phone : first_phone + entry.phone_count].T
+        yield StoredUtterance(
+            name=entry.name,
+            speaker=entry.speaker,
+            split=entry.split,
+            fingerprint=entry.fingerprint,
+            frames=frames[rows],
+            detail=entry.detail,
+            labels=None if entry.detail == "none" else Labels(states[rows], PhoneSpans(start, end, phone)),
+            closure_of=closure_of if (closure_of != IGNORED).any() else None,
+            words=None if entry.words is None else tuple(index.vocabulary[word] for word in entry.words),
+            first_frame=first_frame,
+        )
+        first_frame += entry.frame_count
+        first_phone += entry.phone_count

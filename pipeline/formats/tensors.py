@@ -1,0 +1,48 @@
+"""Named arrays and a JSON description in one safetensors file, with its kind and format version."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from pipeline.errors import FormatError
+from pipeline.files import whole_file
+
+# One key, because safetensors writes several in a random order and equal models should be equal files.
+_KEY = "phonepipe"
+
+
+def write(
+    path: Path, kind: str, version: int, arrays: Mapping[str, NDArray[Any]], description: Mapping[str, Any]
+) -> None:
+    # safetensors silently scrambles arrays that are not contiguous.
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    metadata = {_KEY: json.dumps({"kind": kind, "version": version, **description})}
+    with whole_file(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(contiguous, metadata))
+
+
+def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    if not path.is_file():
+        raise FormatError(
+            f"{path} {'is a folder' if path.is_dir() else 'does not exist'}; expected a {kind} file."
+        )
+    try:
+        with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+            description = json.loads((file.metadata() or {})[_KEY])
+            if description["kind"] != kind:
+                raise FormatError(f"{path} holds a {description['kind']}, not a {kind}.")
+            if description["version"] > newest_version:
+                raise FormatError(
+                    f"{path} has {kind} format {description['version']}, and this phonepipe reads up to "
+                    f"{newest_version}. Upgrade phonepipe."
+                )
+            return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise FormatError(f"{path} is not a {kind} file, or is cut short: {error}") from None
+    except (KeyError, TypeError, ValueError):
+        raise FormatError(f"{path} is a safetensors file, but not a phonepipe {kind}.") from None
