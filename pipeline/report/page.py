@@ -33,7 +33,7 @@ def write_report(
 ) -> None:
     """Write the page. `facts` are shown as they are, and a section with nothing to show is left out.
 
-    Each row of `history` has `epoch`, `seconds`, `rate`, `train_loss` and `train_accuracy`, and may have
+    Each row of `history` has `epoch`, `rate`, `train_loss` and `train_accuracy`, and may have
     `dev_loss` and `dev_accuracy`. Accuracies are in percent.
     """
     page = _TEMPLATES.get_template("page.html").render(

@@ -58,6 +58,11 @@ class Tally:
         pairs = edits.align(self.protocol.scored_classes(reference), self.protocol.scored_classes(hypothesis))
         self._pairs.update(map(tuple, pairs.tolist()))
 
+    def add(self, other: "Tally") -> None:
+        for speaker, sums in other._sums.items():
+            self._sums[speaker].update(sums)
+        self._pairs.update(other._pairs)
+
     def scores(self, *, held_out: bool, caveats: Sequence[str]) -> Scores:
         speakers = sorted(self._sums, key=lambda speaker: (speaker is None, speaker))
         by_speaker = {speaker: self._sums[speaker] for speaker in speakers}

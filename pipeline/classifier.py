@@ -1,0 +1,43 @@
+"""From log-Mel frames to state posteriors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.features.front_end import FrontEnd
+from pipeline.network.loss import log_softmax
+from pipeline.network.mlp import Network
+
+_BLOCK_FRAMES = 512
+_ALIGNMENT_PRIOR_SCALE = 0.5
+_LOWEST_ALIGNMENT_SCORE = -20.0
+"""One odd frame, or a phone that training never met, must not decide a whole alignment."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """`state_frames` counts each state's training frames."""
+
+    front_end: FrontEnd
+    network: Network
+    state_frames: Ints
+
+    @property
+    def log_priors(self) -> Floats:
+        """A state without training frames gets 0, so that dividing by its prior never makes it win."""
+        priors = np.where(self.state_frames > 0, self.state_frames / self.state_frames.sum(), 1)
+        return np.log(priors, dtype=np.float32)
+
+    def log_posteriors(self, frames: Floats) -> Iterator[Floats]:
+        """Blocks of (frames, states) for one utterance."""
+        if not len(frames):
+            return
+        windows = self.front_end.windows(frames)
+        for first in range(0, len(frames), _BLOCK_FRAMES):
+            positions = np.arange(first, min(first + _BLOCK_FRAMES, len(frames)))
+            yield log_softmax(self.network.logits(self.front_end.features(windows[positions])))
+
+    def alignment_scores(self, log_posteriors: Floats) -> Floats:
+        return np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE) - _ALIGNMENT_PRIOR_SCALE * self.log_priors

@@ -1,0 +1,65 @@
+"""The options that several commands share."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from pipeline.corpus.options import CorpusOptions
+
+if TYPE_CHECKING:
+    from pipeline.training.recipe import Recipe
+
+Corpus = Annotated[Path, Argument(help="A folder of recordings, a Kaldi data directory or a manifest.")]
+Output = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Strict = Annotated[bool, Option("--strict", help="Fail if anything has to be left out.")]
+Model = Annotated[Path, Option("--model", "-m", help="A model file, or the run folder that holds it.")]
+Bands = Annotated[int, Option(help="The number of Mel bands.")]
+Json = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
+Protocol = Annotated[
+    Literal["default", "timit"],
+    Option(help="default removes silence before counting errors; timit scores it."),
+]
+
+Labels = Annotated[list[Path] | None, Option(help="A CTM, an MLF or a folder of label files. Repeatable.")]
+Lexicon = Annotated[Path | None, Option(help="Pronunciations of the transcripts' words. [default: CMUdict]")]
+Phones = Annotated[str | None, Option(help="The phone inventory: english, own, or a file that lists it.")]
+SymbolMap = Annotated[Path | None, Option(help="A file with a label and its replacement on each line.")]
+PhoneTier = Annotated[str | None, Option(help="The name or number of the TextGrid tier that holds phones.")]
+Speakers = Annotated[
+    str | None,
+    Option(help="Where speakers are named: a folder depth, a pattern like '*_{speaker}_*', or a table."),
+]
+Channel = Annotated[int | None, Option(min=1, help="The audio channel, from 1. [default: all, mixed]")]
+Transcripts = Annotated[Literal["auto", "words", "phones"], Option(help="What the transcripts hold.")]
+IgnoreTimes = Annotated[
+    bool, Option("--ignore-times", help="Use the transcripts even where phone times exist.")
+]
+
+RecipeName = Annotated[str, Option(help="fast, classic, or a TOML file.")]
+Optimizer = Annotated[str | None, Option(help="sgd, mn-sgd, adamw or soap.")]
+Rate = Annotated[float | None, Option(help="The learning rate. [default: the optimizer's for this network]")]
+Epochs = Annotated[float | None, Option(help="Passes over the training speech; under Newbob, the most.")]
+Seed = Annotated[int | None, Option(help="Seeds the weights, the order and the distortions.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any recipe setting, such as hidden=512,512. Repeatable."),
+]
+
+
+def corpus_options(arguments: Mapping[str, Any]) -> CorpusOptions:
+    """From a command's arguments, which are named like the fields."""
+    given = {field.name: arguments[field.name] for field in fields(CorpusOptions) if field.name in arguments}
+    return CorpusOptions(**given | {"labels": tuple(given["labels"] or ())})
+
+
+def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
+    from pipeline.training.recipe import load_recipe, parse_overrides
+
+    flags = {
+        key: arguments[key] for key in ("optimizer", "rate", "epochs", "seed") if arguments[key] is not None
+    }
+    return load_recipe(arguments["recipe"], parse_overrides(arguments["settings"] or ()) | flags)

@@ -1,0 +1,65 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from pipeline.cli import options
+
+if TYPE_CHECKING:
+    from pipeline.workflows.run import Outcome
+
+
+def run(
+    corpus: options.Corpus,
+    output: options.Output,
+    dev: Annotated[Path | None, Option(help="A corpus to tune on. [default: held-out speakers]")] = None,
+    test: Annotated[Path | None, Option(help="A corpus to score. [default: held-out speakers]")] = None,
+    labels: options.Labels = None,
+    lexicon: options.Lexicon = None,
+    phones: options.Phones = None,
+    symbol_map: options.SymbolMap = None,
+    phone_tier: options.PhoneTier = None,
+    speakers: options.Speakers = None,
+    channel: options.Channel = None,
+    transcripts: options.Transcripts = "auto",
+    ignore_times: options.IgnoreTimes = False,
+    bands: options.Bands = 40,
+    recipe: options.RecipeName = "fast",
+    optimizer: options.Optimizer = None,
+    rate: options.Rate = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    settings: options.Settings = None,
+    protocol: options.Protocol = "default",
+    as_json: options.Json = False,
+    strict: options.Strict = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Prepare, split by speaker, train, score and report."""
+    reading, chosen = options.corpus_options(locals()), options.chosen_recipe(locals())
+    from pipeline.cli.terminal import shown
+    from pipeline.workflows.run import run
+
+    with shown(resumable=True) as progress:
+        outcome = run(
+            corpus,
+            output,
+            reading,
+            dev=dev,
+            test=test,
+            recipe=chosen,
+            protocol=protocol,
+            bands=bands,
+            strict=strict,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print_outcome(outcome, as_json=as_json)
+
+
+def print_outcome(outcome: "Outcome", *, as_json: bool = False) -> None:
+    from pipeline.cli.score_text import print_scores
+
+    print_scores(outcome.scores, as_json=as_json)
+    if not as_json:
+        print(f"\nModel:  {outcome.model}\nReport: {outcome.report}")

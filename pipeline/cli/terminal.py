@@ -1,0 +1,67 @@
+"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.progress import Progress
+
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 10.0
+_WORTH_A_LINE_SECONDS = 1.0
+
+
+class _Terminal(Progress):
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._task: str | None = None
+        self._began = self._shown = self._first_done = 0.0
+
+    def advance(self, task: str, done: float, total: float, detail: str = "") -> None:
+        now = time.monotonic()
+        if task != self._task:
+            self._task, self._began, self._shown, self._first_done = task, now, now, done
+        elapsed = now - self._began
+        if done >= total:
+            self._live.update("", refresh=True)
+            if elapsed > _WORTH_A_LINE_SECONDS:
+                self.note(f"{task}: done in {_clock(elapsed)}  {detail}".rstrip())
+            self._task = None
+            return
+        is_terminal = self._live.console.is_terminal
+        if now - self._shown < (_REDRAW_SECONDS if is_terminal else _LOG_SECONDS) or done == self._first_done:
+            return
+        self._shown = now
+        left = elapsed * (total - done) / (done - self._first_done)
+        status = f"{done / total:.0%}, {_clock(left)} left  {detail}".rstrip()
+        if is_terminal:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(Text(task), ProgressBar(total, done, width=20), Text(status))
+            self._live.update(row, refresh=True)
+        else:
+            self.note(f"{task}: {status}")
+
+    def note(self, message: str) -> None:
+        self._live.console.print(Text(message), soft_wrap=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds))).removeprefix("0:")
+
+
+@contextmanager
+def shown(*, resumable: bool = False) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    try:
+        with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+            yield _Terminal(live)
+    except KeyboardInterrupt:
+        console.print("Interrupted." + (" The same command carries on." if resumable else ""))
+        raise

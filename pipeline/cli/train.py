@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pipeline.cli import options
+
+
+def train(
+    store: Annotated[Path, Argument(help="A store made by prepare.")],
+    output: options.Output,
+    dev: Annotated[
+        Path | None, Option(help="A store to tune on. [default: speakers held out of STORE]")
+    ] = None,
+    recipe: options.RecipeName = "fast",
+    optimizer: options.Optimizer = None,
+    rate: options.Rate = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    settings: options.Settings = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train a model on a store. The same command resumes."""
+    chosen = options.chosen_recipe(locals())
+    from pipeline.cli.terminal import shown
+    from pipeline.model import MODEL_FILE
+    from pipeline.workflows.train import train
+
+    with shown(resumable=True) as progress:
+        train(store, output, dev=dev, recipe=chosen, overwrite=overwrite, progress=progress)
+    print(f"Model: {output / MODEL_FILE}")

@@ -1,0 +1,24 @@
+"""What a model was trained on, so that a score can say whether it is held out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The speakers' names, and the utterances' fingerprints, which stay the same under other names."""
+
+    speakers: list[str]
+    fingerprints: list[int]
+    hours: float
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`has_closures` is set where the training labels kept stop closures apart, as TIMIT's do."""
+
+    train: Heard
+    dev: Heard
+    has_closures: bool
+    recipe: dict[str, Any]
+    history: list[dict[str, float]]

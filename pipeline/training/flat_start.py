@@ -1,0 +1,97 @@
+"""First labels from transcripts alone: spread the phones evenly, then realign with Gaussians.
+
+Gaussians on single frames cannot learn a shifted boundary, as a network with 31 frames of context could.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.corpus.store import Store, StoredUtterance
+from pipeline.features.context import CONTEXT_FRAMES, context_features, with_mean_removal
+from pipeline.features.front_end import FrontEnd
+from pipeline.features.logmel import band_cosines
+from pipeline.hmm.alignment import Transcript
+from pipeline.hmm.gaussians import fit_gaussians, with_squares
+from pipeline.labels import Labels
+from pipeline.parallel import threads
+from pipeline.phones import IGNORED, STATES_PER_PHONE
+from pipeline.progress import Progress
+
+_FRAMES = 300_000
+_PASSES = 12
+_CEPSTRA = 13
+_DENSITY_SCALE = 0.3
+"""Neighbouring frames are far from independent; this brings densities to the scale of the graph's costs."""
+_PHONES_IN_UNKNOWN_WORD = 6
+
+
+def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
+    """Some of the transcribed utterances, with labels."""
+    utterances = _easiest(store)
+    bases = with_mean_removal(_differences()), band_cosines(store.bands, _CEPSTRA)
+
+    def features(utterance: StoredUtterance) -> Floats:
+        windows = front_end.windows(utterance.frames)
+        blocks = np.array_split(np.arange(len(windows)), len(windows) // 1024 + 1)
+        return with_squares(np.concatenate([context_features(windows[block], *bases) for block in blocks]))
+
+    edges = np.cumsum([len(utterance.frames) for utterance in utterances])[:-1]
+    transcripts = [Transcript(u.words or (), store.inventory, allow_untranscribed=False) for u in utterances]
+    states = [_even_states(utterance, store.inventory.silence) for utterance in utterances]
+    with threads() as pool:
+        rows = np.concatenate(pool.map(features, utterances))
+        jobs = list(zip(transcripts, np.split(rows, edges), strict=True))
+        for done in range(1, _PASSES + 1):
+            gaussians = _DENSITY_SCALE * fit_gaussians(
+                rows, np.concatenate(states), store.inventory.state_count
+            )
+            labels = pool.map(lambda job, gaussians=gaussians: _align(*job, gaussians), jobs)  # type: ignore[misc]
+            states = [
+                new.states if new else np.full_like(old, IGNORED)
+                for new, old in zip(labels, states, strict=True)
+            ]
+            progress.advance("Flat start", done, _PASSES)
+    return store.only(replace(u, labels=new) for u, new in zip(utterances, labels, strict=True) if new)
+
+
+def _align(transcript: Transcript, rows: Floats, gaussians: Floats) -> Labels | None:
+    alignment = transcript.align(lambda: [rows @ gaussians], len(rows))
+    return alignment and alignment.labels
+
+
+def _easiest(store: Store) -> list[StoredUtterance]:
+    """Even spacing is least wrong in short utterances without unknown words."""
+
+    def difficulty(utterance: StoredUtterance) -> int:
+        return len(utterance.frames) * (1 + sum(not word.pronunciations for word in utterance.words or ()))
+
+    ranked = sorted((utterance for utterance in store.utterances if utterance.words), key=difficulty)
+    before = np.cumsum([0, *(len(utterance.frames) for utterance in ranked[:-1])])
+    return ranked[: np.searchsorted(before, _FRAMES)]
+
+
+def _differences() -> Floats:
+    """(3, 31): the centre frame, and its first and second differences."""
+    slope = np.arange(-2, 3) / 10
+    kernels = (np.ones(1), slope, np.convolve(slope, slope))
+    return np.array([np.pad(kernel, (CONTEXT_FRAMES - len(kernel)) // 2) for kernel in kernels], np.float32)
+
+
+def _even_states(utterance: StoredUtterance, silence: int) -> Ints:
+    """Quiet stretches are silence, and the transcript's states share the other frames equally."""
+    phones = [
+        phone
+        for word in utterance.words or ()
+        for phone in (word.pronunciations[0] if word.pronunciations else [IGNORED] * _PHONES_IN_UNKNOWN_WORD)
+    ]
+    sequence = STATES_PER_PHONE * np.array(phones)[:, None] + np.arange(STATES_PER_PHONE)
+    sequence[np.array(phones) == IGNORED] = IGNORED
+    level = np.log(np.exp(utterance.frames).mean(axis=1))
+    loudest_near = np.lib.stride_tricks.sliding_window_view(np.pad(level, 5, mode="edge"), 11).max(axis=1)
+    quiet, loud = np.percentile(level, [3, 90])
+    is_speech = loudest_near >= quiet + 0.35 * (loud - quiet)
+    states = STATES_PER_PHONE * silence + np.arange(len(level)) % STATES_PER_PHONE
+    states[is_speech] = sequence.ravel()[np.arange(is_speech.sum()) * sequence.size // is_speech.sum()]
+    return states

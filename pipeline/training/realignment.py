@@ -1,0 +1,108 @@
+"""State labels for utterances that lack them, from rounds of training a small network and realigning."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pipeline import labelling
+from pipeline.classifier import Classifier
+from pipeline.corpus.records import LeftOut
+from pipeline.corpus.store import Store, StoredUtterance
+from pipeline.errors import CorpusError
+from pipeline.hmm.alignment import Transcript
+from pipeline.hmm.refinement import refine_states
+from pipeline.misfit import TOO_LONG, misfit
+from pipeline.parallel import parallel_map
+from pipeline.phones import Inventory
+from pipeline.progress import Progress
+from pipeline.training.flat_start import flat_start
+from pipeline.training.inputs import Inputs
+from pipeline.training.phone_classifier import train_classifier
+from pipeline.training.recipe import Recipe, load_recipe
+
+_ROUND_FRAMES = 600_000
+_ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
+_ENOUGH_TIMED_FRAMES = 30_000
+
+
+class Relabelled(NamedTuple):
+    """The stores hold only utterances with labels; `left_out` tells why the others have none."""
+
+    train: Store
+    dev: Store
+    left_out: list[LeftOut]
+
+
+def needs_realignment(train: Store, dev: Store, recipe: Recipe) -> bool:
+    details = {utterance.detail for store in (train, dev) for utterance in store.utterances}
+    return "none" in details or ("phones" in details and recipe.realignments > 0)
+
+
+def realign(train: Store, dev: Store, recipe: Recipe, progress: Progress) -> Relabelled:
+    """Given states stay, given phones get their states placed, and transcripts are aligned."""
+    settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
+    inputs = Inputs(train, settings.bases, settings.cepstra)
+    timed = train.labelled()
+    is_all_timed = len(timed.utterances) == len(train.utterances)
+    if is_all_timed or timed.frame_count >= _ENOUGH_TIMED_FRAMES:
+        labelled = timed.sample(_ROUND_FRAMES)
+    else:
+        labelled = flat_start(train, inputs.full, progress)
+
+    rounds = 1 if is_all_timed else max(recipe.realignments, 1)
+    for number in range(1, rounds + 1):
+        name = f"Realignment {number} of {rounds}"
+        _require_some(labelled)
+        classifier, _ = train_classifier(
+            labelled, labelled.sample(1), inputs, settings, progress=_Renamed(progress, name)
+        )
+        if number < rounds:
+            labelled, _ = _relabel(train.sample(_ROUND_FRAMES), classifier, progress, f"{name}: aligning")
+    train, train_left_out = _relabel(train, classifier, progress, "Aligning the training speech")
+    dev, dev_left_out = _relabel(dev, classifier, progress, "Aligning the dev speech")
+    _require_some(train)
+    _require_some(dev)
+    return Relabelled(train, dev, train_left_out + dev_left_out)
+
+
+def _require_some(store: Store) -> None:
+    if not store.utterances:
+        raise CorpusError(
+            f"No transcript of {store.path} could be aligned with its audio. "
+            "Check that they belong together, and that the lexicon is for this language."
+        )
+
+
+def _relabel(
+    store: Store, classifier: Classifier, progress: Progress, task: str
+) -> tuple[Store, list[LeftOut]]:
+    results = []
+    for result in parallel_map(lambda u: _relabelled(u, classifier, store.inventory), store.utterances):
+        results.append(result)
+        progress.advance(task, len(results), len(store.utterances))
+    kept = store.only(result for result in results if isinstance(result, StoredUtterance))
+    return kept, [result for result in results if isinstance(result, LeftOut)]
+
+
+def _relabelled(
+    utterance: StoredUtterance, classifier: Classifier, inventory: Inventory
+) -> StoredUtterance | LeftOut:
+    if utterance.detail == "states":
+        return utterance
+    if utterance.detail == "phones" and utterance.labels:
+        scores = map(classifier.alignment_scores, classifier.log_posteriors(utterance.frames))
+        return replace(utterance, labels=refine_states(utterance.labels, scores, inventory.silence))
+    aligned = labelling.align(classifier, Transcript(utterance.words or (), inventory), utterance.frames)
+    if aligned is None:
+        return LeftOut(utterance.name, TOO_LONG)
+    if reason := misfit(aligned):
+        return LeftOut(utterance.name, reason)
+    return replace(utterance, labels=aligned.alignment.labels)
+
+
+@dataclass
+class _Renamed(Progress):
+    shown: Progress
+    task: str
+
+    def advance(self, task: str, done: float, total: float, detail: str = "") -> None:
+        self.shown.advance(f"{self.task}: training", done, total, detail)

@@ -1,0 +1,174 @@
+"""Recipes: every setting of a training run, from a TOML file and overrides."""
+
+import dataclasses
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from pipeline.errors import SettingError
+from pipeline.features.context import CONTEXT_FRAMES
+from pipeline.formats.text import read_text
+from pipeline.network.architecture import ActivationName, Architecture
+from pipeline.network.initialization import SUITED_TO, Initialization
+from pipeline.optim import RULES
+from pipeline.optim.rule import Rule
+
+_SHIPPED = Path(__file__).with_name("recipes")
+DEFAULT_RECIPE = "fast"
+MAX_WEIGHTS = 500_000_000
+
+_RESET_BY: dict[str, dict[str, Any]] = {
+    "optimizer": {"rate": "auto", "rule": {}},
+    "activation": {"initialization": "auto", "rate": "auto"},
+    "epochs": {"min_steps": 0},
+}
+"""Settings that were chosen for another value of the key, and go back to these when it changes."""
+
+_Count = Annotated[int, Field(ge=0)]
+_Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Recipe(BaseModel):
+    """docs/training.md explains each setting."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    seed: _Count
+    bases: Annotated[int, Field(ge=1, le=CONTEXT_FRAMES)]
+    cepstra: _Count
+    hidden: tuple[Annotated[int, Field(ge=1)], ...]
+    bottlenecks: tuple[_Count, ...]
+    activation: ActivationName
+    initialization: Initialization | Literal["auto"]
+    dropout: _Fraction
+    tempo: _Fraction
+    warp: _Fraction
+    mask_bands: _Count
+    optimizer: str
+    rate: Annotated[float, Field(gt=0)] | Literal["auto"]
+    rule: dict[str, Any]
+    batch_size: Annotated[int, Field(ge=1, le=65536)]
+    schedule: Literal["warmup-decay", "newbob", "newbob+"]
+    epochs: Annotated[float, Field(gt=0)]
+    min_steps: _Count
+    warmup_steps: _Count
+    watch: Literal["dev", "train"]
+    halve_below: _Fraction
+    stop_below: _Fraction
+    min_epochs: _Count
+    realignments: _Count
+    ngram: Literal[2, 3]
+
+    def architecture(self, inputs: int, outputs: int) -> Architecture:
+        architecture = Architecture(inputs, self.hidden, outputs, self.activation, self.bottlenecks)
+        weights = sum(shape.inputs * shape.outputs for shape in architecture.layer_shapes())
+        if weights > MAX_WEIGHTS:
+            raise SettingError(
+                f"The network {architecture} has {weights:,} weights; the limit is {MAX_WEIGHTS:,}."
+            )
+        return architecture
+
+    def update_rule(self) -> Rule:
+        return TypeAdapter(RULES[self.optimizer]).validate_python(self.rule)
+
+    def weight_initialization(self) -> Initialization:
+        return SUITED_TO[self.activation] if self.initialization == "auto" else self.initialization
+
+    def initial_rate(self, architecture: Architecture) -> float:
+        if self.rate == "auto":
+            return self.update_rule().default_rate(architecture, self.batch_size)
+        return self.rate
+
+    def resolved(self, architecture: Architecture) -> dict[str, Any]:
+        """The settings with nothing left to a default."""
+        return self.model_dump(mode="json") | {
+            "initialization": self.weight_initialization(),
+            "rate": self.initial_rate(architecture),
+            "rule": dataclasses.asdict(self.update_rule()),
+        }
+
+
+def load_recipe(
+    name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None
+) -> Recipe:
+    """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
+    settings = _merged(_read(name_or_file), overrides or {})
+    _check_names(settings, Recipe.model_fields, "setting")
+    try:
+        recipe = Recipe.model_validate(settings)
+        _check_names([recipe.optimizer], RULES, "optimizer")
+        rule_settings = [field.name for field in dataclasses.fields(RULES[recipe.optimizer])]
+        _check_names(recipe.rule, rule_settings, f"{recipe.optimizer} setting")
+        recipe.update_rule()
+    except ValidationError as error:
+        faults = error.errors()
+        name = faults[0]["loc"][0]
+        causes = dict.fromkeys(fault["msg"].lower() for fault in faults if fault["loc"][0] == name)
+        raise SettingError(
+            f"The setting {name} cannot be {faults[0]['input']!r}: {', or '.join(causes)}."
+        ) from None
+    if len(recipe.bottlenecks) > len(recipe.hidden) + 1:
+        raise SettingError(
+            f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "
+            f"leave only {len(recipe.hidden) + 1} places for one."
+        )
+    return recipe
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` as typed on a command line: text needs no quotes, and a list no brackets."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise SettingError(f"--set takes KEY=VALUE, such as dropout=0.1, not {assignment!r}.")
+        key = key.replace("-", "_")
+        if key in ("hidden", "bottlenecks"):
+            text = f"[{text.strip('[]')}]"
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        if key.startswith("rule."):
+            overrides.setdefault("rule", {})[key.removeprefix("rule.")] = value
+        else:
+            overrides[key] = value
+    return overrides
+
+
+def _read(name_or_file: str | Path) -> dict[str, Any]:
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
+    path = shipped.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        _check_names([str(name_or_file)], shipped, "recipe or recipe file")
+    try:
+        settings = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(f"The recipe {path} is not valid TOML: {error}.") from None
+    if path == shipped[DEFAULT_RECIPE]:
+        return settings
+    base = str(settings.pop("base", DEFAULT_RECIPE))
+    _check_names([base], shipped, "base recipe")
+    return _merged(_read(base), settings)
+
+
+def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(settings)
+    for key, resets in _RESET_BY.items():
+        if changes.get(key, settings[key]) != settings[key]:
+            merged |= resets
+    rule = changes.get("rule", {})
+    return merged | dict(changes) | {"rule": merged["rule"] | rule if isinstance(rule, dict) else rule}
+
+
+def _check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1)
+            advice = f"Did you mean {nearest[0]}?" if nearest else f"There are: {', '.join(known) or 'none'}."
+            raise SettingError(f"There is no {kind} {name!r}. {advice}")

@@ -1,0 +1,120 @@
+"""Learning-rate schedules. Their fields are all their state, and go into checkpoints.
+
+Given the number of finished steps, a schedule tells the next step's `rate`, after which step its
+`next_check` of the dev loss is due, and the `stage` to show (name, steps done, steps in all). At each
+check it `judge`s the losses.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pipeline.training.recipe import Recipe
+
+_CHECKS_PER_RUN = 10
+
+
+class Verdict(NamedTuple):
+    """Whether the steps since the last check stand, gave the best weights so far, and were the last."""
+
+    accepted: bool
+    is_best: bool
+    is_last: bool
+
+
+@dataclass
+class WarmupDecay:
+    """A linear rise to the peak rate, under a linear fall to zero over the whole run."""
+
+    peak_rate: float
+    warmup_steps: int
+    total_steps: int
+
+    def rate(self, step: int) -> float:
+        return self.peak_rate * min((step + 1) / max(self.warmup_steps, 1), 1 - step / self.total_steps)
+
+    def next_check(self, step: int) -> int:
+        interval = math.ceil(self.total_steps / _CHECKS_PER_RUN)
+        return min((step // interval + 1) * interval, self.total_steps)
+
+    def stage(self, step: int) -> tuple[str, int, int]:
+        return "Training", step, self.total_steps
+
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+        finite = math.isfinite(train_loss + dev_loss)
+        is_last = step == self.total_steps or not finite
+        return Verdict(accepted=finite, is_best=is_last and finite, is_last=is_last)
+
+
+@dataclass
+class Newbob:
+    """Kaldi's schedule: undo an epoch that did not help, and halve the rate every epoch once gains are small.
+
+    Newbob+ has a `patience` of 2: halving starts after two poor epochs in a row. `watched_loss` starts as
+    the untrained network's.
+    """
+
+    current_rate: float
+    epoch_steps: int
+    total_steps: int
+    watched_loss: float
+    watches_dev: bool = True
+    patience: int = 1
+    halve_below: float = 0.01
+    stop_below: float = 0.001
+    min_epochs: int = 0
+    strikes: int = 0
+    best_dev_loss: float = math.inf
+
+    def rate(self, step: int) -> float:
+        return self.current_rate
+
+    def next_check(self, step: int) -> int:
+        return min((step // self.epoch_steps + 1) * self.epoch_steps, self.total_steps)
+
+    def stage(self, step: int) -> tuple[str, int, int]:
+        epoch = max(step - 1, 0) // self.epoch_steps
+        first = epoch * self.epoch_steps
+        name = f"Epoch {epoch + 1} of at most {math.ceil(self.total_steps / self.epoch_steps)}"
+        return name, step - first, self.next_check(first) - first
+
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+        loss = dev_loss if self.watches_dev else train_loss
+        accepted = loss < self.watched_loss and math.isfinite(dev_loss)
+        gain = 1 - loss / self.watched_loss if accepted else 0
+        if accepted:
+            self.watched_loss = loss
+        is_best = dev_loss < self.best_dev_loss
+        if is_best:
+            self.best_dev_loss = dev_loss
+
+        was_halving = self.strikes >= self.patience
+        is_spent = was_halving and gain < self.stop_below and step >= self.min_epochs * self.epoch_steps
+        if not was_halving:
+            self.strikes = self.strikes + 1 if not accepted or gain < self.halve_below else 0
+        if self.strikes >= self.patience:
+            self.current_rate /= 2
+        return Verdict(accepted, is_best, is_last=is_spent or step == self.total_steps)
+
+
+Schedule = WarmupDecay | Newbob
+
+
+def make_schedule(
+    recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: float, dev_loss: float
+) -> Schedule:
+    """The losses are the untrained network's."""
+    total_steps = max(round(recipe.epochs * epoch_steps), 1)
+    if recipe.schedule == "warmup-decay":
+        return WarmupDecay(rate, recipe.warmup_steps, max(total_steps, recipe.min_steps))
+    return Newbob(
+        rate,
+        epoch_steps,
+        total_steps,
+        watched_loss=dev_loss if recipe.watch == "dev" else train_loss,
+        watches_dev=recipe.watch == "dev",
+        patience=2 if recipe.schedule == "newbob+" else 1,
+        halve_below=recipe.halve_below,
+        stop_below=recipe.stop_below,
+        min_epochs=recipe.min_epochs,
+    )

@@ -1,0 +1,137 @@
+"""Word and phone times from transcripts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline import labelling
+from pipeline.corpus import summary
+from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.prepare import read_blocks
+from pipeline.corpus.reading import read_corpus
+from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance
+from pipeline.corpus.wording import counted
+from pipeline.errors import AudioError
+from pipeline.hmm.alignment import Transcript
+from pipeline.misfit import TOO_LONG, misfit
+from pipeline.model import Model
+from pipeline.parallel import parallel_map
+from pipeline.progress import SILENT, Progress
+from pipeline.segments import Annotation, Segment, Tier
+from pipeline.timing import phone_segments, word_segments
+from pipeline.workflows.outputs import OutputFolder, output_format
+from pipeline.workflows.prepare import require_complete
+
+_MISFITS_SHOWN = 5
+
+
+class Times(NamedTuple):
+    """`misfit` says why the text seems not to be what was said."""
+
+    words: list[Segment]
+    phones: list[Segment]
+    misfit: str | None
+
+
+class AlignmentSummary(NamedTuple):
+    folder: Path
+    recordings: int
+    misfits: list[LeftOut]
+    findings: Findings
+
+    def summary(self) -> list[str]:
+        lines = [f"{self.folder}: aligned {counted(self.recordings, 'recording')}."]
+        lines += summary.describe_findings(self.findings, self.folder)
+        if self.misfits:
+            lines.append(
+                f"To check: {counted(len(self.misfits), 'utterance')}, listed in {self.folder / summary.MISFITS_FILE}"
+            )
+            lines += summary.describe_items(self.misfits[:_MISFITS_SHOWN])
+        return lines
+
+
+def align_utterance(model: Model, utterance: Utterance) -> Times | LeftOut:
+    words, stretch = utterance.words or (), (utterance.start_s, utterance.end_s)
+    try:
+        frames = model.classifier.front_end.log_mel(read_blocks(utterance))
+    except AudioError as error:
+        return LeftOut(utterance.name, str(error))
+    aligned = labelling.align(model.classifier, Transcript(words, model.inventory), frames)
+    if aligned is None:
+        return LeftOut(utterance.name, TOO_LONG)
+    return Times(
+        word_segments(aligned, [word.spelling for word in words], *stretch),
+        phone_segments(aligned.alignment.labels.phones, aligned.confidences, model.inventory, *stretch),
+        misfit(aligned, utterance.start_s),
+    )
+
+
+def align(
+    model: Model,
+    corpus: Path,
+    output: Path,
+    options: CorpusOptions | None = None,
+    *,
+    format: str = "textgrid",
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> AlignmentSummary:
+    """Write one file per recording into `output`, with lists of what needs a look."""
+    folder = OutputFolder(output, output_format(format))
+    read = read_corpus(
+        corpus, options or CorpusOptions(), inventory=model.inventory, for_alignment=True, progress=progress
+    )
+    require_complete(read.findings, strict)
+    by_recording: defaultdict[Recording, list[Utterance]] = defaultdict(list)
+    for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
+        by_recording[utterance.recording].append(utterance)
+    if not overwrite:
+        folder.require_free(recording.name for recording in by_recording)
+
+    in_order = [utterance for utterances in by_recording.values() for utterance in utterances]
+    misfits, written = [], 0
+    turns: list[tuple[Utterance, Times]] = []
+    results = zip(in_order, parallel_map(lambda u: align_utterance(model, u), in_order), strict=True)
+    for done, (utterance, result) in enumerate(results, 1):
+        if isinstance(result, LeftOut):
+            read.findings.left_out.append(result)
+        else:
+            turns.append((utterance, result))
+            if result.misfit:
+                misfits.append(LeftOut(utterance.name, result.misfit))
+        if turns and utterance is by_recording[utterance.recording][-1]:
+            folder.write(_annotation(utterance.recording, turns))
+            turns, written = [], written + 1
+        progress.advance("Aligning", done, len(in_order))
+
+    summary.write_lists(read.findings, output)
+    summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
+    require_complete(read.findings, strict or not written)
+    return AlignmentSummary(output, written, misfits, read.findings)
+
+
+def _annotation(recording: Recording, turns: Sequence[tuple[Utterance, Times]]) -> Annotation:
+    """A pair of tiers per speaker, and one more wherever a speaker's own utterances overlap."""
+    has_several = len({utterance.tier or utterance.speaker for utterance, _ in turns}) > 1
+    pairs: list[tuple[str | None, list[Segment], list[Segment]]] = []
+    free_from: list[float] = []
+    for utterance, times in turns:
+        speaker = utterance.tier or (utterance.speaker if has_several else None)
+        fitting = (
+            i for i, pair in enumerate(pairs) if pair[0] == speaker and free_from[i] <= utterance.start_s
+        )
+        number = next(fitting, len(pairs))
+        if number == len(pairs):
+            pairs.append((speaker, [], []))
+            free_from.append(0)
+        pairs[number][1].extend(times.words)
+        pairs[number][2].extend(times.phones)
+        free_from[number] = utterance.end_s
+    tiers = [
+        tier
+        for who, words, phones in pairs
+        for tier in (Tier("words", words, who), Tier("phones", phones, who))
+    ]
+    return Annotation(recording.name, recording.duration_s, tiers)

@@ -1,0 +1,70 @@
+"""The whole job on one corpus: prepare, split by speaker, train, score and report."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.reading import read_corpus
+from pipeline.corpus.split import with_test_split
+from pipeline.features.logmel import BANDS
+from pipeline.files import write_text
+from pipeline.progress import SILENT, Progress
+from pipeline.scoring import protocols
+from pipeline.scoring.results import Scores
+from pipeline.training.recipe import Recipe
+from pipeline.training.run_folder import RunFolder
+from pipeline.workflows.prepare import store_corpus
+from pipeline.workflows.score import score
+from pipeline.workflows.train import train
+
+
+class Outcome(NamedTuple):
+    scores: Scores
+    model: Path
+    report: Path
+
+
+def run(
+    corpus: Path,
+    output: Path,
+    options: CorpusOptions | None = None,
+    *,
+    dev: Path | None = None,
+    test: Path | None = None,
+    recipe: Recipe | None = None,
+    protocol: str = "default",
+    bands: int = BANDS,
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Outcome:
+    """Dev and test speakers come from `dev` and `test`, from the corpus's own split, or are held out of it."""
+    read = partial(read_corpus, options=options or CorpusOptions(), progress=progress)
+    main = read(corpus)
+    protocols.choose(protocol, main.inventory)
+    corpora = {"store": main if test else with_test_split(main)}
+    for name, path in (("dev-store", dev), ("test-store", test)):
+        if path:
+            corpora[name] = read(path, inventory=main.inventory)
+
+    folder = RunFolder(output)
+    folder.claim()
+    for name, each in corpora.items():
+        prepared = store_corpus(
+            each, output / name, bands=bands, strict=strict, overwrite=overwrite, progress=progress
+        )
+        progress.note("\n".join(prepared.summary()))
+    dev_store = output / "dev-store" if dev else None
+    model = train(
+        output / "store", output, dev=dev_store, recipe=recipe, overwrite=overwrite, progress=progress
+    )
+
+    report = output / "report.html"
+    test_store = output / ("test-store" if test else "store")
+    scores = score(
+        model, test_store, protocol=protocol, report=report, overwrite=overwrite, progress=progress
+    )
+    write_text(output / "scores.json", json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
+    return Outcome(scores, folder.model, report)

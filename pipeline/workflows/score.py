@@ -1,0 +1,43 @@
+"""Scoring a model on a store, with a report."""
+
+from pathlib import Path
+from typing import Literal
+
+from pipeline.corpus.records import Split
+from pipeline.corpus.split import part, part_or_all
+from pipeline.corpus.store import open_store
+from pipeline.errors import CorpusError, SettingError
+from pipeline.model import Model
+from pipeline.progress import SILENT, Progress
+from pipeline.scoring.evaluation import evaluate
+from pipeline.scoring.results import Scores
+
+
+def score(
+    model: Model,
+    store: Path,
+    *,
+    split: Split | Literal["all"] | None = None,
+    protocol: str = "default",
+    report: Path | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Scores:
+    """Without `split`, a store that has a test part is scored on that part alone."""
+    if report:
+        from pipeline.report import contents  # Matplotlib is slow to import.
+
+        if report.exists() and not overwrite and not contents.is_report(report):
+            raise SettingError(
+                f"{report} exists and is not a phonepipe report. Name another file, or add --overwrite."
+            )
+    whole = open_store(store)
+    chosen = whole if split == "all" else part(whole, split) if split else part_or_all(whole, "test")
+    if not chosen.utterances:
+        raise CorpusError(f"{store} has no {split} part.")
+    if len(chosen.utterances) < len(whole.utterances):
+        progress.note(f"Scoring the {split or 'test'} part of {store}.")
+    evaluation = evaluate(model, chosen, protocol=protocol, progress=progress)
+    if report:
+        contents.write_model_report(report, model, evaluation)
+    return evaluation.scores
