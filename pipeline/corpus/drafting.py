@@ -73,7 +73,9 @@ class Drafter:
             drafts = [self._as_phone_string(draft) for draft in self._phone_turns(whole, phones)]
             text = FoundText(f"the phones of {phones.kind}", "")
         else:
-            raise CorpusError("has no labels and no transcript")
+            raise CorpusError(
+                "has no labels and no transcript: give it a .TextGrid, .lab, .phn or .txt file of its stem"
+            )
         if text and any(draft.transcript for draft in drafts):
             self._sources["Transcripts"][text.kind] += 1
         return drafts

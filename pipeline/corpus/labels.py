@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -92,9 +92,8 @@ class Labels:
                     yield FoundText(match.file.kind, content)
                 continue
             if match.file not in self._texts:
-                tiers = [
-                    t._replace(track=t.track.shifted(entry.start_s * match.of_utterance)) for t in content
-                ]
+                offset_s = entry.start_s if match.of_utterance else 0.0
+                tiers = [replace(tier, track=tier.track.shifted(offset_s)) for tier in content]
                 with _naming(match.file):
                     self._texts[match.file] = self.judge.texts(tiers)
             if voices := self._texts[match.file]:

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice, product
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 
 from pipeline.corpus import numerals
@@ -19,7 +19,8 @@ MAX_VARIANTS = 8
 Pronunciation = tuple[str, ...]
 
 _PLAIN_MARKS = str.maketrans("’‘ʼ`´‐‑", "'''''--")
-_JOINERS = re.compile(r"[-_/:]")
+_JOINERS = re.compile(r"[-_:]|(?<!\d)/")
+_ELISION = re.compile(r"(\w+')(\w+)")
 _DIGIT_RUNS = re.compile(r"(\d+)")
 
 
@@ -49,23 +50,28 @@ class Lexicon:
         return bool(self._entry(word))
 
     def pronounce(self, token: str, *, english: bool) -> list[Pronunciation]:
-        """Look `token` up whole, then with less punctuation, then as a number or in parts."""
+        """Look `token` up with and without its punctuation, and failing that as a number or in parts."""
         word = strip_punctuation(token)
-        for form in (token, strip_punctuation(token, keep="'’."), strip_punctuation(token, keep="'’"), word):
-            if found := self._entry(form):
-                return found
-        readings = []
-        if english or ("three" in self and "twenty" in self):
-            readings = [["and"]] if word == "&" else numerals.readings(word.lower())
-        if not readings:
-            splits = (list(filter(None, pattern.split(word))) for pattern in (_JOINERS, _DIGIT_RUNS))
-            readings = [parts for parts in splits if len(parts) > 1][:1]
-        per_reading = [_joined(self.pronounce(part, english=english) for part in parts) for parts in readings]
-        # Every reading gets its first variant in before any gets its second.
-        ranked = sorted(
-            (rank, order) for order, found in enumerate(per_reading) for rank in range(len(found))
+        forms = (token, strip_punctuation(token, keep="'’."), strip_punctuation(token, keep="'’"), word)
+        if whole := [found for form in dict.fromkeys(forms) for found in self._entry(form)]:
+            return list(dict.fromkeys(whole))
+        per_reading = (
+            _joined(self.pronounce(part, english=english) for part in parts)
+            for parts in self._readings(_fold(word), english)
         )
-        return [per_reading[order][rank] for rank, order in ranked[:MAX_VARIANTS]]
+        # Every reading gets its first variant in before any gets its second.
+        in_turn = chain.from_iterable(zip_longest(*per_reading))
+        return list(islice(filter(None, in_turn), MAX_VARIANTS))
+
+    def _readings(self, word: str, english: bool) -> list[list[str]]:
+        """The sequences of simpler words that `word` may stand for."""
+        if english or ("three" in self and "twenty" in self):
+            if spelt_out := [["and"]] if word == "&" else numerals.readings(word):
+                return spelt_out
+        elif (elided := _ELISION.fullmatch(word)) and elided[1] in self:
+            return [[elided[1], elided[2]]]
+        splits = (list(filter(None, pattern.split(word))) for pattern in (_JOINERS, _DIGIT_RUNS))
+        return [parts for parts in splits if len(parts) > 1][:1]
 
     def _entry(self, word: str) -> list[Pronunciation]:
         if word in self._exact:

@@ -34,14 +34,20 @@ class Matcher:
 
     def __init__(self, place: Place, labels: Sequence[Path], entries: Sequence[Entry]) -> None:
         self._place = place
-        self._claims: dict[_Key, set[str]] = defaultdict(set)
+        self._claims: dict[_Key, str] = {}
+        self._contested: set[_Key] = set()
         for entry in entries:
             for key, of_utterance in _entry_keys(entry):
-                self._claims[key].add(entry.name if of_utterance else str(entry.audio))
-        self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio)[-1:]}
+                owner = entry.item if of_utterance else str(entry.audio)
+                if self._claims.setdefault(key, owner) != owner:
+                    self._contested.add(key)
+        self._audio_folders = {
+            folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]
+        }
         self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
         self._beside = _index(place.root, _files_beside(place, entries))
         self._check_given()
+        self._note_orphans()
 
     def given(self, entry: Entry) -> list[Match]:
         matches = [match for index in self._given.values() for match in self._find(index, entry)]
@@ -51,7 +57,7 @@ class Matcher:
         return sorted(self._find(self._beside, entry), key=lambda match: _RANK[match.file.kind])
 
     def _find(self, index: dict[_Key, list[_Labelled]], entry: Entry) -> list[Match]:
-        own_folder = _folders(entry.audio)[-1:]
+        own_folder = _folders(entry.audio.as_posix())[-1:]
         for key, of_utterance in _entry_keys(entry):
             found = index.get(key, [])
             if len(key) == 1:  # By stem alone, but never from the folder of another speaker.
@@ -59,7 +65,7 @@ class Matcher:
             if not found:
                 continue
             kinds_and_places = {(each.file.kind, each.folders) for each in found}
-            if len(self._claims[key]) > 1 or len(kinds_and_places) > len(dict(kinds_and_places)):
+            if key in self._contested or len(kinds_and_places) > len(dict(kinds_and_places)):
                 raise CorpusError(
                     f"cannot tell which labels are its own, as the name {key[-1]!r} is not unique "
                     f"({some((str(each.file) for each in found), 2)}); give labels the folders of their audio"
@@ -80,6 +86,12 @@ class Matcher:
             if len(unmatched) == len(self._given):
                 raise CorpusError(message)
             self._place.findings.notes.append(message)
+
+    def _note_orphans(self) -> None:
+        stems = {key[-1] for key in self._claims}
+        labels = (path for path in self._place.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
+        if orphans := [path.name for path in labels if _plain(path.stem) not in stems]:
+            self._place.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
 
 
 def _examples(keys: Iterable[_Key]) -> str:
@@ -112,7 +124,7 @@ def _index(root: Path, files: Iterable[Path]) -> dict[_Key, list[_Labelled]]:
             named = [(LabelFile(path, kind, key, entries), key, _folders(key)) for key in entries]
         else:
             name = name_within(root, path) if path.is_relative_to(root) else path.with_suffix("").as_posix()
-            named = [(LabelFile(path, kind), name, _folders(path))]
+            named = [(LabelFile(path, kind), name, _folders(path.as_posix()))]
         for file, name, folders in named:
             for key in _keys(name, folders):
                 index[key].append(_Labelled(file, folders))
@@ -126,7 +138,7 @@ def _entry_keys(entry: Entry) -> Iterator[tuple[_Key, bool]]:
     if entry.recording_id:
         yield ("/", _plain(entry.recording_id)), False
     name = entry.recording if entry.recording_id is None else entry.audio.with_suffix("").as_posix()
-    for key in _keys(name, _folders(entry.audio)):
+    for key in _keys(name, _folders(entry.audio.as_posix())):
         yield key, False
 
 
@@ -137,8 +149,8 @@ def _keys(name: str, folders: _Key) -> list[_Key]:
     return [("/", _plain(name)), *((*folders[len(folders) - depth :], stem) for depth in depths)]
 
 
-def _folders(path: Path | str) -> _Key:
-    return tuple(_plain(folder) for folder in telling_folders(path) if folder != "/")
+def _folders(name: str) -> _Key:
+    return tuple(filter(None, telling_folders(_plain(name))))
 
 
 def _plain(name: str) -> str:

@@ -4,7 +4,7 @@ import re
 
 _NUMERAL = re.compile(
     r"(?P<currency>[$£€])?(?P<whole>\d{1,3}(?:,\d{3}){1,4}|\d{1,15})"
-    r"(?:(?P<ordinal>st|nd|rd|th)|(?P<decimals>\.\d{1,15})?(?P<percent>%)?)",
+    r"(?:(?P<ordinal>st|nd|rd|th)|(?P<plural>'?s)|(?P<decimals>\.\d{1,15})?(?P<percent>%)?)",
     re.ASCII,
 )
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
@@ -29,7 +29,7 @@ def readings(token: str) -> list[list[str]]:
 
     number = digits + (match["ordinal"] or match["decimals"] or "")
     phrases = [say(number), say(number, andword="and")]
-    if token.isdecimal() and len(digits) > 1:
+    if (token.isdecimal() or match["plural"]) and len(digits) > 1:
         by_digit = [say(digits, group=1, zero="oh"), say(digits, group=1)]
         if digits.startswith("0"):
             phrases = by_digit
@@ -43,6 +43,8 @@ def readings(token: str) -> list[list[str]]:
     elif token == "0":
         phrases.append("oh")
 
+    if match["plural"]:
+        phrases = [re.sub("[a-z]+$", lambda last: engine.plural_noun(last[0]), phrases[0])]
     unit = ["percent"] if match["percent"] else []
     if match["currency"]:
         unit = [_CURRENCIES[match["currency"]] + ("" if number == "1" else "s")]

@@ -25,8 +25,8 @@ def shared_s(track: Track, others: Sequence[Track]) -> Floats:
 
 def same_speech(one: Track, other: Track) -> bool:
     """Whether two tiers, without their pauses, coincide too much to be two speakers."""
-    longer_s = max(np.sum(track.end_s - track.start_s) for track in (one, other))
-    return bool(shared_s(one, [other]).sum() > 0.6 * longer_s)
+    shorter_s = min(np.sum(track.end_s - track.start_s) for track in (one, other))
+    return bool(shared_s(one, [other]).sum() > 0.8 * shorter_s)
 
 
 def stretches(chosen: Bools) -> list[slice]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path
 
 from pipeline.corpus.records import Split
 
@@ -45,9 +45,9 @@ def safe_name(name: str) -> str:
     return "/".join(part for part in parts if part.strip(".")) or "_"
 
 
-def telling_folders(name: str | PurePath) -> list[str]:
+def telling_folders(name: str) -> list[str]:
     """The folders of a path, without those that only sort files by kind, such as `wav` and `lab`."""
-    return [folder for folder in PurePosixPath(name).parts[:-1] if not _KIND_OF_FILE.fullmatch(folder)]
+    return [folder for folder in name.split("/")[:-1] if not _KIND_OF_FILE.fullmatch(folder)]
 
 
 def split_named(name: str) -> Split | None:

@@ -43,7 +43,7 @@ def describe_speakers(utterances: Sequence[Utterance], source: str) -> list[str]
             splits_of[utterance.speaker].add(utterance.split)
     notes = []
     if splits_of:
-        notes.append(f"Speakers: {len(splits_of):,} from {source} ({some(sorted(splits_of), 12)}).")
+        notes.append(f"Speakers: {len(splits_of):,} ({some(sorted(splits_of), 12)}), from {source}.")
     if unknown := sum(utterance.speaker is None for utterance in utterances):
         notes.append(f"Speakers are unknown for {counted(unknown, 'utterance')}. {_HOW_TO_NAME}")
     elif len(splits_of) < 3:

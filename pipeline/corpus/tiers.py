@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -36,18 +37,20 @@ _ROLE_PATTERNS = {
     role: re.compile(rf"(?<![^\W\d_])(?:{names})(?![^\W\d_])", re.IGNORECASE)
     for role, names in _ROLE_NAMES.items()
 }
+_NUMBERED_TIER = re.compile(r"^tier ?\d*$", re.IGNORECASE)
 _ENOUGH_LABELS = 200
 _LONG_PHONE_S = 0.2
 
 
-class LabelTier(NamedTuple):
+@dataclass(frozen=True)
+class LabelTier:
     """Tiers of one `family` are the same tier in different files, and are judged together."""
 
     name: str
     family: Hashable
     track: Track
 
-    @property
+    @cached_property
     def speech(self) -> Track:
         return self.track[~self.track.where(is_pause)]
 
@@ -126,7 +129,8 @@ class TierJudge:
         ]
 
     def _voices(self, tiers: Sequence[LabelTier]) -> list[Voice]:
-        return [self.learn(tier) for tier in tiers if not all(map(is_pause, tier.track.labels))]
+        """An empty tier of a TextGrid is not filled in yet; other files may truly label only silence."""
+        return [self.learn(t) for t in tiers if not (t.name and all(map(is_pause, t.track.labels)))]
 
     def _picked(self, tiers: Sequence[LabelTier]) -> list[Voice]:
         """The tiers that --phone-tier means. Files without tier names only answer to a number."""
@@ -150,16 +154,15 @@ def _judge(tier: LabelTier, evidence: _Evidence) -> Voice:
     for role, pattern in _ROLE_PATTERNS.items():
         if pattern.search(tier.name) and (role is not Role.PHONES or are_short(names)):
             # `transcription` is a common name for a tier of phones too.
-            if role is Role.UTTERANCES and len(names) > 2 and _look_like_phones(evidence):
-                break
-            return Voice(tier, role, _speaker(tier.name, pattern), named=True)
+            of_phones = role is Role.UTTERANCES and len(names) > 2 and _look_like_phones(evidence)
+            return Voice(tier, Role.PHONES if of_phones else role, _speaker(tier.name, pattern), named=True)
     if _look_like_phones(evidence):
         # One mark over and over flags places in the speech.
         role = Role.OTHER if tier.name and len(names) == 1 else Role.PHONES
     else:
         phrases = sum(count for name, count in names.items() if " " in name)
         role = Role.UTTERANCES if phrases > 0.1 * names.total() else Role.WORDS
-    return Voice(tier, role, tier.name.strip(), named=False)
+    return Voice(tier, role, _speaker(tier.name, _NUMBERED_TIER), named=False)
 
 
 def _look_like_phones(evidence: _Evidence) -> bool:

@@ -19,8 +19,12 @@ def find(place: Place) -> Listing | None:
         Entry(name, name, audio, speaker=next(iter(folders[name][depth:]), None), split=splits[name])
         for name, audio in place.audio.items()
     ]
+    has_subfolders = any(len(found) > depth + 1 for found in folders.values())
+    speakers_from = (
+        "the top folders; for those inside them see --speakers" if has_subfolders else "folder names"
+    )
     return Listing(
-        "folders of recordings" if place.path.is_dir() else "one recording", "folder names", entries
+        "folders of recordings" if place.path.is_dir() else "one recording", speakers_from, entries
     )
 
 

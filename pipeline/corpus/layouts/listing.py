@@ -1,7 +1,9 @@
 """What a layout is given, and what it gives back."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,12 +79,10 @@ class Place:
     def locate(self, written: str, manifest: Path) -> Path:
         """The audio file that a manifest means. Its paths may count from any folder above it."""
         relative = Path(written.replace("\\", "/"))
-        if "\0" not in written and len(relative.name.encode()) < 250:
-            homes = [manifest.parent, *(manifest.parent / name for name in ("clips", "wavs", "wav", "audio"))]
-            names = [relative]
-            if relative.suffix.lower() not in AUDIO_SUFFIXES:
-                names += [Path(f"{relative}{suffix}") for suffix in (".wav", ".flac", ".mp3")]
-            for home in (*homes, *manifest.parents[1:], Path.cwd()):
-                if found := next((home / name for name in names if (home / name).is_file()), None):
-                    return absolute(found)
+        homes = [manifest.parent, *(manifest.parent / name for name in ("clips", "wavs", "wav", "audio"))]
+        suffixes = [""] if relative.suffix.lower() in AUDIO_SUFFIXES else [".wav", ".flac", ".mp3", ""]
+        for home, suffix in product((*homes, *manifest.parents[1:], Path.cwd()), suffixes):
+            # Unlike Path.is_file, this takes a name that is too long for one that does not exist.
+            if os.path.isfile(candidate := home / f"{relative}{suffix}"):  # noqa: PTH113
+                return absolute(candidate)
         raise CorpusError(f"the audio file {written!r} is not in {manifest.parent} or any folder above it")

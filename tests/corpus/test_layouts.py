@@ -1,0 +1,262 @@
+import gzip
+import json
+from pathlib import PurePosixPath
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.corpus.layouts.timit import CORE_TEST_SPEAKERS, DEV_SPEAKERS
+from pipeline.corpus.recordings import Names
+from pipeline.errors import CorpusError, SettingError
+from tests.corpus.builders import (
+    CAT,
+    CAT_PHONES,
+    ctm,
+    edges,
+    field,
+    htk,
+    labelled,
+    notes,
+    phones,
+    read,
+    read_words,
+    reasons,
+    spellings,
+    wav,
+    write,
+)
+
+
+def spans(corpus):
+    return [(u.recording.name, u.start_s, u.end_s, u.speaker) for u in corpus.utterances]
+
+
+def test_folders_with_awkward_names_and_litter(tmp_path):
+    for speaker in ("Núria P", "李"):
+        labelled(tmp_path / speaker, "take 1.b")
+        write(tmp_path / speaker / "._take 1.b.wav", "litter")
+        write(tmp_path / speaker / ".DS_Store", "litter")
+    corpus = read(tmp_path)
+    assert field(corpus, "name") == ["Núria P/take 1.b", "李/take 1.b"]
+    assert field(corpus, "speaker") == ["Núria P", "李"]
+    assert corpus.findings.left_out == []
+
+
+def test_one_recording(tmp_path):
+    labelled(tmp_path)
+    labelled(tmp_path, "y")
+    corpus = read(tmp_path / "x.wav")
+    assert (field(corpus, "name"), phones(corpus)) == (["x"], CAT_PHONES)
+
+
+def test_bad_audio_copies_and_orphans_are_named(tmp_path):
+    labelled(tmp_path)
+    wav(tmp_path / "x.ogg")
+    write(tmp_path / "text.wav", "not audio at all")
+    write(tmp_path / "lost.lab", htk(CAT))
+    corpus = read(tmp_path)
+    assert [u.recording.path.name for u in corpus.utterances] == ["x.wav"]
+    assert [PurePosixPath(item).name for item, _ in corpus.findings.left_out] == ["x.ogg", "text.wav"]
+    assert "No recording has the stem of lost.lab" in notes(corpus)
+
+
+def test_nothing_usable(tmp_path):
+    with pytest.raises(CorpusError, match="no such file"):
+        read(tmp_path / "missing")
+    with pytest.raises(CorpusError, match="found no recordings"):
+        read(tmp_path)
+    wav(tmp_path / "x.wav")
+    write(tmp_path / "all.ctm", ctm({"x": CAT}))
+    with pytest.raises(CorpusError, match=r"(?s)x.wav: has no labels.*--labels names them: all.ctm"):
+        read(tmp_path)
+
+
+def test_channels_count_from_one(tmp_path):
+    labelled(tmp_path)
+    wav(tmp_path / "x.wav", channels=2)
+    assert read(tmp_path, channel=2).utterances[0].recording.channel == 1
+    with pytest.raises(CorpusError, match="has no channel 3"):
+        read(tmp_path, channel=3)
+    with pytest.raises(SettingError, match="counted from 1"):
+        read(tmp_path, channel=0)
+
+
+def test_librispeech(tmp_path):
+    for part, speaker in (("dev-clean", 84), ("train-clean-100", 19)):
+        chapter = tmp_path / "LibriSpeech" / part / str(speaker) / "7"
+        wav(chapter / f"{speaker}-7-0000.flac")
+        write(chapter / f"{speaker}-7.trans.txt", f"{speaker}-7-0000 THE CAT\n")
+    corpus = read_words(tmp_path)
+    assert (field(corpus, "speaker"), field(corpus, "split")) == (["84", "19"], ["dev", "train"])
+    assert spellings(corpus) == ["THE", "CAT"]
+
+
+def timit_sentence(folder, name, case=str.upper, audio=(".wav",)):
+    for suffix in audio:
+        wav(folder / (case(name + ".wav") + suffix.removeprefix(".wav")), 0.1)
+    write(folder / case(f"{name}.phn"), "0 800 h#\n800 1600 aa\n")
+
+
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+@pytest.mark.parametrize("audio", [(".wav",), (".wav", ".wav.wav"), (".wav.wav",)])
+def test_timit_has_one_utterance_per_sentence(tmp_path, case, audio):
+    folder = tmp_path / "data" / case("train/dr1/fcjf0")
+    timit_sentence(folder, "sa1", case, audio)
+    write(folder / case("sa1.txt"), "0 1600 The cat-cat.\n")
+    corpus = read_words(tmp_path)
+    assert (field(corpus, "name"), field(corpus, "speaker")) == (
+        ["data/" + case("train/dr1/fcjf0/sa1")],
+        [case("fcjf0")],
+    )
+    assert (phones(corpus), spellings(corpus)) == (["sil", "aa"], ["The", "cat", "cat."])
+    assert corpus.findings.left_out == []
+
+
+def test_full_timit_gets_its_standard_split(tmp_path):
+    assert (len(DEV_SPEAKERS), len(CORE_TEST_SPEAKERS)) == (50, 24)
+    for speaker in [*DEV_SPEAKERS, *CORE_TEST_SPEAKERS, "mxxx0"]:
+        timit_sentence(tmp_path / "TEST" / "DR1" / speaker.upper(), "sx1")
+    for sentence in ("sa1", "si2"):
+        timit_sentence(tmp_path / "TRAIN" / "DR1" / "FCJF0", sentence)
+    corpus = read(tmp_path)
+    speakers = {
+        s: sorted(u.speaker.lower() for u in corpus.utterances if u.split == s)
+        for s in set(field(corpus, "split"))
+    }
+    assert speakers == {"train": ["fcjf0"], "dev": sorted(DEV_SPEAKERS), "test": sorted(CORE_TEST_SPEAKERS)}
+
+
+@pytest.fixture
+def kaldi_folder(tmp_path):
+    wav(tmp_path / "audio" / "a.flac", 3)
+    folder = tmp_path / "data" / "train"
+    write(folder / "wav.scp", "007\tflac -c -d -s audio/a.flac |\n")
+    write(folder / "segments", "01 007 0 1\n02 007 2 -1\n")
+    write(folder / "text", "01 the cat\n02 yes\n")
+    write(folder / "utt2spk", "01 ann\n02 bob\n")
+    return folder
+
+
+def test_kaldi(kaldi_folder):
+    corpus = read_words(kaldi_folder)
+    assert spans(corpus) == [("007", 0, 1, "ann"), ("007", 2, 3, "bob")]
+    assert (field(corpus, "name"), spellings(corpus, 1)) == (["01", "02"], ["yes"])
+    assert corpus.findings.mended.total() == 1
+
+
+@pytest.mark.parametrize("entries", [{"02": CAT}, {"007": [(a + 2, b + 2, x) for a, b, x in CAT]}])
+def test_labels_may_count_from_the_segment_or_the_recording(kaldi_folder, entries):
+    corpus = read_words(kaldi_folder, labels=(write(kaldi_folder / "a.ctm", ctm(entries)),))
+    assert phones(corpus, 1) == CAT_PHONES
+    assert edges(corpus, 1) == [(start, end) for start, end, _ in CAT]
+
+
+def test_kaldi_faults_are_named_and_commands_never_run(kaldi_folder, tmp_path):
+    write(kaldi_folder / "wav.scp", f"007 audio/a.flac\n008 touch {tmp_path}/ran |\n009 gone.wav\n")
+    write(kaldi_folder / "segments", "01 007 0 1\n02 007 2 9\n03 008 0 1\n04 009 0 1\n05 007 1 1\n")
+    corpus = read_words(kaldi_folder)
+    assert field(corpus, "name") == ["01"]
+    for reason in ("02: runs from 2 to 9 s, but the audio lasts 3 s", "is never run", "'gone.wav' is not in"):
+        assert reason in reasons(corpus)
+    assert corpus.findings.mended == {"zero-length segments dropped": 1}
+    assert not (tmp_path / "ran").exists()
+
+
+def test_kaldi_directories_are_splits(kaldi_folder, tmp_path):
+    wav(tmp_path / "audio" / "b.wav")
+    for folder in ("test", "local", "train/split2/1"):
+        write(tmp_path / "data" / folder / "wav.scp", "../007 audio/b.wav\n")
+        write(tmp_path / "data" / folder / "text", "../007 no\n")
+    corpus = read_words(tmp_path)
+    assert field(corpus, "split") == ["test", "train", "train"]
+    assert corpus.utterances[0].recording.name == "data/test/007"
+
+
+def test_lhotse(tmp_path):
+    for split in ("dev", "train"):
+        wav(tmp_path / f"{split}.wav", 2, channels=2)
+        recording = {"id": split, "sources": [{"type": "file", "channels": [0, 1], "source": f"{split}.wav"}]}
+        supervisions = [
+            {
+                "id": f"{split}{n}",
+                "recording_id": split,
+                "start": 0.5,
+                "duration": 1,
+                "channel": n,
+                "text": "yes",
+                "speaker": f"{split}-{n}",
+            }
+            for n in (0, 1)
+        ]
+        write(tmp_path / "m" / f"a_recordings_{split}.jsonl.gz", "").write_bytes(
+            gzip.compress(json.dumps(recording).encode())
+        )
+        (tmp_path / "m" / f"a_supervisions_{split}.jsonl.gz").write_bytes(
+            gzip.compress("\n".join(map(json.dumps, supervisions)).encode())
+        )
+    corpus = read_words(tmp_path / "m")
+    assert spans(corpus)[:2] == [("dev", 0.5, 1.5, "dev-0"), ("dev~2", 0.5, 1.5, "dev-1")]
+    assert [u.recording.channel for u in corpus.utterances] == [0, 1, 0, 1]
+    assert field(corpus, "split") == ["dev", "dev", "train", "train"]
+    for kind in ("recordings", "supervisions"):
+        assert field(read_words(tmp_path / "m" / f"a_{kind}_dev.jsonl.gz"), "name") == ["dev0", "dev1"]
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        "audio,start,end,speaker,text\nsub/a.wav,0.5,1.25,007,the cat\nsub/a.wav,2,3,008,yes\n",
+        "\ufeffFile Name;Start (s);End (s);Speaker ID;Transcript\r\n;;;;\r\n"
+        "sub\\a.wav;0,5;1,25;007;the cat\r\n\r\nsub\\a.wav;2;3;008;yes\r\n",
+        "path,offset,duration,spk,sentence\nsub/a,0.5,0.75,007,the cat\nsub/a,2,1,008,yes\n",
+        "path,onset,offset,talker,text\nsub/a.wav,0.5,1.25,007,the cat\nsub/a.wav,2,3,008,yes\n",
+    ],
+)
+def test_manifests_as_people_save_them(tmp_path, manifest):
+    wav(tmp_path / "sub" / "a.wav", 3)
+    for path in (write(tmp_path / "list.csv", manifest), tmp_path):
+        corpus = read_words(path)
+        assert spans(corpus) == [("sub/a", 0.5, 1.25, "007"), ("sub/a", 2, 3, "008")]
+        assert spellings(corpus) == ["the", "cat"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ("name,text\na,yes\n", "column headed `audio`"),
+        ("audio,start_ms,end_ms,text\na.wav,0,9,no\n", "in seconds"),
+    ],
+)
+def test_unclear_manifests_are_refused(tmp_path, manifest, message):
+    with pytest.raises(CorpusError, match=message):
+        read(write(tmp_path / "list.csv", manifest))
+
+
+def test_manifest_rows_are_checked_one_by_one(tmp_path):
+    wav(tmp_path / "elsewhere" / "a.wav")
+    rows = "../elsewhere/a.wav,=1+1,yes\nb.wav,x,no\n../elsewhere/a.wav,y,no\n"
+    corpus = read_words(write(tmp_path / "lists" / "list.csv", "audio,speaker,text\n" + rows))
+    assert spans(corpus) == [("a", 0, 1, "=1+1")]
+    assert "line 3: the audio file 'b.wav'" in reasons(corpus)
+    assert "line 4: the same audio as" in reasons(corpus)
+
+
+def test_common_voice(tmp_path):
+    rows = {split: f'id-{split}\t{split}.mp3\t"yes\t2\n' for split in ("dev", "test", "train")}
+    for split in rows:
+        wav(tmp_path / "clips" / f"{split}.mp3")
+    for name, body in {**rows, "validated": "".join(rows.values()), "invalidated": rows["dev"]}.items():
+        write(tmp_path / f"{name}.tsv", "client_id\tpath\tsentence\tup_votes\n" + body)
+    corpus = read_words(tmp_path)
+    assert field(corpus, "split") == ["dev", "test", "train"]
+    assert field(corpus, "speaker") == ["id-dev", "id-test", "id-train"]
+    assert corpus.findings.left_out == []
+
+
+@given(st.lists(st.text("aA./\\~2:", max_size=5)))
+def test_names_are_unique_and_stay_inside_an_output_folder(wanted):
+    names = list(map(Names().claim, wanted))
+    assert len({name.lower() for name in names}) == len(wanted)
+    for name in names:
+        assert not {"", ".", ".."} & set(name.split("/"))
