@@ -59,7 +59,7 @@ def read_corpus(
     _require_some(drafts, place, options)
     speakers_from = _speaker_source(drafts, listing, options)
     if options.speakers is not None:
-        speakers = find_speakers(drafts, options.speakers)
+        speakers = find_speakers(drafts, options.speakers, findings)
         drafts = [replace(draft, speaker=speaker) for draft, speaker in zip(drafts, speakers, strict=True)]
 
     coding = choose_coding(drafts, options, symbols, inventory, findings)

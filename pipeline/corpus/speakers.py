@@ -1,14 +1,16 @@
 """The --speakers option, and what the summary says about speakers and splits."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
 from pipeline.corpus.drafts import Draft
 from pipeline.corpus.paths import split_named
-from pipeline.corpus.records import Utterance
+from pipeline.corpus.records import Findings, Utterance
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import SettingError
 from pipeline.formats import kaldi, table
@@ -20,14 +22,14 @@ _HOW_TO_NAME = (
 )
 
 
-def find_speakers(drafts: Sequence[Draft], rule: str) -> list[str | None]:
+def find_speakers(drafts: Sequence[Draft], rule: str, findings: Findings) -> list[str | None]:
     """The speaker of each draft by the user's rule. Speakers that tiers name yield only to a table."""
     if re.fullmatch(r"-?[1-9]\d*", rule):
         found = _by_depth(drafts, int(rule))
     elif _SPEAKER_FIELD.search(rule):
         found = _by_pattern(drafts, rule)
     elif Path(rule).is_file():
-        return _by_table(drafts, Path(rule))
+        return _by_table(drafts, Path(rule), findings)
     else:
         raise SettingError(f"--speakers {rule}: not a depth from 1, a pattern or a file. {_HOW_TO_NAME}")
     if not any(found):
@@ -95,15 +97,24 @@ def _by_pattern(drafts: Sequence[Draft], pattern: str) -> list[str | None]:
     return found
 
 
-def _by_table(drafts: Sequence[Draft], path: Path) -> list[str | None]:
-    speaker_of = _read_table(path)
-    found = [next(filter(None, map(speaker_of.get, _table_keys(draft))), None) for draft in drafts]
+def _by_table(drafts: Sequence[Draft], path: Path, findings: Findings) -> list[str | None]:
+    speaker_of = {_composed(key): _composed(speaker) for key, speaker in _read_table(path).items()}
+    keys = [list(map(_composed, _table_keys(draft))) for draft in drafts]
+    found = [next(filter(None, map(speaker_of.get, own_keys)), None) for own_keys in keys]
     if not any(found):
+        names = some((draft.recording.name for draft in drafts), 3)
         raise SettingError(
             f"--speakers {path} names no recording, folder or speaker of the corpus: it lists "
-            f"{some(speaker_of, 3)}, and the corpus has {some((draft.recording.name for draft in drafts), 3)}"
+            f"{some(speaker_of, 3) or 'none'}, and the corpus has {names}"
         )
+    if unused := sorted(speaker_of.keys() - chain.from_iterable(keys)):
+        findings.notes.append(f"{path} lists names that the corpus does not have: {some(unused)}.")
     return [speaker or draft.speaker for draft, speaker in zip(drafts, found, strict=True)]
+
+
+def _composed(name: str) -> str:
+    """Some file systems store `ú` as two characters, and editors as one."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _table_keys(draft: Draft) -> list[str]:

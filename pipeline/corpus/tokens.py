@@ -24,4 +24,4 @@ def strip_punctuation(token: str, keep: str = "") -> str:
 
 
 def _is_unspoken(char: str) -> bool:
-    return unicodedata.category(char).startswith(("P", "Cf")) or char in "`´<>|~"
+    return unicodedata.category(char).startswith(("P", "Cf", "Cc")) or char in "`´<>|~"

@@ -260,3 +260,9 @@ def test_names_are_unique_and_stay_inside_an_output_folder(wanted):
     assert len({name.lower() for name in names}) == len(wanted)
     for name in names:
         assert not {"", ".", ".."} & set(name.split("/"))
+
+
+def test_an_empty_start_is_not_zero(tmp_path):
+    wav(tmp_path / "a.wav")
+    with pytest.raises(CorpusError, match="line 2: the row has an end but no start"):
+        read(write(tmp_path / "list.csv", "audio,start,end,text\na.wav,,0.9,yes\n"))

@@ -181,3 +181,10 @@ def test_shared_time_equals_a_count_of_seconds(own, others):
     busy = {second for start, length in others for second in range(start, start + length)}
     expected = [len(busy.intersection(range(start, start + length))) for start, length in own]
     assert np.allclose(shared_s(track(own), [track(others)]), expected)
+
+
+def test_table_rows_match_in_any_unicode_form_and_typos_are_named(tmp_path):
+    table = write(tmp_path / "who.csv", "session,speaker\nN\u00faria,ann\nteu,ann\n")
+    corpus = corpus_of(tmp_path, "Nu\u0301ria/x", "tue/y", speakers=str(table))
+    assert field(corpus, "speaker") == ["ann", "tue"]
+    assert "does not have: teu" in notes(corpus)

@@ -83,6 +83,8 @@ def _checked_columns(path: Path, rows: list[table.Row]) -> dict[str, str]:
 def _entry(place: Place, path: Path, line: str, cells: dict[str, str]) -> Entry:
     if "audio" not in cells:
         raise CorpusError("the row names no audio file")
+    if "start" not in cells and "end" in cells:
+        raise CorpusError("the row has an end but no start")
     start_s = table.parse_seconds(cells.get("start", "0"))
     end_s = None
     if "end" in cells:
