@@ -40,4 +40,6 @@ class Classifier:
             yield log_softmax(self.network.logits(self.front_end.features(windows[positions])))
 
     def alignment_scores(self, log_posteriors: Floats) -> Floats:
-        return np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE) - _ALIGNMENT_PRIOR_SCALE * self.log_priors
+        scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE)
+        scores -= _ALIGNMENT_PRIOR_SCALE * self.log_priors
+        return scores

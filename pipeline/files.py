@@ -57,9 +57,7 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise SettingError(
-            f"Another phonepipe command is writing to {path}. Let it finish, or stop it."
-        ) from None
+        raise SettingError(f"Another phonepipe command is writing to {path}. Let it finish, or stop it.") from None
     try:
         yield
     finally:

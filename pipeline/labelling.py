@@ -63,7 +63,5 @@ def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) ->
 def align(classifier: Classifier, transcript: Transcript, frames: Floats) -> Aligned | None:
     """None if the transcript has more phones than fit into the frames."""
     evidence = _Evidence(classifier, frames)
-    alignment = transcript.align(
-        lambda: map(classifier.alignment_scores, evidence.log_posteriors()), len(frames)
-    )
+    alignment = transcript.align(lambda: map(classifier.alignment_scores, evidence.log_posteriors()), len(frames))
     return alignment and Aligned(alignment, evidence.confidences(alignment.labels.phones))

@@ -59,21 +59,16 @@ class Model:
         try:
             return cls._assemble(arrays, description)
         except (LookupError, TypeError, ValueError) as error:
-            raise FormatError(
-                f"The model {path} is damaged: its parts do not fit together ({error})."
-            ) from None
+            raise FormatError(f"The model {path} is damaged: its parts do not fit together ({error}).") from None
 
     @classmethod
     def _assemble(cls, arrays: dict[str, NDArray[Any]], description: dict[str, Any]) -> "Model":
         inventory = Inventory(tuple(description["phones"]))
-        architecture = Architecture(
-            **{key: tuple(v) if isinstance(v, list) else v for key, v in description["architecture"].items()}
-        )
+        shape = description["architecture"]
+        architecture = Architecture(**shape | {key: tuple(v) for key, v in shape.items() if isinstance(v, list)})
         layers = [arrays[f"layer.{number}"] for number in range(len(architecture.layer_shapes()))]
         normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
-        front_end = FrontEnd(
-            arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization
-        )
+        front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
         classifier = Classifier(front_end, Network(architecture, layers), arrays["state_frames"])
         weights = DecoderWeights(**description["decoder"])
         recognizer = Recognizer(arrays["language_model"], classifier.log_priors, weights, inventory.silence)

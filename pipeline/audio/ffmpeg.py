@@ -58,11 +58,7 @@ def _duration_s(path: Path, *version: int) -> float:
     with _open(path) as container:
         stream = container.streams.audio[0]
         tick_s = float(stream.time_base or 0)
-        ends = (
-            packet.pts + (packet.duration or 0)
-            for packet in container.demux(stream)
-            if packet.pts is not None
-        )
+        ends = (packet.pts + (packet.duration or 0) for packet in container.demux(stream) if packet.pts is not None)
         counted_s = (max(ends, default=0) - (stream.start_time or 0)) * tick_s
         stated_s = (stream.duration or 0) * tick_s
     return stated_s if stated_s and 0 <= counted_s - stated_s < _CODEC_PADDING_S else counted_s

@@ -21,9 +21,7 @@ def find_audio(folder: Path) -> list[Path]:
             continue
         visited.add(real_place)
         # Links come last, so that a folder is found under its own name rather than its alias.
-        folders[:] = sorted(
-            filter(_is_visible, folders), key=lambda name: ((place / name).is_symlink(), name)
-        )
+        folders[:] = sorted(filter(_is_visible, folders), key=lambda name: ((place / name).is_symlink(), name))
         paths = (place / name for name in names if _is_visible(name))
         found += [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     return sorted(found)

@@ -30,8 +30,7 @@ def open_source(path: Path, stack: ExitStack) -> Source | None:
             target = stack.enter_context(_OpenEndedWav(path, chunk))
         elif not chunk.size_is_placeholder and chunk.size > present + 1:  # a pad byte is often left out
             raise AudioError(
-                f"{path}: cut short: the header promises {chunk.size} bytes of samples, "
-                f"but {present} are there"
+                f"{path}: cut short: the header promises {chunk.size} bytes of samples, but {present} are there"
             )
     try:
         sound = stack.enter_context(soundfile.SoundFile(target))

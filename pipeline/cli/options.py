@@ -35,9 +35,7 @@ Speakers = Annotated[
 ]
 Channel = Annotated[int | None, Option(min=1, help="The audio channel, from 1. [default: all, mixed]")]
 Transcripts = Annotated[Literal["auto", "words", "phones"], Option(help="What the transcripts hold.")]
-IgnoreTimes = Annotated[
-    bool, Option("--ignore-times", help="Use the transcripts even where phone times exist.")
-]
+IgnoreTimes = Annotated[bool, Option("--ignore-times", help="Use the transcripts even where phone times exist.")]
 
 RecipeName = Annotated[str, Option(help="fast, classic, or a TOML file.")]
 Optimizer = Annotated[str | None, Option(help="sgd, mn-sgd, adamw or soap.")]
@@ -53,13 +51,12 @@ Settings = Annotated[
 def corpus_options(arguments: Mapping[str, Any]) -> CorpusOptions:
     """From a command's arguments, which are named like the fields."""
     given = {field.name: arguments[field.name] for field in fields(CorpusOptions) if field.name in arguments}
-    return CorpusOptions(**given | {"labels": tuple(given["labels"] or ())})
+    given["labels"] = tuple(given["labels"] or ())
+    return CorpusOptions(**given)
 
 
 def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
     from pipeline.training.recipe import load_recipe, parse_overrides
 
-    flags = {
-        key: arguments[key] for key in ("optimizer", "rate", "epochs", "seed") if arguments[key] is not None
-    }
+    flags = {key: arguments[key] for key in ("optimizer", "rate", "epochs", "seed") if arguments[key] is not None}
     return load_recipe(arguments["recipe"], parse_overrides(arguments["settings"] or ()) | flags)

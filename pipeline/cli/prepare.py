@@ -23,7 +23,5 @@ def prepare(
     from pipeline.workflows.prepare import prepare
 
     with shown() as progress:
-        prepared = prepare(
-            corpus, output, reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress
-        )
+        prepared = prepare(corpus, output, reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
     print("\n".join(prepared.summary()))

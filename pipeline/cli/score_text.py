@@ -30,11 +30,7 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
     print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
     for rate, (title, form) in _RATES.items():
         interval = getattr(scores.intervals, rate)
-        bounds = (
-            f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})"
-            if interval
-            else ""
-        )
+        bounds = f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})" if interval else ""
         print(f"  {title:<17}{_figure(scores, rate):>6}{bounds}")
     print(
         f"  {scores.substitutions:,} substitutions, {scores.deletions:,} deletions and "

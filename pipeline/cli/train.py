@@ -9,9 +9,7 @@ from pipeline.cli import options
 def train(
     store: Annotated[Path, Argument(help="A store made by prepare.")],
     output: options.Output,
-    dev: Annotated[
-        Path | None, Option(help="A store to tune on. [default: speakers held out of STORE]")
-    ] = None,
+    dev: Annotated[Path | None, Option(help="A store to tune on. [default: speakers held out of STORE]")] = None,
     recipe: options.RecipeName = "fast",
     optimizer: options.Optimizer = None,
     rate: options.Rate = None,

@@ -26,9 +26,7 @@ _OVERLAP = "overlaps another speaker"
 
 
 class Drafter:
-    def __init__(
-        self, options: CorpusOptions, symbols: Symbols, findings: Findings, for_alignment: bool
-    ) -> None:
+    def __init__(self, options: CorpusOptions, symbols: Symbols, findings: Findings, for_alignment: bool) -> None:
         self._symbols = symbols
         self._findings = findings
         self._for_alignment = for_alignment
@@ -61,9 +59,7 @@ class Drafter:
         phones = labels.phones(entry, *span) if self._wants_times or self._prefers_phones else None
         if phones and self._wants_times:
             text = None
-            with suppress(
-                CorpusError, FormatError
-            ):  # Times are enough, so doubtful text is only passed over.
+            with suppress(CorpusError, FormatError):  # Times are enough, so doubtful text is only passed over.
                 text = labels.text(entry)
             drafts = [self._with_text(draft, text) for draft in self._phone_turns(whole, phones)]
             self._sources["Phone times"][phones.kind] += 1
@@ -125,14 +121,10 @@ class Drafter:
         return turns.alone
 
     def _part(self, whole: Draft, turn: Track, tier: str | None) -> Draft:
-        start_s, end_s = fit_span(
-            float(turn.start_s[0]), float(turn.end_s[-1]), whole.recording, self._findings
-        )
+        start_s, end_s = fit_span(float(turn.start_s[0]), float(turn.end_s[-1]), whole.recording, self._findings)
         name = f"{whole.name}{'' if tier is None else f'@{tier}'}@{start_s:.3f}"
         speaker = tier or whole.speaker
-        return replace(
-            whole, name=name, item=_at(turn), start_s=start_s, end_s=end_s, speaker=speaker, tier=tier
-        )
+        return replace(whole, name=name, item=_at(turn), start_s=start_s, end_s=end_s, speaker=speaker, tier=tier)
 
     def _with_text(self, draft: Draft, found: FoundText | None) -> Draft:
         """Add the text that covers exactly this draft, if there is such."""
@@ -145,14 +137,8 @@ class Drafter:
             return draft
         speech = voices[0].tier.speech
         touching = speech[(speech.end_s > draft.start_s + SLIP_S) & (speech.start_s < draft.end_s - SLIP_S)]
-        inside = (touching.start_s > draft.start_s - OVERSHOOT_S) & (
-            touching.end_s < draft.end_s + OVERSHOOT_S
-        )
-        return (
-            replace(draft, transcript=Transcript(text_of(touching)))
-            if len(touching) and inside.all()
-            else draft
-        )
+        inside = (touching.start_s > draft.start_s - OVERSHOOT_S) & (touching.end_s < draft.end_s + OVERSHOOT_S)
+        return replace(draft, transcript=Transcript(text_of(touching))) if len(touching) and inside.all() else draft
 
     def _as_phone_string(self, draft: Draft) -> Draft:
         labels = () if draft.phones is None else draft.phones.labels
@@ -169,9 +155,7 @@ class Drafter:
         speakers = np.array([draft.speaker or "" for draft in drafts], dtype=object)
         if len(set(speakers)) < 2:
             return drafts
-        spans = Track(
-            "", np.array([d.start_s for d in drafts]), np.array([d.end_s for d in drafts]), speakers
-        )
+        spans = Track("", np.array([d.start_s for d in drafts]), np.array([d.end_s for d in drafts]), speakers)
         overlap_s = np.zeros(len(drafts))
         for speaker in set(speakers):
             own = speakers == speaker

@@ -50,9 +50,7 @@ class LabelFile:
     def read(self, sample_rate: int) -> list[LabelTier] | str:
         """The timed tiers, or the text of a plain transcript."""
         if self.collection is not None:
-            return self._only_tier(
-                self.collection[self.key], self.path if len(self.collection) > 1 else self.kind
-            )
+            return self._only_tier(self.collection[self.key], self.path if len(self.collection) > 1 else self.kind)
         if self.kind == "TextGrid":
             return self._textgrid_tiers()
         if self.kind == ".txt":

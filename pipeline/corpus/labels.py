@@ -57,9 +57,7 @@ class Labels:
         for match in self._matches(entry):
             if match.file.kind not in (".txt", ".wrd"):
                 if match.file not in self._phones:
-                    span = (
-                        (start_s, end_s) if match.of_utterance else (0.0, self.recorded.recording.duration_s)
-                    )
+                    span = (start_s, end_s) if match.of_utterance else (0.0, self.recorded.recording.duration_s)
                     self._phones[match.file] = self._mended_phones(match, *span)
                 if found := self._phones[match.file]:
                     return found

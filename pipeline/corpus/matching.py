@@ -41,9 +41,7 @@ class Matcher:
                 owner = entry.item if of_utterance else str(entry.audio)
                 if self._claims.setdefault(key, owner) != owner:
                     self._contested.add(key)
-        self._audio_folders = {
-            folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]
-        }
+        self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]}
         self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
         self._beside = _index(place.root, _files_beside(place, entries))
         self._check_given()

@@ -36,9 +36,7 @@ def readings(token: str) -> list[list[str]]:
         elif len(digits) > 2:
             phrases += by_digit
         if len(digits) == 4 and digits[0] != "0" and not digits.endswith("000"):
-            in_pairs = (
-                f"{say(digits[:2])} hundred" if digits.endswith("00") else say(digits, group=2, zero="oh")
-            )
+            in_pairs = f"{say(digits[:2])} hundred" if digits.endswith("00") else say(digits, group=2, zero="oh")
             phrases.insert(0, in_pairs)
     elif token == "0":
         phrases.append("oh")

@@ -30,9 +30,7 @@ def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int) -> s
     for utterance in corpus.utterances:
         recording = utterance.recording
         stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)
-        digest.update(
-            repr((utterance.name, utterance.speaker, utterance.split, stretch, utterance.words)).encode()
-        )
+        digest.update(repr((utterance.name, utterance.speaker, utterance.split, stretch, utterance.words)).encode())
         for column in vars(utterance.times).values() if utterance.times else ():
             digest.update(b"none" if column is None else column.tobytes())
     return digest.hexdigest()
@@ -69,9 +67,7 @@ def fill_store(
 def read_blocks(utterance: Utterance) -> Iterator[Floats]:
     recording = utterance.recording
     end_s = utterance.end_s if utterance.end_s < recording.duration_s else None
-    return audio.read_blocks(
-        recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s
-    )
+    return audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s)
 
 
 def _compute(utterance: Utterance, filters: Floats) -> StoredUtterance | LeftOut:

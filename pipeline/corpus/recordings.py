@@ -42,9 +42,7 @@ def open_recordings(
     """Each readable recording with its entries. `channel`, from 0, holds where the layout names none."""
     grouped: dict[tuple[Path, int | None], list[Entry]] = {}
     for entry in entries:
-        grouped.setdefault((entry.audio, channel if entry.channel is None else entry.channel), []).append(
-            entry
-        )
+        grouped.setdefault((entry.audio, channel if entry.channel is None else entry.channel), []).append(entry)
     names = Names()
     for done, ((path, picked), group) in enumerate(grouped.items(), 1):
         name = names.claim(group[0].recording)
@@ -60,9 +58,7 @@ def open_recordings(
         progress.advance("Reading the corpus", done, len(grouped))
 
 
-def fit_span(
-    start_s: float, end_s: float | None, recording: Recording, findings: Findings
-) -> tuple[float, float]:
+def fit_span(start_s: float, end_s: float | None, recording: Recording, findings: Findings) -> tuple[float, float]:
     """Cut a small overshoot off a stretch of a recording, and raise CorpusError for a large one."""
     duration_s = recording.duration_s
     end_s = duration_s if end_s is None else end_s

@@ -30,9 +30,7 @@ def in_inventory(store: Store, inventory: Inventory) -> Store:
             f"({' '.join(foreign[:12])}). Prepare both corpora with the same --phones, or train on this one."
         )
     # The last entry takes IGNORED to itself.
-    new_phone = np.array(
-        [*(inventory.index.get(phone, IGNORED) for phone in store.inventory.phones), IGNORED]
-    )
+    new_phone = np.array([*(inventory.index.get(phone, IGNORED) for phone in store.inventory.phones), IGNORED])
     utterances = [_renumbered(utterance, new_phone) for utterance in store.utterances]
     return replace(store, inventory=inventory, utterances=utterances)
 

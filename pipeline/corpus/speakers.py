@@ -57,14 +57,8 @@ def describe_speakers(utterances: Sequence[Utterance], source: str) -> list[str]
 
 def describe_splits(utterances: Sequence[Utterance]) -> list[str]:
     sizes = Counter(utterance.split for utterance in utterances)
-    parts = [
-        f"{split or 'in none'} {sizes[split]:,}" for split in ("train", "dev", "test", None) if sizes[split]
-    ]
-    return (
-        [f"The corpus comes split, and the split is kept. Utterances: {', '.join(parts)}."]
-        if len(sizes) > 1
-        else []
-    )
+    parts = [f"{split or 'in none'} {sizes[split]:,}" for split in ("train", "dev", "test", None) if sizes[split]]
+    return [f"The corpus comes split, and the split is kept. Utterances: {', '.join(parts)}."] if len(sizes) > 1 else []
 
 
 def _by_depth(drafts: Sequence[Draft], depth: int) -> list[str | None]:

@@ -70,9 +70,7 @@ def with_test_split(corpus: Corpus) -> Corpus:
     turns = [Turn(u.name, u.speaker, u.end_s - u.start_s) for u in corpus.utterances if u.split != "dev"]
     names, note = hold_out(turns, "test")
     corpus.findings.notes.append(note)
-    return replace(
-        corpus, utterances=[replace(u, split="test") if u.name in names else u for u in corpus.utterances]
-    )
+    return replace(corpus, utterances=[replace(u, split="test") if u.name in names else u for u in corpus.utterances])
 
 
 def part(store: Store, split: Split) -> Store:

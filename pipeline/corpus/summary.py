@@ -55,9 +55,7 @@ def describe_findings(findings: Findings, folder: Path) -> list[str]:
             f"({commonest}). They get no phones; to add them, see {folder / MISSING_WORDS_FILE} and --lexicon."
         )
     if findings.left_out:
-        lines.append(
-            f"Left out: {counted(len(findings.left_out), 'item')}, listed in {folder / LEFT_OUT_FILE}"
-        )
+        lines.append(f"Left out: {counted(len(findings.left_out), 'item')}, listed in {folder / LEFT_OUT_FILE}")
         lines += describe_items(findings.left_out[:_ITEMS_SHOWN])
     return lines
 

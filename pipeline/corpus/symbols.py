@@ -14,9 +14,7 @@ from pipeline.phones import SILENCE
 NOISE = "spn"
 
 # The first set of each pair also holds among words; `pau` and `noise` are words in some language.
-_PAUSES = frozenset(
-    {"", "sil", "sp", "!sil", "<sil>", "[sil]", "{sl}", "<p:>", "<p>", "<s>", "</s>", "<eps>"}
-)
+_PAUSES = frozenset({"", "sil", "sp", "!sil", "<sil>", "[sil]", "{sl}", "<p:>", "<p>", "<s>", "</s>", "<eps>"})
 _PHONE_PAUSES = _PAUSES | {"pau", "h#", "ssil", "silence", "sile", "silb", "#", "_", "..."}
 _NOISES = re.compile(r"spn|nsn|<.+>|\[.+\]|\{.+\}|\+\+?\w+\+\+?")
 _PHONE_NOISES = re.compile(r"spn|nsn|lau|brth|noise|<.+>|\[[a-z_ -]{3,}\]|\{[a-z_]{2,}\}|\+\+?\w+\+\+?")

@@ -34,8 +34,7 @@ _ROLE_NAMES = {
     Role.PHONES: r"(?:ph|f)on(?:e?s?|[eèé][mt][a-z]*)|phn|seg(?:ment)?s?|mau|ipa|sampa|arpa(?:bet)?",
 }
 _ROLE_PATTERNS = {
-    role: re.compile(rf"(?<![^\W\d_])(?:{names})(?![^\W\d_])", re.IGNORECASE)
-    for role, names in _ROLE_NAMES.items()
+    role: re.compile(rf"(?<![^\W\d_])(?:{names})(?![^\W\d_])", re.IGNORECASE) for role, names in _ROLE_NAMES.items()
 }
 _NUMBERED_TIER = re.compile(r"^tier ?\d*$", re.IGNORECASE)
 _ENOUGH_LABELS = 200
@@ -93,9 +92,7 @@ class TierJudge:
 
     def phones(self, tiers: Sequence[LabelTier]) -> list[Voice]:
         """No tier, the one phone tier, or one per speaker."""
-        voices = self._picked(tiers) or _named_first(
-            [v for v in self._voices(tiers) if v.role is Role.PHONES]
-        )
+        voices = self._picked(tiers) or _named_first([v for v in self._voices(tiers) if v.role is Role.PHONES])
         if not _are_speakers(voices):
             raise CorpusError(
                 f"several tiers may hold the phones: {_listed(tiers, voices)}. "

@@ -80,9 +80,7 @@ def _unescape(name: str) -> str:
         name = name[1:-1]
     if "\\" not in name:
         return name
-    raw = _ESCAPE.sub(
-        lambda found: bytes([int(found[1], 8)]) if found[1].isdigit() else found[1], name.encode()
-    )
+    raw = _ESCAPE.sub(lambda found: bytes([int(found[1], 8)]) if found[1].isdigit() else found[1], name.encode())
     return raw.decode(errors="backslashreplace")
 
 
@@ -92,9 +90,7 @@ def _escape(name: str) -> str:
 
 def render_mlf(*annotations: Annotation) -> str:
     """One entry with the phones of each recording."""
-    return "".join(
-        [f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)]
-    )
+    return "".join([f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)])
 
 
 def _entry(recording: str, segments: Sequence[Segment]) -> str:

@@ -18,9 +18,7 @@ class OutputFormat(NamedTuple):
 
 def _rounded(segment: Segment) -> Segment:
     confidence = None if segment.confidence is None else round(float(segment.confidence), 4)
-    return Segment(
-        round(float(segment.start_s), 6), round(float(segment.end_s), 6), segment.label, confidence
-    )
+    return Segment(round(float(segment.start_s), 6), round(float(segment.end_s), 6), segment.label, confidence)
 
 
 def _as_dict(annotation: Annotation) -> dict[str, object]:

@@ -43,9 +43,7 @@ def read(path: Path) -> list[Row]:
     if not lines:
         raise FormatError(f"{path}: the table is empty")
     usual_width = median_low(_filled_width(cells) for _, cells in lines[-_SAMPLE_ROWS:])
-    header_index = next(
-        index for index, (_, cells) in enumerate(lines) if _filled_width(cells) >= usual_width
-    )
+    header_index = next(index for index, (_, cells) in enumerate(lines) if _filled_width(cells) >= usual_width)
     names = _column_names(path, *lines[header_index])
     rows = [_row(path, names, *line) for line in lines[header_index + 1 :]]
     _settle_decimal_commas(rows, delimiter)
@@ -115,9 +113,7 @@ def _settle_decimal_commas(rows: list[Row], delimiter: str) -> None:
     names = rows[0].cells if rows else ()
     numeric = [name for name in names if all(_COMMA_NUMBER.fullmatch(row.cells[name] or "0") for row in rows)]
     with_comma = [(row.cells, name) for name in numeric for row in rows if "," in row.cells[name]]
-    if delimiter == ";" or not all(
-        _THOUSANDS_OR_DECIMALS.fullmatch(cells[name]) for cells, name in with_comma
-    ):
+    if delimiter == ";" or not all(_THOUSANDS_OR_DECIMALS.fullmatch(cells[name]) for cells, name in with_comma):
         for cells, name in with_comma:
             cells[name] = cells[name].replace(",", ".")
 

@@ -28,11 +28,9 @@ def write(
 
 def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     if not path.is_file():
-        raise FormatError(
-            f"{path} {'is a folder' if path.is_dir() else 'does not exist'}; expected a {kind} file."
-        )
+        raise FormatError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}; expected a {kind} file.")
     try:
-        with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])
             if description["kind"] != kind:
                 raise FormatError(f"{path} holds a {description['kind']}, not a {kind}.")

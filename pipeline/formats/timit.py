@@ -14,9 +14,7 @@ def read_times(path: Path, sample_rate: int) -> list[Segment]:
     segments = []
     for number, line in numbered_lines(read_text(path)):
         if not (match := _LABEL_LINE.fullmatch(line)):
-            raise line_error(
-                path, number, f"expected 'first_sample last_sample label', found {excerpt(line)}"
-            )
+            raise line_error(path, number, f"expected 'first_sample last_sample label', found {excerpt(line)}")
         segments.append(Segment(int(match[1]) / sample_rate, int(match[2]) / sample_rate, match[3]))
     return segments
 

@@ -48,13 +48,9 @@ class _Node(NamedTuple):
 class Transcript:
     """The graph of a word sequence. A word without pronunciations matches any speech."""
 
-    def __init__(
-        self, words: Sequence[Spoken], inventory: Inventory, *, allow_untranscribed: bool = True
-    ) -> None:
+    def __init__(self, words: Sequence[Spoken], inventory: Inventory, *, allow_untranscribed: bool = True) -> None:
         self._silence = inventory.silence
-        self._any_silence, self._unknown, self._untranscribed = range(
-            inventory.state_count, inventory.state_count + 3
-        )
+        self._any_silence, self._unknown, self._untranscribed = range(inventory.state_count, inventory.state_count + 3)
         self._allow_untranscribed = allow_untranscribed
         self._nodes: list[_Node] = []
         self._arcs: list[tuple[int, int, float]] = []
@@ -106,9 +102,7 @@ class Transcript:
         fillers = (silence, speech - _UNKNOWN_WORD_FRAME_COST, speech - _UNTRANSCRIBED_FRAME_COST)
         return np.column_stack([scores, *fillers])
 
-    def _add_word(
-        self, entries: list[int], word: Sequence[Sequence[int]], number: int, remaining: int
-    ) -> list[int]:
+    def _add_word(self, entries: list[int], word: Sequence[Sequence[int]], number: int, remaining: int) -> list[int]:
         if not word:
             chain = [(self._unknown, IGNORED, frame == 0) for frame in range(_UNKNOWN_WORD_FRAMES)]
             return [self._add_chain(entries, chain, number, remaining)]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pipeline.arrays import Floats
 from pipeline.hmm.graph import END, START, Graph, build_graph
@@ -60,7 +61,7 @@ class Recognizer:
         opening = np.where(np.arange(phone_count) == self.silence, 0, weights[after_silence])
 
         nodes = np.arange(STATES_PER_PHONE * len(table)).reshape(-1, STATES_PER_PHONE)
-        arcs = [
+        arcs: list[tuple[ArrayLike, ArrayLike, ArrayLike]] = [
             (START, nodes[successors[after_silence], 0], opening),
             (nodes[:, :-1], nodes[:, 1:], 0),
             (nodes[:, -1:], nodes[successors, 0], weights),

@@ -22,9 +22,7 @@ def plot_curves(history: History) -> str:
             for key, (label, color) in curves.items():
                 if points := [(row["epoch"], row[key]) for row in history if key in row]:
                     marker = "o" if len(points) <= _MOST_MARKERS else ""
-                    axes.plot(
-                        *zip(*points, strict=True), label=label, color=color, marker=marker, markersize=4
-                    )
+                    axes.plot(*zip(*points, strict=True), label=label, color=color, marker=marker, markersize=4)
             axes.set(title=title, xlabel="epoch", xlim=(0, None))
             axes.grid()
         figure.axes[0].legend(loc="upper right")

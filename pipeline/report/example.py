@@ -39,16 +39,12 @@ def plot_example(example: Example) -> str:
     heights = [_SPECTROGRAM_INCHES, _TIER_INCHES, _TIER_INCHES, _ROW_INCHES * max(len(rows), 6)]
 
     def draw(figure: Figure) -> None:
-        spectrogram, reference, recognized, posteriorgram = figure.subplots(
-            4, sharex=True, height_ratios=heights
-        )
+        spectrogram, reference, recognized, posteriorgram = figure.subplots(4, sharex=True, height_ratios=heights)
         _draw_frames(spectrogram, example.log_mel[:, ::-1], duration_s, cmap="gray_r")
         spectrogram.set(yticks=[], ylabel="Mel bands")
         _draw_tier(reference, "reference", example.reference, duration_s, PALE_ORANGE)
         _draw_tier(recognized, "recognized", example.recognized, duration_s, PALE_BLUE)
-        _draw_frames(
-            posteriorgram, example.phone_posteriors[:, rows], duration_s, cmap="Blues", limits=(0, 1)
-        )
+        _draw_frames(posteriorgram, example.phone_posteriors[:, rows], duration_s, cmap="Blues", limits=(0, 1))
         posteriorgram.set_yticks(np.arange(len(rows)) + 0.5, [example.phones[row] for row in rows], size=8.5)
         posteriorgram.hlines(range(1, len(rows)), 0, duration_s, color=RULE, linewidth=0.5)
         posteriorgram.set(xlim=(0, duration_s), xlabel="seconds", ylabel="posteriors")

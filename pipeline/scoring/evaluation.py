@@ -28,9 +28,7 @@ class Evaluation(NamedTuple):
     store: Store
 
 
-def evaluate(
-    model: Model, store: Store, *, protocol: str = "default", progress: Progress = SILENT
-) -> Evaluation:
+def evaluate(model: Model, store: Store, *, protocol: str = "default", progress: Progress = SILENT) -> Evaluation:
     rules = protocols.choose(protocol, model.inventory)
     bands = len(model.classifier.front_end.training_mean)
     if store.bands != bands:
@@ -91,9 +89,7 @@ def _with_references(model: Model, store: Store, progress: Progress) -> tuple[St
         utterances.append(utterance)
         progress.advance("Aligning the transcripts", len(utterances), len(store.utterances))
     if unaligned := [utterance.name for utterance in utterances if not utterance.labels]:
-        caveats.append(
-            f"{counted(len(unaligned), 'utterance')} not scored, as {TOO_LONG}: {some(unaligned, 3)}."
-        )
+        caveats.append(f"{counted(len(unaligned), 'utterance')} not scored, as {TOO_LONG}: {some(unaligned, 3)}.")
     if len(unaligned) == len(utterances):
         raise CorpusError(f"{store.path} cannot be scored: in every utterance, {TOO_LONG}.")
     return store.only(utterances).labelled(), caveats

@@ -56,9 +56,7 @@ class Protocol:
     def description(self) -> str:
         phones = f"{len(self.inventory.phones)} phones"
         folding = f"folded to {len(self.classes)}" if self.inventory == ENGLISH else "not folded"
-        silence = (
-            "each silence scored as a phone" if self.scores_silence else "silence removed from both sides"
-        )
+        silence = "each silence scored as a phone" if self.scores_silence else "silence removed from both sides"
         return f"{phones} {folding}, {silence}, repeats not merged"
 
     def scored_classes(self, phones: Ints) -> Ints:

@@ -85,8 +85,7 @@ class Tally:
 
 def _figures(sums: Sums) -> dict[str, Any]:
     rates = {
-        name: scale * sums[part] / sums[whole] if sums[whole] else None
-        for name, (part, whole, scale) in _RATES.items()
+        name: scale * sums[part] / sums[whole] if sums[whole] else None for name, (part, whole, scale) in _RATES.items()
     }
     return rates | {name: sums[name] for name in (*Edits._fields, "frames")}
 

@@ -22,9 +22,7 @@ class Distortions:
     def __init__(self, front_end: FrontEnd, recipe: Recipe) -> None:
         random = keyed_random(recipe.seed, "distortions")
         bands = len(front_end.training_mean)
-        tempos, warps = (
-            np.exp(random.uniform(-most, most, _DISTORTIONS)) for most in (recipe.tempo, recipe.warp)
-        )
+        tempos, warps = (np.exp(random.uniform(-most, most, _DISTORTIONS)) for most in (recipe.tempo, recipe.warp))
         masks = band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)
         self._bases = with_mean_removal(front_end.basis @ tempo_changes(tempos))
         self._band_bases = frequency_warps(warps, bands) * masks[:, None, :]
@@ -41,9 +39,7 @@ class Distortions:
 class Examples:
     """The labelled frames of some utterances. An example is named by its position in `windows`."""
 
-    def __init__(
-        self, windows: Windows, labels: Sequence[Labels], front_end: FrontEnd, recipe: Recipe
-    ) -> None:
+    def __init__(self, windows: Windows, labels: Sequence[Labels], front_end: FrontEnd, recipe: Recipe) -> None:
         self._windows = windows
         self._front_end = front_end
         distorts = recipe.tempo or recipe.warp or recipe.mask_bands

@@ -30,13 +30,9 @@ class LoopState:
 
 def save_checkpoint(path: Path, state: LoopState, current: Snapshot) -> None:
     snapshots = state.snapshots | {"current": current}
-    arrays = {
-        f"{role}/{name}": array for role, snapshot in snapshots.items() for name, array in snapshot.items()
-    }
+    arrays = {f"{role}/{name}": array for role, snapshot in snapshots.items() for name, array in snapshot.items()}
     counters = {name: value for name, value in vars(state).items() if name != "snapshots"}
-    tensors.write(
-        path, _KIND, CHECKPOINT_VERSION, arrays, {"state": counters | {"schedule": asdict(state.schedule)}}
-    )
+    tensors.write(path, _KIND, CHECKPOINT_VERSION, arrays, {"state": counters | {"schedule": asdict(state.schedule)}})
 
 
 def load_checkpoint(path: Path, schedule_type: type[Schedule]) -> tuple[LoopState, Snapshot]:

@@ -24,9 +24,7 @@ _LOWEST, _HIGHEST = np.array([0.5, 0, -6]), np.array([6, 1, 12])
 _SWEEPS = 2
 
 
-def build_recognizer(
-    classifier: Classifier, train: Store, dev: Store, ngram: int, progress: Progress
-) -> Recognizer:
+def build_recognizer(classifier: Classifier, train: Store, dev: Store, ngram: int, progress: Progress) -> Recognizer:
     """Every utterance of both stores must have labels."""
     inventory = train.inventory
     order = ngram if len(inventory.phones) <= language_model.MAX_TRIGRAM_PHONES else 2
@@ -38,9 +36,7 @@ def build_recognizer(
     return replace(recognizer, weights=_tuned_weights(recognizer, classifier, dev, progress))
 
 
-def _tuned_weights(
-    recognizer: Recognizer, classifier: Classifier, dev: Store, progress: Progress
-) -> DecoderWeights:
+def _tuned_weights(recognizer: Recognizer, classifier: Classifier, dev: Store, progress: Progress) -> DecoderWeights:
     """Coordinate descent on the phone errors."""
     protocol = protocols.choose("default", dev.inventory)
     with threads() as pool:

@@ -4,6 +4,7 @@ Gaussians on single frames cannot learn a shifted boundary, as a network with 31
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -44,19 +45,17 @@ def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
         rows = np.concatenate(pool.map(features, utterances))
         jobs = list(zip(transcripts, np.split(rows, edges), strict=True))
         for done in range(1, _PASSES + 1):
-            gaussians = _DENSITY_SCALE * fit_gaussians(
-                rows, np.concatenate(states), store.inventory.state_count
-            )
-            labels = pool.map(lambda job, gaussians=gaussians: _align(*job, gaussians), jobs)  # type: ignore[misc]
+            gaussians = _DENSITY_SCALE * fit_gaussians(rows, np.concatenate(states), store.inventory.state_count)
+            labels = pool.map(partial(_align, gaussians), jobs)
             states = [
-                new.states if new else np.full_like(old, IGNORED)
-                for new, old in zip(labels, states, strict=True)
+                new.states if new else np.full_like(old, IGNORED) for new, old in zip(labels, states, strict=True)
             ]
             progress.advance("Flat start", done, _PASSES)
     return store.only(replace(u, labels=new) for u, new in zip(utterances, labels, strict=True) if new)
 
 
-def _align(transcript: Transcript, rows: Floats, gaussians: Floats) -> Labels | None:
+def _align(gaussians: Floats, job: tuple[Transcript, Floats]) -> Labels | None:
+    transcript, rows = job
     alignment = transcript.align(lambda: [rows @ gaussians], len(rows))
     return alignment and alignment.labels
 

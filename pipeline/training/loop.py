@@ -49,9 +49,7 @@ def fit(
 
 
 class _Loop:
-    def __init__(
-        self, learner: Learner, train: Examples, dev: Examples, recipe: Recipe, progress: Progress
-    ) -> None:
+    def __init__(self, learner: Learner, train: Examples, dev: Examples, recipe: Recipe, progress: Progress) -> None:
         self._learner, self._train, self._dev, self._progress = learner, train, dev, progress
         self._shuffler = Shuffler(train.positions, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)

@@ -72,9 +72,7 @@ def _require_some(store: Store) -> None:
         )
 
 
-def _relabel(
-    store: Store, classifier: Classifier, progress: Progress, task: str
-) -> tuple[Store, list[LeftOut]]:
+def _relabel(store: Store, classifier: Classifier, progress: Progress, task: str) -> tuple[Store, list[LeftOut]]:
     results = []
     for result in parallel_map(lambda u: _relabelled(u, classifier, store.inventory), store.utterances):
         results.append(result)
@@ -83,9 +81,7 @@ def _relabel(
     return kept, [result for result in results if isinstance(result, LeftOut)]
 
 
-def _relabelled(
-    utterance: StoredUtterance, classifier: Classifier, inventory: Inventory
-) -> StoredUtterance | LeftOut:
+def _relabelled(utterance: StoredUtterance, classifier: Classifier, inventory: Inventory) -> StoredUtterance | LeftOut:
     if utterance.detail == "states":
         return utterance
     if utterance.detail == "phones" and utterance.labels:

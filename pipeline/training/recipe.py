@@ -67,9 +67,7 @@ class Recipe(BaseModel):
         architecture = Architecture(inputs, self.hidden, outputs, self.activation, self.bottlenecks)
         weights = sum(shape.inputs * shape.outputs for shape in architecture.layer_shapes())
         if weights > MAX_WEIGHTS:
-            raise SettingError(
-                f"The network {architecture} has {weights:,} weights; the limit is {MAX_WEIGHTS:,}."
-            )
+            raise SettingError(f"The network {architecture} has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
         return architecture
 
     def update_rule(self) -> Rule:
@@ -92,9 +90,7 @@ class Recipe(BaseModel):
         }
 
 
-def load_recipe(
-    name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None
-) -> Recipe:
+def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
     settings = _merged(_read(name_or_file), overrides or {})
     _check_names(settings, Recipe.model_fields, "setting")
@@ -108,9 +104,7 @@ def load_recipe(
         faults = error.errors()
         name = faults[0]["loc"][0]
         causes = dict.fromkeys(fault["msg"].lower() for fault in faults if fault["loc"][0] == name)
-        raise SettingError(
-            f"The setting {name} cannot be {faults[0]['input']!r}: {', or '.join(causes)}."
-        ) from None
+        raise SettingError(f"The setting {name} cannot be {faults[0]['input']!r}: {', or '.join(causes)}.") from None
     if len(recipe.bottlenecks) > len(recipe.hidden) + 1:
         raise SettingError(
             f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "

@@ -59,9 +59,7 @@ class RunFolder:
         if (self.path / RUN_FILE).is_file():
             return
         if is_occupied(self.path):
-            raise SettingError(
-                f"{self.path} exists and is not a phonepipe run. Name a new or empty folder with -o."
-            )
+            raise SettingError(f"{self.path} exists and is not a phonepipe run. Name a new or empty folder with -o.")
         self._describe({})
 
     def begin(self, recipe: dict[str, Any], speech: str, *, overwrite: bool) -> None:
@@ -89,18 +87,13 @@ class RunFolder:
             description = dict(json.loads((self.path / RUN_FILE).read_bytes()))
             is_newer = description["version"] > RUN_VERSION
         except (KeyError, TypeError, ValueError):
-            raise SettingError(
-                f"{self.path / RUN_FILE} is not phonepipe's. Name another folder with -o."
-            ) from None
+            raise SettingError(f"{self.path / RUN_FILE} is not phonepipe's. Name another folder with -o.") from None
         if is_newer:
             raise SettingError(f"{self.path} is the run of a newer phonepipe. Upgrade phonepipe.")
         return description
 
     def save_history(self, history: History) -> None:
-        rows = [
-            [None if key not in row else float(f"{row[key]:.5g}") for key in _HISTORY_COLUMNS]
-            for row in history
-        ]
+        rows = [[None if key not in row else float(f"{row[key]:.5g}") for key in _HISTORY_COLUMNS] for row in history]
         write_text(self.history, table.render_rows(_HISTORY_COLUMNS, rows))
 
     def save_labels(self, relabelled: Relabelled) -> None:
@@ -110,12 +103,8 @@ class RunFolder:
             labels = {u.name: u.labels for u in store.utterances if u.labels}
             names[role] = [(name, len(each.states), len(each.phones.phone)) for name, each in labels.items()]
             arrays[f"{role}.states"] = np.concatenate([each.states for each in labels.values()])
-            arrays[f"{role}.phones"] = np.hstack(
-                [np.array(each.phones, np.int32) for each in labels.values()]
-            )
-        tensors.write(
-            self.labels, "label set", RUN_VERSION, arrays, names | {"left_out": relabelled.left_out}
-        )
+            arrays[f"{role}.phones"] = np.hstack([np.array(each.phones, np.int32) for each in labels.values()])
+        tensors.write(self.labels, "label set", RUN_VERSION, arrays, names | {"left_out": relabelled.left_out})
 
     def load_labels(self, train: Store, dev: Store) -> Relabelled:
         arrays, description = tensors.read(self.labels, "label set", RUN_VERSION)
@@ -124,9 +113,7 @@ class RunFolder:
             names, frame_counts, phone_counts = zip(*description[role], strict=True)
             states = np.split(arrays[f"{role}.states"], np.cumsum(frame_counts)[:-1])
             phones = np.split(arrays[f"{role}.phones"], np.cumsum(phone_counts)[:-1], axis=1)
-            labels = {
-                name: Labels(s, PhoneSpans(*p)) for name, s, p in zip(names, states, phones, strict=True)
-            }
+            labels = {name: Labels(s, PhoneSpans(*p)) for name, s, p in zip(names, states, phones, strict=True)}
             return store.only(replace(u, labels=labels[u.name]) for u in store.utterances if u.name in labels)
 
         left_out = [LeftOut(*row) for row in description["left_out"]]

@@ -100,9 +100,7 @@ class Newbob:
 Schedule = WarmupDecay | Newbob
 
 
-def make_schedule(
-    recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: float, dev_loss: float
-) -> Schedule:
+def make_schedule(recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: float, dev_loss: float) -> Schedule:
     """The losses are the untrained network's."""
     total_steps = max(round(recipe.epochs * epoch_steps), 1)
     if recipe.schedule == "warmup-decay":

@@ -119,9 +119,7 @@ def _annotation(recording: Recording, turns: Sequence[tuple[Utterance, Times]]) 
     free_from: list[float] = []
     for utterance, times in turns:
         speaker = utterance.tier or (utterance.speaker if has_several else None)
-        fitting = (
-            i for i, pair in enumerate(pairs) if pair[0] == speaker and free_from[i] <= utterance.start_s
-        )
+        fitting = (i for i, pair in enumerate(pairs) if pair[0] == speaker and free_from[i] <= utterance.start_s)
         number = next(fitting, len(pairs))
         if number == len(pairs):
             pairs.append((speaker, [], []))
@@ -129,9 +127,5 @@ def _annotation(recording: Recording, turns: Sequence[tuple[Utterance, Times]]) 
         pairs[number][1].extend(times.words)
         pairs[number][2].extend(times.phones)
         free_from[number] = utterance.end_s
-    tiers = [
-        tier
-        for who, words, phones in pairs
-        for tier in (Tier("words", words, who), Tier("phones", phones, who))
-    ]
+    tiers = [tier for who, words, phones in pairs for tier in (Tier("words", words, who), Tier("phones", phones, who))]
     return Annotation(recording.name, recording.duration_s, tiers)

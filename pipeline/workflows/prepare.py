@@ -71,9 +71,7 @@ def require_complete(findings: Findings, strict: bool) -> None:
 
 def _require_replaceable(output: Path, corpus: Corpus, overwrite: bool) -> None:
     if output.is_file() or (output.is_dir() and {entry.name for entry in output.iterdir()} - _OWN_FILES):
-        raise SettingError(
-            f"{output} holds files that are not a store's. Name a new or empty folder with -o."
-        )
+        raise SettingError(f"{output} holds files that are not a store's. Name a new or empty folder with -o.")
     header = read_header(output)
     if header and header.corpus != str(corpus.root.resolve()) and not overwrite:
         raise SettingError(

@@ -52,19 +52,13 @@ def run(
     folder = RunFolder(output)
     folder.claim()
     for name, each in corpora.items():
-        prepared = store_corpus(
-            each, output / name, bands=bands, strict=strict, overwrite=overwrite, progress=progress
-        )
+        prepared = store_corpus(each, output / name, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
         progress.note("\n".join(prepared.summary()))
     dev_store = output / "dev-store" if dev else None
-    model = train(
-        output / "store", output, dev=dev_store, recipe=recipe, overwrite=overwrite, progress=progress
-    )
+    model = train(output / "store", output, dev=dev_store, recipe=recipe, overwrite=overwrite, progress=progress)
 
     report = output / "report.html"
     test_store = output / ("test-store" if test else "store")
-    scores = score(
-        model, test_store, protocol=protocol, report=report, overwrite=overwrite, progress=progress
-    )
+    scores = score(model, test_store, protocol=protocol, report=report, overwrite=overwrite, progress=progress)
     write_text(output / "scores.json", json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
     return Outcome(scores, folder.model, report)

@@ -28,9 +28,7 @@ def score(
         from pipeline.report import contents  # Matplotlib is slow to import.
 
         if report.exists() and not overwrite and not contents.is_report(report):
-            raise SettingError(
-                f"{report} exists and is not a phonepipe report. Name another file, or add --overwrite."
-            )
+            raise SettingError(f"{report} exists and is not a phonepipe report. Name another file, or add --overwrite.")
     whole = open_store(store)
     chosen = whole if split == "all" else part(whole, split) if split else part_or_all(whole, "test")
     if not chosen.utterances:

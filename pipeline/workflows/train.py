@@ -76,9 +76,7 @@ def _realigned(
         folder.save_labels(realign(training, tuning, recipe, progress))
     training, tuning, left_out = folder.load_labels(training, tuning)
     if left_out:
-        progress.note(
-            f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: see {folder.misfits}"
-        )
+        progress.note(f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: see {folder.misfits}")
     return training, tuning
 
 

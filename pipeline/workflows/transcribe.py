@@ -34,9 +34,7 @@ def name_recordings(paths: Sequence[Path]) -> dict[str, Path]:
         depths |= {file: depths[file] + 1 for file, name in names.items() if uses[name] > 1}
 
 
-def transcribe_file(
-    model: Model, path: Path, *, name: str | None = None, channel: int | None = None
-) -> Annotation:
+def transcribe_file(model: Model, path: Path, *, name: str | None = None, channel: int | None = None) -> Annotation:
     """`channel` counts from 1; without it the channels are mixed."""
     duration_s = 0.0
 

@@ -24,10 +24,7 @@ def wav(path, seconds=1.0, *, channels=1, rate=16000):
 
 
 def evenly(labels, step=0.1, start=0.0):
-    return [
-        (round(start + i * step, 6), round(start + (i + 1) * step, 6), x)
-        for i, x in enumerate(labels.split())
-    ]
+    return [(round(start + i * step, 6), round(start + (i + 1) * step, 6), x) for i, x in enumerate(labels.split())]
 
 
 def textgrid(path, *tiers, seconds=1.0):
@@ -48,9 +45,7 @@ def mlf(entries):
 
 
 def ctm(entries):
-    return "".join(
-        f"{name} 1 {a} {b - a:.4f} {label}\n" for name, rows in entries.items() for a, b, label in rows
-    )
+    return "".join(f"{name} 1 {a} {b - a:.4f} {label}\n" for name, rows in entries.items() for a, b, label in rows)
 
 
 def labelled(folder, name="x", intervals=CAT, seconds=1.0):
@@ -80,9 +75,7 @@ def phones(corpus, index=0):
 
 def edges(corpus, index=0):
     times = corpus.utterances[index].times
-    return [
-        (round(a, 6), round(b, 6)) for a, b in zip(times.start_s.tolist(), times.end_s.tolist(), strict=True)
-    ]
+    return [(round(a, 6), round(b, 6)) for a, b in zip(times.start_s.tolist(), times.end_s.tolist(), strict=True)]
 
 
 def spellings(corpus, index=0):

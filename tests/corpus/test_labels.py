@@ -111,9 +111,7 @@ def test_labels_in_several_files(tmp_path):
     assert [phones(corpus, 0), phones(corpus, 1)] == [CAT_PHONES, ["d", "ao", "g", "sil"]]
 
 
-@pytest.mark.parametrize(
-    ("audio", "labels"), [("wav/{}/x.wav", "lab/{}/x.lab"), ("{}/wav/x.wav", "{}/lab/x.lab")]
-)
+@pytest.mark.parametrize(("audio", "labels"), [("wav/{}/x.wav", "lab/{}/x.lab"), ("{}/wav/x.wav", "{}/lab/x.lab")])
 def test_parallel_folders_tell_equal_stems_apart(tmp_path, audio, labels):
     for speaker, intervals in (("ann", CAT), ("bob", DOG)):
         wav(tmp_path / audio.format(speaker))
@@ -177,9 +175,7 @@ def test_a_tier_of_words_is_not_phones_whatever_its_name(tmp_path):
 def test_two_phone_tiers_need_a_choice(tmp_path, names, choice):
     wav(tmp_path / "x.wav")
     textgrid(tmp_path / "x.TextGrid", (names[0], evenly("D AO1 G", start=0.2)), (names[1], CAT))
-    with pytest.raises(
-        CorpusError, match=rf"'{names[0]}' \(number 1\), '{names[1]}' \(number 2\).*--phone-tier"
-    ):
+    with pytest.raises(CorpusError, match=rf"'{names[0]}' \(number 1\), '{names[1]}' \(number 2\).*--phone-tier"):
         read(tmp_path)
     assert phones(read(tmp_path, phone_tier=choice)) == CAT_PHONES
     with pytest.raises(CorpusError, match="no tier matches --phone-tier other"):

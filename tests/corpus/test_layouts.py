@@ -121,8 +121,7 @@ def test_full_timit_gets_its_standard_split(tmp_path):
         timit_sentence(tmp_path / "TRAIN" / "DR1" / "FCJF0", sentence)
     corpus = read(tmp_path)
     speakers = {
-        s: sorted(u.speaker.lower() for u in corpus.utterances if u.split == s)
-        for s in set(field(corpus, "split"))
+        s: sorted(u.speaker.lower() for u in corpus.utterances if u.split == s) for s in set(field(corpus, "split"))
     }
     assert speakers == {"train": ["fcjf0"], "dev": sorted(DEV_SPEAKERS), "test": sorted(CORE_TEST_SPEAKERS)}
 

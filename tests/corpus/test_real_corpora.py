@@ -40,9 +40,7 @@ def test_timit_words_pair_with_their_times(real_data):
     assert (len(corpus.utterances), len(set(field(corpus, "speaker")))) == (79, 8)
     for utterance in corpus.utterances:
         timed = timit.read_times(utterance.recording.path.with_suffix(".WRD"), 16000)
-        assert [word.spelling.lower().strip('.,?!";:') for word in utterance.words] == [
-            s.label for s in timed
-        ]
+        assert [word.spelling.lower().strip('.,?!";:') for word in utterance.words] == [s.label for s in timed]
 
 
 @pytest.mark.parametrize(

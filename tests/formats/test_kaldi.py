@@ -57,9 +57,7 @@ def test_real_files(real_data):
     folder = real_data / "formats/lhotse/mini_librispeech"
     segments = kaldi.read_segments(folder / "segments")
     assert segments["lbi-1272-135031-0000"].end_s == 10.885
-    assert (
-        set(segments) == set(kaldi.read_table(folder / "text")) == set(kaldi.read_table(folder / "utt2spk"))
-    )
+    assert set(segments) == set(kaldi.read_table(folder / "text")) == set(kaldi.read_table(folder / "utt2spk"))
     for entry in kaldi.read_table(folder / "wav.scp").values():
         with pytest.raises(FormatError, match="sox"):
             kaldi.audio_source(entry)

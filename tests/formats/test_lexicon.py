@@ -30,9 +30,7 @@ def test_symbols_that_look_like_markup(saved):
     }
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"), [("a ə\nb\n", "line 2: 'b' has no phones"), ("", "no pronunciations")]
-)
+@pytest.mark.parametrize(("text", "cause"), [("a ə\nb\n", "line 2: 'b' has no phones"), ("", "no pronunciations")])
 def test_refusals(saved, text, cause):
     with pytest.raises(FormatError, match=cause):
         lexicon.read(saved(text))

@@ -46,9 +46,7 @@ class Page(HTMLParser):
         self.pieces.append(data)
 
     def plot_labels(self):
-        images = [
-            base64.b64decode(address.partition(",")[2]) for address in self.addresses if "svg" in address
-        ]
+        images = [base64.b64decode(address.partition(",")[2]) for address in self.addresses if "svg" in address]
         return [{text.text for text in ElementTree.fromstring(svg).findall(".//{*}text")} for svg in images]
 
 

@@ -33,9 +33,7 @@ def test_edits(protocol, reference, hypothesis, expected):
 def test_english_has_39_classes_and_says_so():
     protocol = choose("default", ENGLISH)
     assert len(protocol.classes) == 39
-    assert (
-        protocol.description == "45 phones folded to 39, silence removed from both sides, repeats not merged"
-    )
+    assert protocol.description == "45 phones folded to 39, silence removed from both sides, repeats not merged"
 
 
 def test_other_inventories_are_not_folded_even_where_names_match():

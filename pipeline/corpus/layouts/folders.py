@@ -20,12 +20,8 @@ def find(place: Place) -> Listing | None:
         for name, audio in place.audio.items()
     ]
     has_subfolders = any(len(found) > depth + 1 for found in folders.values())
-    speakers_from = (
-        "the top folders; for those inside them see --speakers" if has_subfolders else "folder names"
-    )
-    return Listing(
-        "folders of recordings" if place.path.is_dir() else "one recording", speakers_from, entries
-    )
+    speakers_from = "the top folders; for those inside them see --speakers" if has_subfolders else "folder names"
+    return Listing("folders of recordings" if place.path.is_dir() else "one recording", speakers_from, entries)
 
 
 def _shared_depth(paths: list[list[str]]) -> int:

@@ -15,9 +15,7 @@ def find(place: Place) -> Listing | None:
     named = [(path, match) for path in place.files if (match := _MANIFEST.fullmatch(path.name))]
     pairs = {}
     for path, match in named:
-        recordings, supervisions = (
-            path.with_name(match[1] + k + match[3]) for k in ("recordings", "supervisions")
-        )
+        recordings, supervisions = (path.with_name(match[1] + k + match[3]) for k in ("recordings", "supervisions"))
         if match[2] != "cuts" and recordings.is_file() and supervisions.is_file():
             pairs[supervisions] = recordings
     manifests = list(pairs) or [path for path, match in named if match[2] == "cuts"]
@@ -28,9 +26,7 @@ def find(place: Place) -> Listing | None:
     entries = []
     for path in prefer_splits(place.root, manifests):
         if pairs:
-            entries += _entries(
-                place, path, lhotse.read_recordings(pairs[path]), lhotse.read_supervisions(path)
-            )
+            entries += _entries(place, path, lhotse.read_recordings(pairs[path]), lhotse.read_supervisions(path))
         else:
             entries += _entries(place, path, *lhotse.read_cuts(path))
     return Listing("Lhotse manifests", "the supervisions", entries)

@@ -13,9 +13,7 @@ from pipeline.corpus.wording import some
 from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import table
 
-_COMMON_VOICE_EXTRAS = re.compile(
-    r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv"
-)
+_COMMON_VOICE_EXTRAS = re.compile(r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv")
 _TIME_HEADING = re.compile(r"(start|begin|onset|end|stop|offset)_")
 
 
@@ -44,9 +42,7 @@ def _manifests_among(place: Place, paths: list[Path]) -> dict[Path, list[table.R
             tables[path] = rows
     if len(tables) > 1 and not all(split_named(path.stem) for path in tables):
         names = some(path.name for path in tables)
-        raise CorpusError(
-            f"{place.root} holds several manifests ({names}); name the one to use as the corpus"
-        )
+        raise CorpusError(f"{place.root} holds several manifests ({names}); name the one to use as the corpus")
     return tables
 
 

@@ -25,9 +25,7 @@ _SENTENCE = re.compile(r"[fm][a-z]{3}\d/s[aix]\d+(\.wav)?", re.IGNORECASE)
 
 
 def find(place: Place) -> Listing | None:
-    if not place.audio or not all(
-        _SENTENCE.fullmatch(f"{a.parent.name}/{a.stem}") for a in place.audio.values()
-    ):
+    if not place.audio or not all(_SENTENCE.fullmatch(f"{a.parent.name}/{a.stem}") for a in place.audio.values()):
         return None
     # In name order, the original `SA1.WAV` comes before the converted `SA1.WAV.wav` that some copies add.
     entries: dict[str, Entry] = {}
@@ -35,9 +33,7 @@ def find(place: Place) -> Listing | None:
         name = name.removesuffix(Path(audio.stem).suffix)
         if name.lower() not in entries:
             text, split = _text(place, audio), split_of_folders(telling_folders(name))
-            entries[name.lower()] = Entry(
-                name, name, audio, text=text, speaker=audio.parent.name, split=split
-            )
+            entries[name.lower()] = Entry(name, name, audio, text=text, speaker=audio.parent.name, split=split)
     listed = list(entries.values())
     speakers = {entry.audio.parent.name.lower() for entry in listed}
     if speakers >= CORE_TEST_SPEAKERS | DEV_SPEAKERS and any(entry.split == "train" for entry in listed):
