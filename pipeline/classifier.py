@@ -10,7 +10,7 @@ from pipeline.features.front_end import FrontEnd
 from pipeline.network.loss import log_softmax
 from pipeline.network.mlp import Network
 
-_BLOCK_FRAMES = 512
+_BLOCK_POSITIONS = 512
 _ALIGNMENT_PRIOR_SCALE = 0.5
 _LOWEST_ALIGNMENT_SCORE = -20.0
 """One odd frame, or a phone that training never met, must not decide a whole alignment."""
@@ -35,9 +35,14 @@ class Classifier:
         if not len(frames):
             return
         windows = self.front_end.windows(frames)
-        for first in range(0, len(frames), _BLOCK_FRAMES):
-            positions = np.arange(first, min(first + _BLOCK_FRAMES, len(frames)))
-            yield log_softmax(self.network.logits(self.front_end.features(windows[positions])))
+        architecture = self.network.architecture
+        stride, margin = architecture.stride, sum(architecture.stack)
+        centres = np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1)
+        for first in range(0, len(centres), _BLOCK_POSITIONS):
+            lead = min(first, margin)
+            run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
+            logits = self.network.logits(self.front_end.features(windows[run]))
+            yield log_softmax(logits[lead * stride :][: min(_BLOCK_POSITIONS * stride, len(frames) - first * stride)])
 
     def alignment_scores(self, log_posteriors: Floats) -> Floats:
         scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE)

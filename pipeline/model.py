@@ -20,6 +20,7 @@ from pipeline.provenance import Heard, Provenance
 
 MODEL_VERSION = 1
 MODEL_FILE = "model.safetensors"
+BUNDLED_MODEL = Path(__file__).with_name("models") / "english.safetensors"
 _KIND = "phone model"
 
 
@@ -51,8 +52,9 @@ class Model:
         tensors.write(path, _KIND, MODEL_VERSION, arrays, description)
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
-        """`path` is a model file, or the run folder that holds one."""
+    def load(cls, path: Path | None = None) -> "Model":
+        """`path` is a model file, or the run folder that holds one. Without it, the bundled English model."""
+        path = path or BUNDLED_MODEL
         if (path / MODEL_FILE).is_file():
             path /= MODEL_FILE
         arrays, description = tensors.read(path, _KIND, MODEL_VERSION)

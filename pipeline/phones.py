@@ -37,3 +37,11 @@ ENGLISH = Inventory(
 
 LEE_HON_FOLD = {"ao": "aa", "ax": "ah", "axr": "er", "el": "l", "en": "n", "zh": "sh"}
 """Takes the 45 English phones to the 39 classes of Lee and Hon; the others stay as they are."""
+
+ENGLISH_IPA = dict(
+    zip(
+        ENGLISH.phones,
+        "ɑ æ ʌ ɔ aʊ ə ɚ aɪ b tʃ d ð ɾ ɛ l̩ n̩ ɝ eɪ f ɡ h ɪ i dʒ k l m n ŋ oʊ ɔɪ p ɹ s ʃ t θ ʊ u v w j z ʒ sil".split(),  # noqa: SIM905
+        strict=True,
+    )
+)

@@ -8,7 +8,7 @@ from pipeline.cli import options
 def align(
     corpus: options.Corpus,
     output: options.Output,
-    model: options.Model,
+    model: options.Model = None,
     format: Annotated[str, Option(help="textgrid, ctm, json, csv or mlf.")] = "textgrid",
     labels: options.Labels = None,
     lexicon: options.Lexicon = None,

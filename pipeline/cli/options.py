@@ -16,7 +16,9 @@ Corpus = Annotated[Path, Argument(help="A folder of recordings, a Kaldi data dir
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if anything has to be left out.")]
-Model = Annotated[Path, Option("--model", "-m", help="A model file, or the run folder that holds it.")]
+Model = Annotated[
+    Path | None, Option("--model", "-m", help="A model file or run folder. [default: the bundled English one]")
+]
 Bands = Annotated[int, Option(help="The number of Mel bands.")]
 Json = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
 Protocol = Annotated[

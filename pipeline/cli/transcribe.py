@@ -9,7 +9,7 @@ from pipeline.errors import AudioError, SettingError
 
 def transcribe(
     audio: Annotated[list[Path], Argument(help="Recordings, or folders to search.")],
-    model: options.Model,
+    model: options.Model = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for one file per recording. [default: print]")
     ] = None,

@@ -48,21 +48,21 @@ class Windows:
         return int(self.offsets[-1])
 
     def __getitem__(self, positions: Ints) -> Floats:
-        """(positions, 32, bands): 31 frames, the utterance's edge frames repeated, and then the mean."""
+        """(*positions.shape, 32, bands): 31 frames, the utterance's edge frames repeated, and then the mean."""
         utterances = np.searchsorted(self.offsets, positions, side="right") - 1
         within = positions - self.offsets[utterances]
-        rows = np.maximum(within[:, None] + _OFFSETS, 0)
+        rows = np.maximum(within[..., None] + _OFFSETS, 0)
         np.minimum(rows, self._lengths[utterances, None] - 1, out=rows)
         rows += self._starts[utterances, None]
         windows = self._frames.take(rows, axis=0)
-        windows[:, -1] = self._means[self._first_blocks[utterances] + within // BLOCK_FRAMES]
+        windows[..., -1, :] = self._means[self._first_blocks[utterances] + within // BLOCK_FRAMES]
         return windows
 
 
 def context_features(windows: Floats, basis: Floats, band_basis: Floats | None = None) -> Floats:
-    """(windows, bases * bands), basis-major. `basis` comes from `with_mean_removal`.
+    """(..., bases * bands), basis-major. `basis` comes from `with_mean_removal`.
 
-    `band_basis` mixes the bands. Either basis may be a stack with one matrix per window.
+    `band_basis` mixes the bands. Either basis may be a stack that broadcasts against the windows.
     """
     if band_basis is not None:
         windows = windows @ band_basis

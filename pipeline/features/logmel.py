@@ -52,7 +52,11 @@ def log_mel(blocks: Iterable[Floats], filters: Floats) -> Floats:
     >>> log_mel([np.zeros(16000, np.float32)], mel_filters()).shape
     (100, 40)
     """
-    power = mel_power(blocks, filters)
+    return relative_log(mel_power(blocks, filters))
+
+
+def relative_log(power: Floats) -> Floats:
+    """Overwrites `power`."""
     power *= 1 / _level(power)
     np.maximum(power, 10 ** (-FLOOR_DB / 10), out=power)
     return np.log(power, out=power)

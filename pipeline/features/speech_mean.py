@@ -8,7 +8,6 @@ BLOCK_FRAMES = 100
 """The mean is constant over this many frames."""
 
 _SPEECH_RANGE_DB = 35.0
-_REACH_BLOCKS = 15
 _PRIOR_FRAMES = 30.0
 
 
@@ -26,14 +25,14 @@ def overall_mean(sums: Floats) -> Floats:
     return mean
 
 
-def block_means(sums: Floats, training_mean: Floats) -> Floats:
-    """The mean of the speech within 15 s of each block; (blocks, bands).
+def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = 15) -> Floats:
+    """The mean of the speech in and near each block; (blocks, bands).
 
     A little of the training mean is mixed in. It steadies a single word, and stands alone in long pauses.
     """
     running = np.cumsum(np.pad(sums, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
     blocks = np.arange(len(sums))
-    near = running[np.minimum(blocks + _REACH_BLOCKS + 1, len(sums))]
-    near -= running[np.maximum(blocks - _REACH_BLOCKS, 0)]
+    near = running[np.minimum(blocks + reach_blocks + 1, len(sums))]
+    near -= running[np.maximum(blocks - reach_blocks, 0)]
     means = (near[:, :-1] + _PRIOR_FRAMES * training_mean) / (near[:, -1:] + _PRIOR_FRAMES)
     return np.asarray(means, np.float32)

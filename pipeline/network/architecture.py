@@ -4,19 +4,27 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 ActivationName = Literal["sigmoid", "tanh", "relu", "silu"]
+JOINED_POSITIONS = 3
 
 
 class LayerShape(NamedTuple):
+    """A stacked block is a `narrowing` layer followed by a `widening` one."""
+
     inputs: int
     outputs: int
-    role: Literal["hidden", "bottleneck", "output"]
+    role: Literal["hidden", "bottleneck", "narrowing", "widening", "output"]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`bottlenecks[i]` is the width of a linear layer before hidden layer `i`, or 0 for none.
+    """Hidden layers, then any blocks stacked over time, then the output layer.
 
-    An entry past the last hidden layer puts one before the output.
+    Attributes:
+        bottlenecks: Entry `i` is the width of a linear layer before hidden layer `i`, or 0 for none. An
+            entry past the last hidden layer puts one before the output.
+        stack: One block per entry `d`. It narrows its input to `stack_width`, joins positions t - d, t
+            and t + d, widens them again, and adds the result to its input.
+        stride: The network runs on every `stride`-th frame and gives the outputs of that many frames.
     """
 
     inputs: int
@@ -24,18 +32,27 @@ class Architecture:
     outputs: int
     activation: ActivationName
     bottlenecks: tuple[int, ...] = ()
+    stack: tuple[int, ...] = ()
+    stack_width: int = 0
+    stride: int = 1
 
     def layer_shapes(self) -> list[LayerShape]:
         shapes = []
-        inputs = self.inputs
-        for index, width in enumerate([*self.hidden, self.outputs]):
+        width = self.inputs
+        for index, outputs in enumerate([*self.hidden, self.stride * self.outputs]):
+            is_output = index == len(self.hidden)
+            if is_output:
+                narrowing = LayerShape(width, self.stack_width, "narrowing")
+                widening = LayerShape(JOINED_POSITIONS * self.stack_width, width, "widening")
+                shapes += [narrowing, widening] * len(self.stack)
             if index < len(self.bottlenecks) and self.bottlenecks[index]:
-                shapes.append(LayerShape(inputs, self.bottlenecks[index], "bottleneck"))
-                inputs = self.bottlenecks[index]
-            shapes.append(LayerShape(inputs, width, "hidden" if index < len(self.hidden) else "output"))
-            inputs = width
+                shapes.append(LayerShape(width, self.bottlenecks[index], "bottleneck"))
+                width = self.bottlenecks[index]
+            shapes.append(LayerShape(width, outputs, "output" if is_output else "hidden"))
+            width = outputs
         return shapes
 
     def __str__(self) -> str:
-        widths = [self.inputs, *(shape.outputs for shape in self.layer_shapes())]
-        return f"{'-'.join(map(str, widths))}, {self.activation}"
+        inner = [shape.outputs for shape in self.layer_shapes() if shape.role in ("hidden", "bottleneck")]
+        text = f"{'-'.join(map(str, [self.inputs, *inner, self.outputs]))}, {self.activation}"
+        return f"{text}, {len(self.stack)} blocks stacked over time" if self.stack else text

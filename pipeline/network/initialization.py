@@ -39,5 +39,5 @@ def _weight_std(shape: LayerShape, initialization: Initialization) -> float:
             return float(np.sqrt(2 / (shape.inputs + shape.outputs)))
         case "he":
             # A small output layer starts from nearly even posteriors.
-            gain = {"hidden": 2, "bottleneck": 1, "output": 0.01}[shape.role]
+            gain = {"hidden": 2, "output": 0.01}.get(shape.role, 1)
             return float(np.sqrt(gain / shape.inputs))

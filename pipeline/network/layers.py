@@ -1,6 +1,6 @@
 """The steps of a network, each with its forward and its backward rule.
 
-Layers hold no state of a pass, so threads can share them. What the backward rule needs goes onto a
+Arrays are (runs, positions, units). Layers hold no state of a pass, so threads can share them. What the backward rule needs goes onto a
 `Tape`; without one, the pass is for inference. All but `Affine` may overwrite the array they are given.
 """
 
@@ -39,17 +39,22 @@ class Affine:
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape:
-            tape.saved.append(x)
-        y = x @ self.parameters[:-1]
+            tape.saved.append(_rows(x))
+        y = _rows(x) @ self.parameters[:-1]
         y += self.parameters[-1]
-        return y
+        return y.reshape(*x.shape[:-1], -1)
 
     def record_sums(self, delta: Floats, tape: Tape) -> None:
-        tape.sums[self.index].record(tape.saved.pop(), delta)
+        tape.sums[self.index].record(tape.saved.pop(), _rows(delta))
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         self.record_sums(delta, tape)
-        return delta @ self.parameters[:-1].T
+        return (_rows(delta) @ self.parameters[:-1].T).reshape(*delta.shape[:-1], -1)
+
+
+def _rows(x: Floats) -> Floats:
+    """One matrix product for all runs is much faster than one per run."""
+    return x.reshape(-1, x.shape[-1])
 
 
 class Elementwise:
@@ -121,9 +126,11 @@ class Scale:
 
 
 class Dropout:
+    """A unit is dropped for a whole run."""
+
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape and tape.dropout:
-            kept = tape.random.random(x.shape, np.float32) >= tape.dropout
+            kept = tape.random.random((len(x), 1, x.shape[-1]), np.float32) >= tape.dropout
             tape.saved.append(kept * x.dtype.type(1 / (1 - tape.dropout)))
             x *= tape.saved[-1]
         return x

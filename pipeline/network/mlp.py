@@ -3,6 +3,7 @@
 from pipeline.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Tape
+from pipeline.network.stacking import Join, Residual, RmsNorm
 
 _SIGMOID_SLOPE = 0.25
 """Among sigmoid layers, a linear bottleneck only trains if it is no steeper than they are."""
@@ -14,24 +15,37 @@ class Network:
     def __init__(self, architecture: Architecture, parameters: list[Floats]) -> None:
         self.architecture = architecture
         self.parameters = parameters
-        self._first = Affine(parameters[0], 0)
-        self._others: list[Layer] = []
+        self.layers: list[Layer] = []
+        activation = [ACTIVATIONS[architecture.activation], Dropout()]
+        distances = list(architecture.stack)
         for index, shape in enumerate(architecture.layer_shapes()):
-            if index:
-                self._others.append(Affine(parameters[index], index))
-            if shape.role == "hidden":
-                self._others += [ACTIVATIONS[architecture.activation], Dropout()]
-            elif shape.role == "bottleneck" and architecture.activation == "sigmoid":
-                self._others.append(Scale(_SIGMOID_SLOPE))
+            affine = Affine(parameters[index], index)
+            match shape.role:
+                case "hidden":
+                    self.layers += [affine, *activation]
+                case "bottleneck" if architecture.activation == "sigmoid":
+                    self.layers += [affine, Scale(_SIGMOID_SLOPE)]
+                case "widening":
+                    narrowing = self.layers.pop()
+                    self.layers.append(Residual([RmsNorm(), narrowing, Join(distances.pop(0)), affine, *activation]))
+                    self.layers += [] if distances else [RmsNorm()]
+                case _:
+                    self.layers.append(affine)
 
     def logits(self, inputs: Floats, tape: Tape | None = None) -> Floats:
-        x = self._first.forward(inputs, tape)
-        for layer in self._others:
+        """From (runs, positions, inputs) to (runs * positions * stride, outputs), in time order within each run."""
+        x = inputs
+        for layer in self.layers:
             x = layer.forward(x, tape)
-        return x
+        return x.reshape(-1, self.architecture.outputs)
 
-    def backward(self, delta: Floats, tape: Tape) -> None:
+    def backward(self, delta: Floats, runs: int, tape: Tape) -> None:
         """Fill `tape.sums` from the loss's gradient at the logits."""
-        for layer in reversed(self._others):
+        delta = delta.reshape(runs, -1, self.parameters[-1].shape[1])
+        first, *others = self.layers
+        for layer in reversed(others):
             delta = layer.backward(delta, tape)
-        self._first.record_sums(delta, tape)
+        if isinstance(first, Affine):
+            first.record_sums(delta, tape)
+        else:
+            first.backward(delta, tape)

@@ -1,80 +1,54 @@
-"""Labelled frames as batches of network inputs."""
+"""Labelled rows as batches. A batch is a set of runs of rows; a plain MLP's runs have length 1."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.features.context import Windows, context_features, with_mean_removal
-from pipeline.features.distortion import band_masks, frequency_warps, tempo_changes
-from pipeline.features.front_end import FrontEnd
-from pipeline.labels import Labels
 from pipeline.phones import IGNORED
 from pipeline.training.randomness import keyed_random
-from pipeline.training.recipe import Recipe
-
-_DISTORTIONS = 512
 
 
-class Distortions:
-    """A stock of front-end bases with a change of tempo, or a frequency warp and a band mask, folded in."""
+class Examples(ABC):
+    """What the loop trains or measures on. A run is named by the row that it starts on."""
 
-    def __init__(self, front_end: FrontEnd, recipe: Recipe) -> None:
-        random = keyed_random(recipe.seed, "distortions")
-        bands = len(front_end.training_mean)
-        tempos, warps = (np.exp(random.uniform(-most, most, _DISTORTIONS)) for most in (recipe.tempo, recipe.warp))
-        masks = band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)
-        self._bases = with_mean_removal(front_end.basis @ tempo_changes(tempos))
-        self._band_bases = frequency_warps(warps, bands) * masks[:, None, :]
-        if front_end.band_basis is not None:
-            self._band_bases = self._band_bases @ front_end.band_basis
-        self._normalization = front_end.normalization
+    def __init__(self, targets: Ints, run_rows: int = 1) -> None:
+        self.targets = targets
+        self.run_rows = run_rows
+        self.labelled_rows: Ints = np.flatnonzero(targets != IGNORED)
 
-    def features(self, windows: Floats, random: np.random.Generator) -> Floats:
-        in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(windows)))
-        features = context_features(windows, self._bases[in_time], self._band_bases[in_frequency])
-        return self._normalization.apply_in_place(features)
+    @abstractmethod
+    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
+        """Inputs (runs, positions, features), and the targets of all their rows, flat."""
 
+    def training_batch(self, runs: Ints, random: np.random.Generator) -> tuple[Floats, Ints]:
+        return self.batch(runs)
 
-class Examples:
-    """The labelled frames of some utterances. An example is named by its position in `windows`."""
+    def begin_epoch(self, epoch: int) -> None:  # noqa: B027
+        """Called before the first `training_batch` of an epoch, and on resuming within one."""
 
-    def __init__(self, windows: Windows, labels: Sequence[Labels], front_end: FrontEnd, recipe: Recipe) -> None:
-        self._windows = windows
-        self._front_end = front_end
-        distorts = recipe.tempo or recipe.warp or recipe.mask_bands
-        self._distortions = Distortions(front_end, recipe) if distorts else None
-        self.targets = np.concatenate([utterance.states for utterance in labels])
-        self.positions: Ints = np.flatnonzero(self.targets != IGNORED)
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def batch(self, positions: Ints, random: np.random.Generator | None = None) -> tuple[Floats, Ints]:
-        """Inputs and targets; distorted if `random` is given."""
-        windows = self._windows[positions]
-        if random and self._distortions:
-            return self._distortions.features(windows, random), self.targets[positions]
-        return self._front_end.features(windows), self.targets[positions]
-
-    def spread(self, count: int) -> Ints:
-        """At most `count` positions, evenly spaced."""
-        return self.positions[:: -(-len(self) // count)]
+    def spread(self, row_count: int) -> Ints:
+        """Evenly spaced runs with at most about that many rows."""
+        return self.labelled_rows[:: self.run_rows * -(-len(self.labelled_rows) // row_count)]
 
 
 class Shuffler:
     """Each epoch is a new permutation, so an epoch that was undone is not simply replayed."""
 
-    def __init__(self, positions: Ints, batch_size: int, seed: int) -> None:
-        self.batch_size = min(batch_size, len(positions))
-        self.epoch_steps = len(positions) // self.batch_size
-        self._positions = positions
+    def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
+        self._examples = examples
         self._seed = seed
-        self._epoch, self._order = -1, positions
+        run_count = max(len(examples.labelled_rows) // examples.run_rows, 1)
+        self._batch_runs = min(max(batch_size // examples.run_rows, 1), run_count)
+        self.epoch_steps = run_count // self._batch_runs
+        self._epoch, self._order = -1, examples.labelled_rows
 
-    def batch(self, step: int) -> Ints:
+    def runs(self, step: int) -> Ints:
         epoch, number = divmod(step, self.epoch_steps)
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = keyed_random(self._seed, "order", epoch).permutation(self._positions)
-        return self._order[number * self.batch_size : (number + 1) * self.batch_size]
+            random = keyed_random(self._seed, "order", epoch)
+            rows, run_rows = self._examples.labelled_rows, self._examples.run_rows
+            self._order = random.permutation(rows[random.integers(min(run_rows, len(rows))) :: run_rows])
+            self._examples.begin_epoch(epoch)
+        return self._order[number * self._batch_runs :][: self._batch_runs]

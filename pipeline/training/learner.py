@@ -18,7 +18,7 @@ from pipeline.training.recipe import Recipe
 Snapshot = dict[str, NDArray[Any]]
 
 _FEWEST_ROWS_PER_THREAD = 128
-_EVALUATION_ROWS = 1024
+_EVALUATION_FRAMES = 1024
 
 
 class Learner:
@@ -31,25 +31,25 @@ class Learner:
         self._rule = recipe.update_rule()
         self._states = [self._rule.initial_state(parameters) for parameters in network.parameters]
         self._updates = np.zeros(1, np.int64)
-        shares = max(1, min(threads.size, recipe.batch_size // _FEWEST_ROWS_PER_THREAD))
+        shares = max(1, min(threads.size, recipe.batch_size // recipe.stride // _FEWEST_ROWS_PER_THREAD))
         self._sums = [
             [Sums.for_layer(layer, with_inputs=self._rule.needs_input_sums) for layer in network.parameters]
             for _ in range(shares)
         ]
         self._largest_first = sorted(range(len(self._states)), key=lambda i: -network.parameters[i].size)
 
-    def step(self, examples: Examples, positions: Ints, *, rate: float, step: int) -> Fit:
-        shares = np.array_split(positions, min(len(self._sums), len(positions)))
+    def step(self, examples: Examples, runs: Ints, *, rate: float, step: int) -> Fit:
+        shares = np.array_split(runs, min(len(self._sums), len(runs)))
         self._updates += 1
 
         # An overflow shows as a loss that is not finite, which the loop reports.
         @np.errstate(all="ignore")
         def differentiate(share: int) -> Fit:
             random = keyed_random(self._recipe.seed, "step", step, share)
-            inputs, targets = examples.batch(shares[share], random)
+            inputs, targets = examples.training_batch(shares[share], random)
             tape = Tape(self._sums[share], random, self._recipe.dropout)
             fit, delta = cross_entropy(self.network.logits(inputs, tape), targets)
-            self.network.backward(delta, tape)
+            self.network.backward(delta, len(inputs), tape)
             return fit
 
         @np.errstate(all="ignore")
@@ -65,13 +65,17 @@ class Learner:
             self._threads.map(update, self._largest_first)
         return fit
 
-    def evaluate(self, examples: Examples, positions: Ints) -> Fit:
+    def evaluate(self, examples: Examples, frame_count: int) -> Fit:
+        """The fit on about that many evenly spaced frames."""
+        runs = examples.spread(frame_count)
+        size = max(_EVALUATION_FRAMES // examples.run_rows, 1)
+
         @np.errstate(all="ignore")
         def measure(first: int) -> Fit:
-            inputs, targets = examples.batch(positions[first : first + _EVALUATION_ROWS])
+            inputs, targets = examples.batch(runs[first : first + size])
             return cross_entropy(self.network.logits(inputs), targets)[0]
 
-        return Fit.total(self._threads.map(measure, range(0, len(positions), _EVALUATION_ROWS)))
+        return Fit.total(self._threads.map(measure, range(0, len(runs), size)))
 
     def arrays(self) -> Snapshot:
         """All that training has changed, not copied."""

@@ -20,6 +20,7 @@ from pipeline.training.schedules import Newbob, make_schedule
 
 CHECKPOINT_SECONDS = 15.0
 _RECORDS_PER_CHECK = 5
+_PROBE_FRAMES = 4_000
 _GLANCE_FRAMES = 20_000
 _DEV_FRAMES = 250_000
 _BLOWN_UP = 10
@@ -51,17 +52,17 @@ def fit(
 class _Loop:
     def __init__(self, learner: Learner, train: Examples, dev: Examples, recipe: Recipe, progress: Progress) -> None:
         self._learner, self._train, self._dev, self._progress = learner, train, dev, progress
-        self._shuffler = Shuffler(train.positions, recipe.batch_size, recipe.seed)
+        self._shuffler = Shuffler(train, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)
-        self._untrained_loss = learner.evaluate(train, train.spread(_GLANCE_FRAMES // 10)).loss
+        self._untrained_loss = learner.evaluate(train, _PROBE_FRAMES).loss
         # Only a schedule that acts on the dev loss is worth the time that an exact one takes.
-        self._dev_positions = dev.spread(_GLANCE_FRAMES if recipe.schedule == "warmup-decay" else _DEV_FRAMES)
+        self._dev_frames = _GLANCE_FRAMES if recipe.schedule == "warmup-decay" else _DEV_FRAMES
         schedule = make_schedule(
             recipe,
             self._rate,
             self._shuffler.epoch_steps,
             train_loss=self._untrained_loss,
-            dev_loss=learner.evaluate(dev, dev.spread(_GLANCE_FRAMES // 10)).loss,
+            dev_loss=learner.evaluate(dev, _PROBE_FRAMES).loss,
         )
         self._state = LoopState(schedule, {"accepted": learner.snapshot()})
 
@@ -103,7 +104,7 @@ class _Loop:
 
     def _step(self, rate: float) -> int:
         state = self._state
-        result = self._learner.step(self._train, self._shuffler.batch(state.step), rate=rate, step=state.step)
+        result = self._learner.step(self._train, self._shuffler.runs(state.step), rate=rate, step=state.step)
         if not result.loss < _BLOWN_UP * self._untrained_loss:
             result = result._replace(nats=math.inf)
         state.step += 1
@@ -122,7 +123,7 @@ class _Loop:
     def _check(self, rate: float) -> None:
         state, learner = self._state, self._learner
         train_loss, state.since_check = state.since_check.loss, Fit()
-        dev = learner.evaluate(self._dev, self._dev_positions) if math.isfinite(train_loss) else Fit(math.inf)
+        dev = learner.evaluate(self._dev, self._dev_frames) if math.isfinite(train_loss) else Fit(math.inf)
         self._record(rate, dev_loss=dev.loss, dev_accuracy=dev.accuracy)
         verdict = state.schedule.judge(state.step, train_loss, dev.loss)
         if verdict.is_best:
@@ -142,7 +143,7 @@ class _Loop:
     def _keep_best(self) -> None:
         if "best" in self._state.snapshots:
             self._learner.restore(self._state.snapshots["best"])
-            loss = self._learner.evaluate(self._train, self._train.spread(_GLANCE_FRAMES // 10)).loss
+            loss = self._learner.evaluate(self._train, _PROBE_FRAMES).loss
             if loss < self._untrained_loss:
                 return
         raise DivergedError(

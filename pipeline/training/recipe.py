@@ -29,6 +29,7 @@ _RESET_BY: dict[str, dict[str, Any]] = {
 """Settings that were chosen for another value of the key, and go back to these when it changes."""
 
 _Count = Annotated[int, Field(ge=0)]
+_Share = Annotated[float, Field(ge=0, le=1)]
 _Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -42,16 +43,24 @@ class Recipe(BaseModel):
     cepstra: _Count
     hidden: tuple[Annotated[int, Field(ge=1)], ...]
     bottlenecks: tuple[_Count, ...]
+    stack: tuple[Annotated[int, Field(ge=1, le=100)], ...]
+    stack_width: Annotated[int, Field(ge=1)]
+    stride: Annotated[int, Field(ge=1, le=5)]
     activation: ActivationName
     initialization: Initialization | Literal["auto"]
     dropout: _Fraction
     tempo: _Fraction
     warp: _Fraction
     mask_bands: _Count
+    noise: _Share
+    babble: _Share
+    reverberation: _Share
+    narrowband: _Share
     optimizer: str
     rate: Annotated[float, Field(gt=0)] | Literal["auto"]
     rule: dict[str, Any]
     batch_size: Annotated[int, Field(ge=1, le=65536)]
+    run_length: Annotated[int, Field(ge=1, le=4096)]
     schedule: Literal["warmup-decay", "newbob", "newbob+"]
     epochs: Annotated[float, Field(gt=0)]
     min_steps: _Count
@@ -64,7 +73,9 @@ class Recipe(BaseModel):
     ngram: Literal[2, 3]
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
-        architecture = Architecture(inputs, self.hidden, outputs, self.activation, self.bottlenecks)
+        architecture = Architecture(
+            inputs, self.hidden, outputs, self.activation, self.bottlenecks, self.stack, self.stack_width, self.stride
+        )
         weights = sum(shape.inputs * shape.outputs for shape in architecture.layer_shapes())
         if weights > MAX_WEIGHTS:
             raise SettingError(f"The network {architecture} has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
@@ -110,6 +121,11 @@ def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[st
             f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "
             f"leave only {len(recipe.hidden) + 1} places for one."
         )
+    if recipe.stack and recipe.run_length <= sum(recipe.stack):
+        raise SettingError(
+            f"The stacked blocks reach {sum(recipe.stack)} positions to each side, so run_length must be "
+            f"longer than that, not {recipe.run_length}."
+        )
     return recipe
 
 
@@ -121,7 +137,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise SettingError(f"--set takes KEY=VALUE, such as dropout=0.1, not {assignment!r}.")
         key = key.replace("-", "_")
-        if key in ("hidden", "bottlenecks"):
+        if key in ("hidden", "bottlenecks", "stack"):
             text = f"[{text.strip('[]')}]"
         try:
             value = tomllib.loads(f"value = {text}")["value"]

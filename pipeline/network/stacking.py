@@ -1,0 +1,77 @@
+"""The layers that stack MLP blocks over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.network.architecture import JOINED_POSITIONS
+from pipeline.network.layers import Layer, Tape
+
+RMS_EPSILON = 1e-5
+
+
+class RmsNorm:
+    """Scales each position to a mean square of 1. It leaves its input as it is."""
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        scale = 1 / np.sqrt(_mean_product(x, x) + RMS_EPSILON)
+        y: Floats = x * scale
+        if tape:
+            tape.saved += [y, scale]
+        return y
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        scale, y = tape.saved.pop(), tape.saved.pop()
+        delta -= y * _mean_product(delta, y)
+        delta *= scale
+        return delta
+
+
+def _mean_product(a: Floats, b: Floats) -> Floats:
+    products: Floats = np.vecdot(a, b)[..., None]
+    return products / a.shape[-1]
+
+
+@dataclass(frozen=True)
+class Join:
+    """Puts positions t - distance, t and t + distance side by side, with zeros beyond the ends of a run."""
+
+    distance: int
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        runs, length, width = x.shape
+        joined = np.zeros((runs, length, JOINED_POSITIONS, width), x.dtype)
+        joined[:, self.distance :, 0] = x[:, : -self.distance]
+        joined[:, :, 1] = x
+        joined[:, : -self.distance, 2] = x[:, self.distance :]
+        return joined.reshape(runs, length, -1)
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        joined = delta.reshape(*delta.shape[:2], JOINED_POSITIONS, -1)
+        total = joined[:, :, 1].copy()
+        total[:, : -self.distance] += joined[:, self.distance :, 0]
+        total[:, self.distance :] += joined[:, : -self.distance, 2]
+        return total
+
+
+@dataclass(frozen=True)
+class Residual:
+    """Adds the output of `layers`, the first of which must leave its input as it is, to that input."""
+
+    layers: Sequence[Layer]
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        y = x
+        for layer in self.layers:
+            y = layer.forward(y, tape)
+        y += x
+        return y
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        inner = delta.copy()
+        for layer in reversed(self.layers):
+            inner = layer.backward(inner, tape)
+        inner += delta
+        return inner

@@ -1,0 +1,78 @@
+"""The frames of a store as examples, with the distortions that training asks for."""
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.corpus.store import Store
+from pipeline.errors import CorpusError
+from pipeline.features.context import Windows, context_features, with_mean_removal
+from pipeline.features.distortion import band_masks, frequency_warps, tempo_changes
+from pipeline.features.front_end import FrontEnd
+from pipeline.phones import IGNORED
+from pipeline.training.batches import Examples
+from pipeline.training.inputs import store_windows
+from pipeline.training.randomness import keyed_random
+from pipeline.training.recipe import Recipe
+
+_DISTORTIONS = 512
+
+
+class SpeechExamples(Examples):
+    """The labelled utterances, end to end."""
+
+    def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe) -> None:
+        states = [utterance.labels.states for utterance in store.utterances if utterance.labels]
+        if not any((each != IGNORED).any() for each in states):
+            raise CorpusError(
+                f"{store.path} has no frame with a known phone to train or tune on. "
+                "The summary of prepare tells which words or labels were not understood."
+            )
+        super().__init__(np.concatenate(states), recipe.run_length * recipe.stride)
+        self._store, self._front_end, self._recipe = store.labelled(), front_end, recipe
+        self._frames_in_run = np.arange(self.run_rows).reshape(recipe.run_length, recipe.stride)
+        self._windows = self._training_windows = store_windows(self._store, front_end.training_mean)
+        self._distortions = (
+            _Distortions(front_end, recipe) if recipe.tempo or recipe.warp or recipe.mask_bands else None
+        )
+
+    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
+        windows, targets = self._gather(self._windows, runs, tempo=1.0)
+        return self._front_end.features(windows), targets
+
+    def training_batch(self, runs: Ints, random: np.random.Generator) -> tuple[Floats, Ints]:
+        stock = self._distortions
+        if stock is None:
+            windows, targets = self._gather(self._training_windows, runs, tempo=1.0)
+            return self._front_end.features(windows), targets
+        in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
+        windows, targets = self._gather(self._training_windows, runs, stock.tempos[in_time])
+        features = context_features(windows, stock.bases[in_time], stock.band_bases[in_frequency])
+        return self._front_end.normalization.apply_in_place(features), targets
+
+    def begin_epoch(self, epoch: int) -> None:
+        recipe = self._recipe
+        if recipe.noise or recipe.babble or recipe.reverberation or recipe.narrowband:
+            from pipeline.training.corrupted import corrupted_windows  # scipy.signal is slow to import.
+
+            self._training_windows = self._windows  # Frees the last copy before the next is made.
+            self._training_windows = corrupted_windows(self._store, self._front_end.training_mean, recipe, epoch)
+
+    def _gather(self, windows: Windows, runs: Ints, tempo: Floats | float) -> tuple[Floats, Ints]:
+        """Windows and targets, with each run played `tempo` times as fast. A run wraps around at the end."""
+        offsets = np.rint(np.reshape(tempo, (-1, 1, 1)) * self._frames_in_run).astype(np.intp)
+        frames = (runs[:, None, None] + offsets) % len(self.targets)
+        return windows[frames[:, :, frames.shape[2] // 2]], self.targets[frames].ravel()
+
+
+class _Distortions:
+    """A stock of front-end bases with a change of tempo, or a frequency warp and a band mask, folded in."""
+
+    def __init__(self, front_end: FrontEnd, recipe: Recipe) -> None:
+        random = keyed_random(recipe.seed, "distortions")
+        bands = len(front_end.training_mean)
+        self.tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
+        self.bases = with_mean_removal(front_end.basis @ tempo_changes(self.tempos))
+        warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), bands)
+        self.band_bases = warps * band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)[:, None, :]
+        if front_end.band_basis is not None:
+            self.band_bases = self.band_bases @ front_end.band_basis
