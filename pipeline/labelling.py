@@ -1,6 +1,6 @@
 """Labelling one utterance's frames with a model: free recognition, or alignment to a transcript."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,14 @@ from pipeline.phones import IGNORED, STATES_PER_PHONE
 
 
 class Recognized(NamedTuple):
+    """Each confidence estimates the probability that its phone is right."""
+
     phones: PhoneSpans
     confidences: Floats
 
 
 class Aligned(NamedTuple):
-    """`confidences` has an entry per phone of the alignment, which is 0 for an IGNORED one."""
+    """Each confidence is the mean posterior of its phone, or 0 for an IGNORED one."""
 
     alignment: Alignment
     confidences: Floats
@@ -27,41 +29,41 @@ class Aligned(NamedTuple):
 
 def sum_states(log_posteriors: Floats) -> Floats:
     """Posteriors per phone, (frames, phones), from log posteriors per state."""
-    posteriors = np.exp(log_posteriors)
-    return np.sum([posteriors[:, state::STATES_PER_PHONE] for state in range(STATES_PER_PHONE)], axis=0)  # type: ignore[no-any-return]
+    first, *others = (np.exp(log_posteriors[:, state::STATES_PER_PHONE]) for state in range(STATES_PER_PHONE))
+    posteriors: Floats = sum(others, first)
+    return posteriors
 
 
-class _Evidence:
-    """Passes an utterance's log posteriors on to a search, and keeps what confidences are made from."""
-
-    def __init__(self, classifier: Classifier, frames: Floats) -> None:
-        self._classifier, self._frames = classifier, frames
-        phone_count = len(classifier.state_frames) // STATES_PER_PHONE
-        self._posteriors = np.empty((len(frames), phone_count), np.float16)
-
-    def log_posteriors(self) -> Iterator[Floats]:
-        first = 0
-        for block in self._classifier.log_posteriors(self._frames):
-            self._posteriors[first : first + len(block)] = sum_states(block)
-            first += len(block)
-            yield block
-
-    def confidences(self, spans: PhoneSpans) -> Floats:
-        """Each phone's mean posterior over its frames. The spans must cover the utterance."""
-        lengths = spans.end - spans.start
-        own = self._posteriors[np.arange(len(self._frames)), np.repeat(spans.phone, lengths)]
-        means = np.add.reduceat(own, spans.start, dtype=np.float64) / lengths
-        return np.where(spans.phone == IGNORED, 0, np.minimum(means, 1))
+def mean_posteriors(phone_posteriors: Floats, spans: PhoneSpans) -> Floats:
+    """Each phone's mean posterior over its frames. The spans must cover all frames."""
+    lengths = spans.end - spans.start
+    own = phone_posteriors[np.arange(len(phone_posteriors)), np.repeat(spans.phone, lengths)]
+    means = np.add.reduceat(own, spans.start, dtype=np.float64) / lengths
+    return np.where(spans.phone == IGNORED, 0, np.minimum(means, 1))
 
 
 def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) -> Recognized:
-    evidence = _Evidence(classifier, frames)
-    phones = recognizer.recognize(evidence.log_posteriors())
-    return Recognized(phones, evidence.confidences(phones))
+    kept = _room_for_phone_posteriors(classifier, frames)
+    phones = recognizer.recognize(_keeping(classifier.log_posteriors(frames), kept))
+    return Recognized(phones, recognizer.calibration.confidences(phones, mean_posteriors(kept, phones)))
 
 
 def align(classifier: Classifier, transcript: Transcript, frames: Floats) -> Aligned | None:
     """None if the transcript has more phones than fit into the frames."""
-    evidence = _Evidence(classifier, frames)
-    alignment = transcript.align(lambda: map(classifier.alignment_scores, evidence.log_posteriors()), len(frames))
-    return alignment and Aligned(alignment, evidence.confidences(alignment.labels.phones))
+    kept = _room_for_phone_posteriors(classifier, frames)
+    alignment = transcript.align(
+        lambda: map(classifier.alignment_scores, _keeping(classifier.log_posteriors(frames), kept)), len(frames)
+    )
+    return alignment and Aligned(alignment, mean_posteriors(kept, alignment.labels.phones))
+
+
+def _room_for_phone_posteriors(classifier: Classifier, frames: Floats) -> Floats:
+    return np.empty((len(frames), len(classifier.state_frames) // STATES_PER_PHONE), np.float32)
+
+
+def _keeping(log_posteriors: Iterable[Floats], phone_posteriors: Floats) -> Iterator[Floats]:
+    """Pass blocks on to a search, and fill in `phone_posteriors` on the way."""
+    for block in log_posteriors:
+        phone_posteriors[: len(block)] = sum_states(block)
+        phone_posteriors = phone_posteriors[len(block) :]
+        yield block

@@ -31,10 +31,14 @@ class PhoneSpans(NamedTuple):
         states[frames] = STATES_PER_PHONE * phone + thirds
         return states
 
-    def outside_ignored(self, reference: "PhoneSpans") -> Ints:
-        """The phones whose middle lies in a span that `reference` knows the phone of."""
+    def phones_at_middles(self, reference: "PhoneSpans") -> Ints:
+        """Per span, the phone that `reference` has at its middle, or IGNORED."""
         spans = reference.index_of_frames(int(self.end.max(initial=0)))[(self.start + self.end - 1) // 2]
-        phones: Ints = self.phone[np.append(reference.phone, IGNORED)[spans] != IGNORED]
+        return np.append(reference.phone, IGNORED).take(spans)
+
+    def outside_ignored(self, reference: "PhoneSpans") -> Ints:
+        """The phones that `reference` can judge."""
+        phones: Ints = self.phone[self.phones_at_middles(reference) != IGNORED]
         return phones
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.classifier import Classifier
+from pipeline.confidence import Calibration
 from pipeline.errors import FormatError
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.normalization import Normalization
@@ -31,7 +32,8 @@ class Model:
     recognizer: Recognizer
     provenance: Provenance
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, *, half_precision: bool = False) -> None:
+        """`half_precision` rounds the network's weights to 16 bits, which nearly halves the file."""
         front_end, network = self.classifier.front_end, self.classifier.network
         arrays: dict[str, NDArray[Any]] = {
             "mel_filters": front_end.filters,
@@ -41,8 +43,10 @@ class Model:
             "feature_std": front_end.normalization.std,
             "state_frames": self.classifier.state_frames,
             "language_model": self.recognizer.language_model,
+            "calibration": self.recognizer.calibration.weights,
         }
-        arrays |= {f"layer.{number}": layer for number, layer in enumerate(network.parameters)}
+        precision = np.float16 if half_precision else np.float32
+        arrays |= {f"layer.{number}": layer.astype(precision) for number, layer in enumerate(network.parameters)}
         description = {
             "phones": self.inventory.phones,
             "architecture": asdict(network.architecture),
@@ -53,8 +57,9 @@ class Model:
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Model":
-        """`path` is a model file, or the run folder that holds one. Without it, the bundled English model."""
-        path = path or BUNDLED_MODEL
+        """`path` is a model file, or the run folder that holds one. None or `english` is the bundled model."""
+        if path is None or (path == Path(BUNDLED_MODEL.stem) and not (path.is_file() or (path / MODEL_FILE).is_file())):
+            path = BUNDLED_MODEL
         if (path / MODEL_FILE).is_file():
             path /= MODEL_FILE
         arrays, description = tensors.read(path, _KIND, MODEL_VERSION)
@@ -68,12 +73,15 @@ class Model:
         inventory = Inventory(tuple(description["phones"]))
         shape = description["architecture"]
         architecture = Architecture(**shape | {key: tuple(v) for key, v in shape.items() if isinstance(v, list)})
-        layers = [arrays[f"layer.{number}"] for number in range(len(architecture.layer_shapes()))]
+        layers = [arrays[f"layer.{number}"].astype(np.float32) for number in range(len(architecture.layer_shapes()))]
         normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
         front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
         classifier = Classifier(front_end, Network(architecture, layers), arrays["state_frames"])
         weights = DecoderWeights(**description["decoder"])
-        recognizer = Recognizer(arrays["language_model"], classifier.log_priors, weights, inventory.silence)
+        calibration = Calibration(arrays.get("calibration", Calibration.neutral(len(inventory.phones)).weights))
+        recognizer = Recognizer(
+            arrays["language_model"], classifier.log_priors, weights, inventory.silence, calibration
+        )
 
         # The search is compiled code that trusts its indices, so the shapes are proved here.
         probe = next(classifier.log_posteriors(front_end.log_mel([np.zeros(160, np.float32)])))

@@ -12,6 +12,10 @@ class Heard:
     fingerprints: list[int]
     hours: float
 
+    def __add__(self, other: "Heard") -> "Heard":
+        speakers = sorted({*self.speakers, *other.speakers})
+        return Heard(speakers, self.fingerprints + other.fingerprints, self.hours + other.hours)
+
 
 @dataclass(frozen=True)
 class Provenance:

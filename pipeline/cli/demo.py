@@ -13,7 +13,7 @@ def demo(
         Literal["english", "catalan"],
         Option(help="Catalan trains from transcripts and an IPA lexicon alone."),
     ] = "english",
-    recipe: options.RecipeName = "fast",
+    recipe: options.RecipeName = None,
     optimizer: options.Optimizer = None,
     rate: options.Rate = None,
     epochs: options.Epochs = None,

@@ -39,7 +39,12 @@ Channel = Annotated[int | None, Option(min=1, help="The audio channel, from 1. [
 Transcripts = Annotated[Literal["auto", "words", "phones"], Option(help="What the transcripts hold.")]
 IgnoreTimes = Annotated[bool, Option("--ignore-times", help="Use the transcripts even where phone times exist.")]
 
-RecipeName = Annotated[str, Option(help="fast, classic, or a TOML file.")]
+RecipeName = Annotated[
+    str | None, Option(help="fast, best, classic or a TOML file. [default: fast; with --from, adapt]")
+]
+StartFrom = Annotated[
+    str | None, Option("--from", metavar="MODEL", help="Adapt this model, or english for the bundled one.")
+]
 Optimizer = Annotated[str | None, Option(help="sgd, mn-sgd, adamw or soap.")]
 Rate = Annotated[float | None, Option(help="The learning rate. [default: the optimizer's for this network]")]
 Epochs = Annotated[float | None, Option(help="Passes over the training speech; under Newbob, the most.")]
@@ -58,7 +63,8 @@ def corpus_options(arguments: Mapping[str, Any]) -> CorpusOptions:
 
 
 def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
-    from pipeline.training.recipe import load_recipe, parse_overrides
+    from pipeline.training.recipe import default_recipe, load_recipe, parse_overrides
 
     flags = {key: arguments[key] for key in ("optimizer", "rate", "epochs", "seed") if arguments[key] is not None}
-    return load_recipe(arguments["recipe"], parse_overrides(arguments["settings"] or ()) | flags)
+    name = arguments["recipe"] or default_recipe(adapting=arguments.get("start_from") is not None)
+    return load_recipe(name, parse_overrides(arguments["settings"] or ()) | flags)

@@ -24,7 +24,8 @@ def run(
     transcripts: options.Transcripts = "auto",
     ignore_times: options.IgnoreTimes = False,
     bands: options.Bands = 40,
-    recipe: options.RecipeName = "fast",
+    start_from: options.StartFrom = None,
+    recipe: options.RecipeName = None,
     optimizer: options.Optimizer = None,
     rate: options.Rate = None,
     epochs: options.Epochs = None,
@@ -38,6 +39,7 @@ def run(
     """Prepare, split by speaker, train, score and report."""
     reading, chosen = options.corpus_options(locals()), options.chosen_recipe(locals())
     from pipeline.cli.terminal import shown
+    from pipeline.model import Model
     from pipeline.workflows.run import run
 
     with shown(resumable=True) as progress:
@@ -48,6 +50,7 @@ def run(
             dev=dev,
             test=test,
             recipe=chosen,
+            start_from=Model.load(Path(start_from)) if start_from else None,
             protocol=protocol,
             bands=bands,
             strict=strict,

@@ -10,7 +10,8 @@ def train(
     store: Annotated[Path, Argument(help="A store made by prepare.")],
     output: options.Output,
     dev: Annotated[Path | None, Option(help="A store to tune on. [default: speakers held out of STORE]")] = None,
-    recipe: options.RecipeName = "fast",
+    start_from: options.StartFrom = None,
+    recipe: options.RecipeName = None,
     optimizer: options.Optimizer = None,
     rate: options.Rate = None,
     epochs: options.Epochs = None,
@@ -21,9 +22,10 @@ def train(
     """Train a model on a store. The same command resumes."""
     chosen = options.chosen_recipe(locals())
     from pipeline.cli.terminal import shown
-    from pipeline.model import MODEL_FILE
+    from pipeline.model import MODEL_FILE, Model
     from pipeline.workflows.train import train
 
+    start = Model.load(Path(start_from)) if start_from else None
     with shown(resumable=True) as progress:
-        train(store, output, dev=dev, recipe=chosen, overwrite=overwrite, progress=progress)
+        train(store, output, dev=dev, recipe=chosen, start_from=start, overwrite=overwrite, progress=progress)
     print(f"Model: {output / MODEL_FILE}")

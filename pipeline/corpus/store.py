@@ -91,6 +91,12 @@ class Store:
     def speakers(self) -> list[str]:
         return sorted({utterance.speaker for utterance in self.utterances if utterance.speaker is not None})
 
+    def require_bands(self, bands: int, whose: str) -> None:
+        if self.bands != bands:
+            raise CorpusError(
+                f"{self.path} has {self.bands} bands and {whose} {bands}. Prepare it with --bands {bands}."
+            )
+
     def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
         return replace(self, utterances=list(utterances))
 

@@ -66,5 +66,5 @@ def context_features(windows: Floats, basis: Floats, band_basis: Floats | None =
     """
     if band_basis is not None:
         windows = windows @ band_basis
-    features: Floats = basis @ windows
-    return features.reshape(*windows.shape[:-2], -1)
+    features: Floats = (basis @ windows).reshape(*windows.shape[:-2], -1)
+    return features

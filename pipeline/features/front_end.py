@@ -27,6 +27,10 @@ class FrontEnd:
     band_basis: Floats | None = None
 
     @property
+    def bands(self) -> int:
+        return len(self.training_mean)
+
+    @property
     def size(self) -> int:
         return len(self.normalization.mean)
 

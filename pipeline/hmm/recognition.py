@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.arrays import Floats
+from pipeline.confidence import Calibration
 from pipeline.hmm.graph import END, START, Graph, build_graph
 from pipeline.hmm.viterbi import best_path
 from pipeline.labels import PhoneSpans
@@ -35,6 +36,7 @@ class Recognizer:
     log_priors: Floats
     weights: DecoderWeights
     silence: int
+    calibration: Calibration
 
     def recognize(self, log_posteriors: Iterable[Floats]) -> PhoneSpans:
         offsets = self.weights.prior_scale * self.log_priors

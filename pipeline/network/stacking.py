@@ -30,8 +30,8 @@ class RmsNorm:
 
 
 def _mean_product(a: Floats, b: Floats) -> Floats:
-    products: Floats = np.vecdot(a, b)[..., None]
-    return products / a.shape[-1]
+    means: Floats = np.vecdot(a, b)[..., None] / a.shape[-1]
+    return means
 
 
 @dataclass(frozen=True)

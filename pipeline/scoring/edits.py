@@ -3,7 +3,10 @@
 import kaldialign
 import numpy as np
 
-from pipeline.arrays import Ints
+from pipeline.arrays import Bools, Ints
+from pipeline.labels import PhoneSpans
+from pipeline.phones import IGNORED
+from pipeline.scoring.protocols import Protocol
 
 GAP = -1
 """Stands opposite a deleted or an inserted phone."""
@@ -36,3 +39,18 @@ def _distances_to_prefixes(reference: Ints, hypothesis: Ints) -> Ints:
         np.minimum(row[1:], diagonal, out=row[1:])
         np.minimum.accumulate(row, out=row)
     return row + np.arange(len(row))
+
+
+def right_phones(protocol: Protocol, reference: PhoneSpans, recognized: PhoneSpans) -> tuple[Bools, Bools]:
+    """Per recognized phone, whether the reference can judge it, and whether it is right.
+
+    A phone is right if the edit alignment matches it. A silence that the protocol leaves out is right if
+    its middle lies in a reference silence.
+    """
+    opposite = recognized.phones_at_middles(reference)
+    is_judged = opposite != IGNORED
+    is_right = opposite == recognized.phone
+    in_edits = is_judged & (protocol.scores_silence | (recognized.phone != protocol.inventory.silence))
+    pairs = align(protocol.scored_classes(reference.phone), protocol.scored_classes(recognized.phone[in_edits]))
+    is_right[in_edits] = (pairs[:, 0] == pairs[:, 1])[pairs[:, 1] != GAP]
+    return is_judged, is_right

@@ -30,11 +30,7 @@ class Evaluation(NamedTuple):
 
 def evaluate(model: Model, store: Store, *, protocol: str = "default", progress: Progress = SILENT) -> Evaluation:
     rules = protocols.choose(protocol, model.inventory)
-    bands = len(model.classifier.front_end.training_mean)
-    if store.bands != bands:
-        raise CorpusError(
-            f"{store.path} has {store.bands} bands and the model {bands}. Prepare it with --bands {bands}."
-        )
+    store.require_bands(model.classifier.front_end.bands, "the model")
     overlaps = reasons_not_held_out(model.provenance, store)
     store, caveats = _with_references(model, store, progress)
 

@@ -1,20 +1,23 @@
-"""Building the phone recognizer and tuning its weights on dev speakers."""
+"""Building the phone recognizer, and fitting its weights and confidences on dev speakers."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Bools, Floats, Ints
 from pipeline.classifier import Classifier
+from pipeline.confidence import Calibration, cues_of
 from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.hmm import language_model
 from pipeline.hmm.recognition import DecoderWeights, Recognizer
+from pipeline.labelling import mean_posteriors, sum_states
 from pipeline.labels import PhoneSpans
-from pipeline.parallel import threads
+from pipeline.parallel import Threads, threads
 from pipeline.progress import Progress
 from pipeline.scoring import protocols
+from pipeline.scoring.edits import right_phones
 
 _TUNING_FRAMES = 120_000
 _PIECE_FRAMES = 3_000
@@ -22,44 +25,72 @@ _MOVES = np.array([[0.5, 0, 1.0], [0, 0.2, 0], [0, 0, 1.0]])
 """A heavier language model deletes phones, so the bonus moves with it."""
 _LOWEST, _HIGHEST = np.array([0.5, 0, -6]), np.array([6, 1, 12])
 _SWEEPS = 2
+_EARLIER_MODEL_PHONES = 50_000
+"""An earlier language model counts as much as this many phones of new text."""
 
 
-def build_recognizer(classifier: Classifier, train: Store, dev: Store, ngram: int, progress: Progress) -> Recognizer:
-    """Every utterance of both stores must have labels."""
-    inventory = train.inventory
-    order = ngram if len(inventory.phones) <= language_model.MAX_TRIGRAM_PHONES else 2
+class _Piece(NamedTuple):
+    log_posteriors: Floats
+    reference: PhoneSpans
+
+
+def estimate_language_model(train: Store, ngram: int, earlier: Floats | None = None) -> Floats:
+    """`earlier` is a language model of the same phones to mix in; its order then holds."""
+    order = ngram if len(train.inventory.phones) <= language_model.MAX_TRIGRAM_PHONES else 2
     sequences = [utterance.labels.phones.phone for utterance in train.utterances if utterance.labels]
-    table = language_model.estimate(sequences, inventory, order)
-    has_frames = classifier.state_frames.reshape(len(inventory.phones), -1).any(axis=1)
-    table[..., ~has_frames] = -np.inf
-    recognizer = Recognizer(table, classifier.log_priors, DecoderWeights(), inventory.silence)
-    return replace(recognizer, weights=_tuned_weights(recognizer, classifier, dev, progress))
+    table = language_model.estimate(sequences, train.inventory, order if earlier is None else earlier.ndim)
+    if earlier is None:
+        return table
+    share = 1 / (1 + _EARLIER_MODEL_PHONES / sum(map(len, sequences)))
+    return np.asarray(np.logaddexp(table + np.log(share), earlier + np.log1p(-share)), np.float32)
 
 
-def _tuned_weights(recognizer: Recognizer, classifier: Classifier, dev: Store, progress: Progress) -> DecoderWeights:
-    """Coordinate descent on the phone errors."""
+def build_recognizer(classifier: Classifier, table: Floats, dev: Store, progress: Progress) -> Recognizer:
+    """`table` is the language model. Every utterance of `dev` must have labels."""
+    phone_count = len(dev.inventory.phones)
+    has_frames = classifier.state_frames.reshape(phone_count, -1).any(axis=1)
+    recognizer = Recognizer(
+        np.where(has_frames, table, np.float32(-np.inf)),
+        classifier.log_priors,
+        DecoderWeights(),
+        dev.inventory.silence,
+        Calibration.neutral(phone_count),
+    )
     protocol = protocols.choose("default", dev.inventory)
     with threads() as pool:
-        per_utterance = pool.map(lambda u: _pieces(classifier, u), dev.sample(_TUNING_FRAMES).utterances)
+        per_utterance = pool.map(
+            lambda utterance: _pieces(classifier, utterance), dev.sample(_TUNING_FRAMES).utterances
+        )
         pieces = [piece for utterance in per_utterance for piece in utterance]
+        recognizer = replace(recognizer, weights=_tuned_weights(recognizer, pieces, protocol, pool, progress))
+        judged = pool.map(lambda piece: _judged(recognizer, piece, protocol), pieces)
+    if not judged:
+        return recognizer
+    cues, phones, is_right = map(np.concatenate, zip(*judged, strict=True))
+    return replace(recognizer, calibration=Calibration.fit(cues, np.eye(phone_count)[phones], is_right))
 
-        @cache
-        def errors(weights: DecoderWeights) -> int:
-            candidate = replace(recognizer, weights=weights)
 
-            def count(piece: tuple[Floats, PhoneSpans]) -> int:
-                log_posteriors, reference = piece
-                recognized = candidate.recognize([log_posteriors]).outside_ignored(reference)
-                return protocol.errors(reference.phone, recognized)
+def _tuned_weights(
+    recognizer: Recognizer, pieces: list[_Piece], protocol: protocols.Protocol, pool: Threads, progress: Progress
+) -> DecoderWeights:
+    """Coordinate descent on the phone errors."""
 
-            return sum(pool.map(count, pieces))
+    @cache
+    def errors(weights: DecoderWeights) -> int:
+        candidate = replace(recognizer, weights=weights)
 
-        best = recognizer.weights
-        moves = [sign * move for _ in range(_SWEEPS) for move in _MOVES for sign in (1, -1)]
-        for done, move in enumerate(moves, 1):
-            while errors(moved := _moved(best, move)) < errors(best):
-                best = moved
-            progress.advance("Tuning the decoder", done, len(moves))
+        def count(piece: _Piece) -> int:
+            recognized = candidate.recognize([piece.log_posteriors])
+            return protocol.errors(piece.reference.phone, recognized.outside_ignored(piece.reference))
+
+        return sum(pool.map(count, pieces))
+
+    best = recognizer.weights
+    moves = [sign * move for _ in range(_SWEEPS) for move in _MOVES for sign in (1, -1)]
+    for done, move in enumerate(moves, 1):
+        while errors(moved := _moved(best, move)) < errors(best):
+            best = moved
+        progress.advance("Tuning the decoder", done, len(moves))
     return best
 
 
@@ -67,8 +98,16 @@ def _moved(weights: DecoderWeights, move: Floats) -> DecoderWeights:
     return DecoderWeights(*np.clip(weights + move, _LOWEST, _HIGHEST).round(3).tolist())
 
 
-def _pieces(classifier: Classifier, utterance: StoredUtterance) -> Sequence[tuple[Floats, PhoneSpans]]:
-    """Log posteriors and reference, cut between phones, because edit distance takes quadratic time."""
+def _judged(recognizer: Recognizer, piece: _Piece, protocol: protocols.Protocol) -> tuple[Floats, Ints, Bools]:
+    """The cues, the phone and the verdict of each recognized phone that can be judged."""
+    recognized = recognizer.recognize([piece.log_posteriors])
+    cues = cues_of(recognized, mean_posteriors(sum_states(piece.log_posteriors), recognized))
+    is_judged, is_right = right_phones(protocol, piece.reference, recognized)
+    return cues[is_judged], recognized.phone[is_judged], is_right[is_judged]
+
+
+def _pieces(classifier: Classifier, utterance: StoredUtterance) -> list[_Piece]:
+    """A long utterance is cut between phones, because edit distance takes quadratic time."""
     assert utterance.labels
     log_posteriors = np.concatenate(list(classifier.log_posteriors(utterance.frames[:_TUNING_FRAMES])))
     start, end, phone = utterance.labels.phones
@@ -77,10 +116,6 @@ def _pieces(classifier: Classifier, utterance: StoredUtterance) -> Sequence[tupl
     for group in np.unique(groups[groups >= 0]):
         chosen = groups == group
         first, last = start[chosen][0], end[chosen][-1]
-        pieces.append(
-            (
-                log_posteriors[first:last],
-                PhoneSpans(start[chosen] - first, end[chosen] - first, phone[chosen]),
-            )
-        )
+        reference = PhoneSpans(start[chosen] - first, end[chosen] - first, phone[chosen])
+        pieces.append(_Piece(log_posteriors[first:last], reference))
     return pieces

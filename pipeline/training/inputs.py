@@ -1,6 +1,6 @@
 """Fitting the front end to the training speech, and training on fewer inputs than the model has."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,14 +29,19 @@ def _speech_sums(store: Store) -> list[Floats]:
     return list(parallel_map(speech_sums, (utterance.frames for utterance in store.utterances)))
 
 
+@dataclass(frozen=True)
 class Inputs:
     """The front end of the finished model, `full`, and the one to train with, `trained`.
 
-    With `cepstra`, the latter keeps only that many cosines over the bands. The first layer is then a third
-    of the size, and cannot fit the training speakers' pitch harmonics. `widened` undoes this exactly.
+    The latter may keep only the first cosines over the bands. The first layer is then much smaller, and
+    cannot fit the training speakers' pitch harmonics. `widened` undoes this exactly.
     """
 
-    def __init__(self, store: Store, bases: int, cepstra: int) -> None:
+    full: FrontEnd
+    trained: FrontEnd
+
+    @classmethod
+    def fit(cls, store: Store, bases: int, cepstra: int) -> "Inputs":
         some = store.sample(_SAMPLED_FRAMES)
         training_mean = overall_mean(np.concatenate(_speech_sums(some)))
         windows = store_windows(some, training_mean)
@@ -47,8 +52,8 @@ class Inputs:
             normalization = Normalization.fit(context_features(sample, with_mean_removal(basis), band_basis))
             return FrontEnd(mel_filters(store.bands), training_mean, basis, normalization, band_basis)
 
-        self.full = fitted(None)
-        self.trained = fitted(band_cosines(store.bands, cepstra)) if 0 < cepstra < store.bands else self.full
+        full = fitted(None)
+        return cls(full, fitted(band_cosines(store.bands, cepstra)) if 0 < cepstra < store.bands else full)
 
     def widened(self, classifier: Classifier) -> Classifier:
         """The classifier that gives on `full` features what this one gives on `trained` ones."""

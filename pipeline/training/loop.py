@@ -24,7 +24,7 @@ _PROBE_FRAMES = 4_000
 _GLANCE_FRAMES = 20_000
 _DEV_FRAMES = 250_000
 _BLOWN_UP = 10
-"""A batch's loss of this many times the untrained network's counts as infinite."""
+"""A batch's loss of this many times that of guessing counts as infinite."""
 
 
 def new_network(architecture: Architecture, recipe: Recipe) -> Network:
@@ -54,14 +54,15 @@ class _Loop:
         self._learner, self._train, self._dev, self._progress = learner, train, dev, progress
         self._shuffler = Shuffler(train, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)
-        self._untrained_loss = learner.evaluate(train, _PROBE_FRAMES).loss
+        untrained_loss = learner.evaluate(train, _PROBE_FRAMES).loss
+        self._useless_loss = max(untrained_loss, math.log(learner.network.architecture.outputs))
         # Only a schedule that acts on the dev loss is worth the time that an exact one takes.
         self._dev_frames = _GLANCE_FRAMES if recipe.schedule == "warmup-decay" else _DEV_FRAMES
         schedule = make_schedule(
             recipe,
             self._rate,
             self._shuffler.epoch_steps,
-            train_loss=self._untrained_loss,
+            train_loss=untrained_loss,
             dev_loss=learner.evaluate(dev, _PROBE_FRAMES).loss,
         )
         self._state = LoopState(schedule, {"accepted": learner.snapshot()})
@@ -105,7 +106,7 @@ class _Loop:
     def _step(self, rate: float) -> int:
         state = self._state
         result = self._learner.step(self._train, self._shuffler.runs(state.step), rate=rate, step=state.step)
-        if not result.loss < _BLOWN_UP * self._untrained_loss:
+        if not result.loss < _BLOWN_UP * self._useless_loss:
             result = result._replace(nats=math.inf)
         state.step += 1
         state.since_check = Fit.total([state.since_check, result])
@@ -144,9 +145,9 @@ class _Loop:
         if "best" in self._state.snapshots:
             self._learner.restore(self._state.snapshots["best"])
             loss = self._learner.evaluate(self._train, _PROBE_FRAMES).loss
-            if loss < self._untrained_loss:
+            if loss < self._useless_loss:
                 return
         raise DivergedError(
-            f"Training diverged at rate {self._rate:g}: the loss rose above the untrained network's "
-            f"{self._untrained_loss:.2f}. Try --rate {self._rate / 5:g}, or another --optimizer."
+            f"Training diverged at rate {self._rate:g}: the loss rose above the {self._useless_loss:.2f} "
+            f"of guessing. Try --rate {self._rate / 5:g}, or another --optimizer."
         )

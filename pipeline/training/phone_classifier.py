@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.classifier import Classifier
 from pipeline.corpus.store import Store
+from pipeline.network.mlp import Network
 from pipeline.progress import SILENT, Progress
 from pipeline.training.checkpoint import History
 from pipeline.training.inputs import Inputs
@@ -26,13 +27,14 @@ def train_classifier(
     inputs: Inputs,
     recipe: Recipe,
     *,
+    start: Network | None = None,
     checkpoint: Path | None = None,
     progress: Progress = SILENT,
 ) -> Trained:
-    """The classifier has `inputs.trained` as its front end."""
+    """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""
     examples = SpeechExamples(train, inputs.trained, recipe)
     state_count = train.inventory.state_count
-    network = new_network(recipe.architecture(inputs.trained.size, state_count), recipe)
+    network = start or new_network(recipe.architecture(inputs.trained.size, state_count), recipe)
     dev_examples = SpeechExamples(dev, inputs.trained, recipe)
     history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, progress=progress)
     state_frames = np.bincount(examples.targets[examples.labelled_rows], minlength=state_count)

@@ -21,6 +21,7 @@ from pipeline.training.recipe import Recipe, load_recipe
 
 _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
+_WATCHED_FRAMES = 2_000
 _ENOUGH_TIMED_FRAMES = 30_000
 
 
@@ -37,39 +38,47 @@ def needs_realignment(train: Store, dev: Store, recipe: Recipe) -> bool:
     return "none" in details or ("phones" in details and recipe.realignments > 0)
 
 
-def realign(train: Store, dev: Store, recipe: Recipe, progress: Progress) -> Relabelled:
-    """Given states stay, given phones get their states placed, and transcripts are aligned."""
+def realign(
+    train: Store, dev: Store, recipe: Recipe, progress: Progress, aligner: Classifier | None = None
+) -> Relabelled:
+    """Given states stay, given phones get their states placed, and transcripts are aligned.
+
+    Without an `aligner` for the stores' phones, one is trained first.
+    """
+    aligner = aligner or _train_aligner(train, recipe, progress)
+    train, train_left_out = _relabel(train, aligner, progress, "Aligning the training speech")
+    dev, dev_left_out = _relabel(dev, aligner, progress, "Aligning the dev speech")
+    return Relabelled(train, dev, train_left_out + dev_left_out)
+
+
+def _train_aligner(train: Store, recipe: Recipe, progress: Progress) -> Classifier:
     settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
-    inputs = Inputs(train, settings.bases, settings.cepstra)
+    inputs = Inputs.fit(train, settings.bases, settings.cepstra)
     timed = train.labelled()
     is_all_timed = len(timed.utterances) == len(train.utterances)
     if is_all_timed or timed.frame_count >= _ENOUGH_TIMED_FRAMES:
         labelled = timed.sample(_ROUND_FRAMES)
     else:
-        labelled = flat_start(train, inputs.full, progress)
+        labelled = _require_some(flat_start(train, inputs.full, progress))
 
     rounds = 1 if is_all_timed else max(recipe.realignments, 1)
     for number in range(1, rounds + 1):
         name = f"Realignment {number} of {rounds}"
-        _require_some(labelled)
         classifier, _ = train_classifier(
-            labelled, labelled.sample(1), inputs, settings, progress=_Renamed(progress, name)
+            labelled, labelled.sample(_WATCHED_FRAMES), inputs, settings, progress=_Renamed(progress, name)
         )
         if number < rounds:
             labelled, _ = _relabel(train.sample(_ROUND_FRAMES), classifier, progress, f"{name}: aligning")
-    train, train_left_out = _relabel(train, classifier, progress, "Aligning the training speech")
-    dev, dev_left_out = _relabel(dev, classifier, progress, "Aligning the dev speech")
-    _require_some(train)
-    _require_some(dev)
-    return Relabelled(train, dev, train_left_out + dev_left_out)
+    return classifier
 
 
-def _require_some(store: Store) -> None:
+def _require_some(store: Store) -> Store:
     if not store.utterances:
         raise CorpusError(
             f"No transcript of {store.path} could be aligned with its audio. "
             "Check that they belong together, and that the lexicon is for this language."
         )
+    return store
 
 
 def _relabel(store: Store, classifier: Classifier, progress: Progress, task: str) -> tuple[Store, list[LeftOut]]:
@@ -78,7 +87,7 @@ def _relabel(store: Store, classifier: Classifier, progress: Progress, task: str
         results.append(result)
         progress.advance(task, len(results), len(store.utterances))
     kept = store.only(result for result in results if isinstance(result, StoredUtterance))
-    return kept, [result for result in results if isinstance(result, LeftOut)]
+    return _require_some(kept), [result for result in results if isinstance(result, LeftOut)]
 
 
 def _relabelled(utterance: StoredUtterance, classifier: Classifier, inventory: Inventory) -> StoredUtterance | LeftOut:

@@ -101,6 +101,10 @@ class Recipe(BaseModel):
         }
 
 
+def default_recipe(*, adapting: bool) -> str:
+    return "adapt" if adapting else DEFAULT_RECIPE
+
+
 def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
     settings = _merged(_read(name_or_file), overrides or {})

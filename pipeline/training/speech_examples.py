@@ -69,7 +69,7 @@ class _Distortions:
 
     def __init__(self, front_end: FrontEnd, recipe: Recipe) -> None:
         random = keyed_random(recipe.seed, "distortions")
-        bands = len(front_end.training_mean)
+        bands = front_end.bands
         self.tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
         self.bases = with_mean_removal(front_end.basis @ tempo_changes(self.tempos))
         warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), bands)

@@ -10,6 +10,7 @@ from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.split import with_test_split
 from pipeline.features.logmel import BANDS
 from pipeline.files import write_text
+from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring import protocols
 from pipeline.scoring.results import Scores
@@ -34,6 +35,7 @@ def run(
     dev: Path | None = None,
     test: Path | None = None,
     recipe: Recipe | None = None,
+    start_from: Model | None = None,
     protocol: str = "default",
     bands: int = BANDS,
     strict: bool = False,
@@ -55,7 +57,15 @@ def run(
         prepared = store_corpus(each, output / name, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
         progress.note("\n".join(prepared.summary()))
     dev_store = output / "dev-store" if dev else None
-    model = train(output / "store", output, dev=dev_store, recipe=recipe, overwrite=overwrite, progress=progress)
+    model = train(
+        output / "store",
+        output,
+        dev=dev_store,
+        recipe=recipe,
+        start_from=start_from,
+        overwrite=overwrite,
+        progress=progress,
+    )
 
     report = output / "report.html"
     test_store = output / ("test-store" if test else "store")

@@ -1,21 +1,23 @@
 """From a store to a model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.corpus.relabelling import has_closures, in_inventory
 from pipeline.corpus.split import train_and_dev
 from pipeline.corpus.store import Store, open_store
 from pipeline.corpus.wording import counted, duration
-from pipeline.errors import CorpusError, DivergedError
+from pipeline.errors import DivergedError
 from pipeline.files import sole_writer
 from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.provenance import Heard, Provenance
-from pipeline.training.decoder import build_recognizer
+from pipeline.training import adaptation
+from pipeline.training.decoder import build_recognizer, estimate_language_model
 from pipeline.training.inputs import Inputs
 from pipeline.training.phone_classifier import train_classifier
 from pipeline.training.realignment import needs_realignment, realign
-from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.training.recipe import Recipe, default_recipe, load_recipe
 from pipeline.training.run_folder import RunFolder, speech_digest
 
 
@@ -25,59 +27,92 @@ def train(
     *,
     dev: Path | None = None,
     recipe: Recipe | None = None,
+    start_from: Model | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Model:
-    """Train into the run folder `output`, or carry on with the same run if it was interrupted."""
-    recipe = recipe or load_recipe()
+    """Train into the run folder `output`, or carry on with the same run if it was interrupted.
+
+    With `start_from`, that model is adapted to the store, by default under the recipe `adapt`.
+    """
+    recipe = recipe or load_recipe(default_recipe(adapting=start_from is not None))
     training, tuning, how = train_and_dev(open_store(store), open_store(dev) if dev else None)
     tuning = in_inventory(tuning, training.inventory)
-    if tuning.bands != training.bands:
-        raise CorpusError(f"{tuning.path} has {tuning.bands} bands and {training.path} has {training.bands}.")
-    inputs = Inputs(training, recipe.bases, recipe.cepstra)
+    tuning.require_bands(training.bands, str(training.path))
+    speech = speech_digest(training, tuning)
+    if start_from:
+        front_end = start_from.classifier.front_end
+        training.require_bands(front_end.bands, "the model")
+        recipe, inputs = adaptation.in_shape_of(start_from, recipe), Inputs(front_end, front_end)
+        speech += adaptation.weights_digest(start_from)
+    else:
+        inputs = Inputs.fit(training, recipe.bases, recipe.cepstra)
     architecture = recipe.architecture(inputs.full.size, training.inventory.state_count)
     settings = recipe.resolved(architecture)
 
     folder = RunFolder(output)
     folder.claim()
     with sole_writer(folder.model):
-        folder.begin(settings, speech_digest(training, tuning), overwrite=overwrite)
+        folder.begin(settings, speech, overwrite=overwrite)
         if folder.model.exists():
             progress.note(f"This run is already finished: {folder.model}")
             return Model.load(folder.model)
         progress.note(how)
         progress.note(f"Training on {_extent(training)}; tuning on {_extent(tuning)}.")
         progress.note(f"Network {architecture}; {recipe.optimizer} at rate {settings['rate']:g}.")
-        heard = _heard(training), _heard(tuning)
-        if needs_realignment(training, tuning, recipe):
-            training, tuning = _realigned(training, tuning, recipe, folder, progress)
         try:
-            trained = train_classifier(
-                training, tuning, inputs, recipe, checkpoint=folder.checkpoint, progress=progress
-            )
+            model = _trained_model(training, tuning, inputs, recipe, start_from, folder, progress)
         except DivergedError:
             folder.checkpoint.unlink(missing_ok=True)
             raise
-        folder.save_history(trained.history)
-        recognizer = build_recognizer(trained.classifier, training, tuning, recipe.ngram, progress)
-        # Times stay out of the model, so that the same seed gives the same file.
-        history = [{key: value for key, value in row.items() if key != "seconds"} for row in trained.history]
-        provenance = Provenance(*heard, has_closures(training), settings, history)
-        model = Model(training.inventory, inputs.widened(trained.classifier), recognizer, provenance)
         model.save(folder.model)
         folder.checkpoint.unlink()
     return model
 
 
-def _realigned(
-    training: Store, tuning: Store, recipe: Recipe, folder: RunFolder, progress: Progress
-) -> tuple[Store, Store]:
-    if not folder.labels.exists():
-        folder.save_labels(realign(training, tuning, recipe, progress))
-    training, tuning, left_out = folder.load_labels(training, tuning)
-    if left_out:
-        progress.note(f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: see {folder.misfits}")
-    return training, tuning
+def _trained_model(
+    training: Store,
+    tuning: Store,
+    inputs: Inputs,
+    recipe: Recipe,
+    start_from: Model | None,
+    folder: RunFolder,
+    progress: Progress,
+) -> Model:
+    trained_on, tuned_on = _heard(training), _heard(tuning)
+    with_same_phones = start_from if start_from and start_from.inventory == training.inventory else None
+    if needs_realignment(training, tuning, recipe):
+        if not folder.labels.exists():
+            aligner = with_same_phones.classifier if with_same_phones else None
+            folder.save_labels(realign(training, tuning, recipe, progress, aligner))
+        training, tuning, left_out = folder.load_labels(training, tuning)
+        if left_out:
+            progress.note(f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.misfits}")
+
+    start = adaptation.network_for(start_from, training.inventory) if start_from else None
+    classifier, history = train_classifier(
+        training, tuning, inputs, recipe, start=start, checkpoint=folder.checkpoint, progress=progress
+    )
+    folder.save_history(history)
+    earlier_table = None
+    if with_same_phones:
+        # A phone that the new speech happens to lack must stay recognizable.
+        classifier = replace(
+            classifier, state_frames=classifier.state_frames + with_same_phones.classifier.state_frames
+        )
+        earlier_table = with_same_phones.recognizer.language_model
+    recognizer = build_recognizer(
+        classifier, estimate_language_model(training, recipe.ngram, earlier_table), tuning, progress
+    )
+
+    classifier = inputs.widened(classifier)
+    if start_from:
+        trained_on, tuned_on = start_from.provenance.train + trained_on, start_from.provenance.dev + tuned_on
+    # Times stay out of the model, so that the same seed gives the same file.
+    curves = [{key: value for key, value in row.items() if key != "seconds"} for row in history]
+    settings = recipe.resolved(classifier.network.architecture)
+    provenance = Provenance(trained_on, tuned_on, has_closures(training), settings, curves)
+    return Model(training.inventory, classifier, recognizer, provenance)
 
 
 def _heard(store: Store) -> Heard:
