@@ -1,8 +1,11 @@
 """From frames to seconds: the segments that users get."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Ints
+from pipeline.boundaries import sharpened_starts
 from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.hmm.alignment import NO_WORD
 from pipeline.labelling import Aligned
@@ -10,29 +13,36 @@ from pipeline.labels import PhoneSpans
 from pipeline.phones import IGNORED, Inventory
 from pipeline.segments import Segment
 
-
-def _edges_s(spans: PhoneSpans, start_s: float, end_s: float) -> list[float]:
-    """The spans must cover the utterance. The last ends with the audio, which need not end on a frame."""
-    return [*(start_s + spans.start / FRAMES_PER_SECOND).tolist(), end_s]
+_ALIGNMENT_OFFSET_S = 0.0
+"""Added to every boundary inside an aligned utterance: docs/benchmarks.md tells how it was chosen."""
 
 
 def phone_segments(
     spans: PhoneSpans, confidences: Floats, inventory: Inventory, start_s: float, end_s: float
 ) -> list[Segment]:
-    edges = _edges_s(spans, start_s, end_s)
-    return [
-        Segment(edges[number], edges[number + 1], inventory.phones[phone], float(confidences[number]))
-        for number, phone in enumerate(spans.phone)
-        if phone != IGNORED
-    ]
+    """The spans must cover the utterance. The last ends with the audio, which need not end on a frame."""
+    return _phones([*(start_s + spans.start / FRAMES_PER_SECOND).tolist(), end_s], spans.phone, confidences, inventory)
 
 
-def word_segments(aligned: Aligned, spellings: list[str], start_s: float, end_s: float) -> list[Segment]:
-    """A word's confidence is the mean of its phones'."""
-    edges = _edges_s(aligned.alignment.labels.phones, start_s, end_s)
-    spoken = np.flatnonzero(aligned.alignment.word_of_phone != NO_WORD)
-    words = np.split(spoken, np.flatnonzero(np.diff(aligned.alignment.word_of_phone[spoken])) + 1)
-    return [
+def aligned_segments(
+    aligned: Aligned, frames: Floats, spellings: Sequence[str], inventory: Inventory, start_s: float, end_s: float
+) -> tuple[list[Segment], list[Segment]]:
+    """Words and phones, to the millisecond. A word's confidence is the mean of its phones'."""
+    spans, word_of_phone = aligned.alignment.labels.phones, aligned.alignment.word_of_phone
+    inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / FRAMES_PER_SECOND
+    edges = [start_s, *inner.round(3).tolist(), end_s]
+    spoken = np.flatnonzero(word_of_phone != NO_WORD)
+    phones_of_words = np.split(spoken, np.flatnonzero(np.diff(word_of_phone[spoken])) + 1)
+    words = [
         Segment(edges[phones[0]], edges[phones[-1] + 1], spelling, float(aligned.confidences[phones].mean()))
-        for phones, spelling in zip(words, spellings, strict=True)
+        for phones, spelling in zip(phones_of_words, spellings, strict=True)
+    ]
+    return words, _phones(edges, spans.phone, aligned.confidences, inventory)
+
+
+def _phones(edges_s: list[float], phones: Ints, confidences: Floats, inventory: Inventory) -> list[Segment]:
+    return [
+        Segment(edges_s[number], edges_s[number + 1], inventory.phones[phone], float(confidences[number]))
+        for number, phone in enumerate(phones)
+        if phone != IGNORED
     ]

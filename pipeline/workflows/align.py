@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline import labelling
+from pipeline.arrays import Floats
 from pipeline.corpus import summary
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.prepare import read_blocks
 from pipeline.corpus.reading import read_corpus
-from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance
+from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance, Word
 from pipeline.corpus.wording import counted
 from pipeline.errors import AudioError
 from pipeline.hmm.alignment import Transcript
@@ -19,7 +20,7 @@ from pipeline.model import Model
 from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment, Tier
-from pipeline.timing import phone_segments, word_segments
+from pipeline.timing import aligned_segments
 from pipeline.workflows.outputs import OutputFolder, output_format
 from pipeline.workflows.prepare import require_complete
 
@@ -51,20 +52,24 @@ class AlignmentSummary(NamedTuple):
         return lines
 
 
+def align_words(model: Model, frames: Floats, words: Sequence[Word], start_s: float, end_s: float) -> Times | None:
+    """None if the words have more phones than fit into the log-Mel `frames`."""
+    aligned = labelling.align(model.classifier, Transcript(words, model.inventory), frames)
+    if aligned is None:
+        return None
+    spellings = [word.spelling for word in words]
+    return Times(
+        *aligned_segments(aligned, frames, spellings, model.inventory, start_s, end_s), misfit(aligned, start_s)
+    )
+
+
 def align_utterance(model: Model, utterance: Utterance) -> Times | LeftOut:
-    words, stretch = utterance.words or (), (utterance.start_s, utterance.end_s)
     try:
         frames = model.classifier.front_end.log_mel(read_blocks(utterance))
     except AudioError as error:
         return LeftOut(utterance.name, str(error))
-    aligned = labelling.align(model.classifier, Transcript(words, model.inventory), frames)
-    if aligned is None:
-        return LeftOut(utterance.name, TOO_LONG)
-    return Times(
-        word_segments(aligned, [word.spelling for word in words], *stretch),
-        phone_segments(aligned.alignment.labels.phones, aligned.confidences, model.inventory, *stretch),
-        misfit(aligned, utterance.start_s),
-    )
+    times = align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s)
+    return times or LeftOut(utterance.name, TOO_LONG)
 
 
 def align(
