@@ -1,7 +1,8 @@
-"""Telling when a transcript is not what was said."""
+"""Telling where a transcript is not what was said."""
 
 import numpy as np
 
+from pipeline.arrays import Bools
 from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.hmm.alignment import NO_WORD
 from pipeline.labelling import Aligned
@@ -9,32 +10,34 @@ from pipeline.phones import IGNORED
 
 TOO_LONG = "the transcript has more phones than fit into the audio"
 
-_STRETCH_PHONES = 40
+_STRETCH_PHONES = 30
+_FRAMES_PER_PHONE = 8
 _LOWEST_CONFIDENCE = 0.2
-_MOST_UNTRANSCRIBED_S = 1.5
 
 
-def misfit(aligned: Aligned | None, start_s: float = 0.0) -> str | None:
-    """Why the transcript does not fit its audio, or None if it does. Times count from `start_s`."""
-    if aligned is None:
-        return TOO_LONG
+def doubtful_spans(aligned: Aligned) -> Bools:
+    """Which of the alignment's spans lie in a stretch of phones whose mean confidence is too low.
+
+    Untranscribed speech counts as the phones that it has room for, each with no confidence.
+    """
     start, end, phone = aligned.alignment.labels.phones
-    start_times, end_times = (start_s + frames / FRAMES_PER_SECOND for frames in (start, end))
     in_word = aligned.alignment.word_of_phone != NO_WORD
+    votes = np.where(phone == IGNORED, ~in_word * ((end - start) // _FRAMES_PER_PHONE), in_word)
+    voters = np.repeat(np.arange(len(phone)), votes)
+    doubtful = np.zeros(len(phone), bool)
+    if len(voters):
+        stretch = np.ones(min(len(voters), _STRETCH_PHONES))
+        is_low = np.convolve(aligned.confidences[voters], stretch, "valid") < _LOWEST_CONFIDENCE * len(stretch)
+        doubtful[voters[np.convolve(is_low, stretch) > 0]] = True
+    return doubtful
 
-    known = np.flatnonzero(in_word & (phone != IGNORED))
-    if len(known):
-        width = min(len(known), _STRETCH_PHONES)
-        means = np.convolve(aligned.confidences[known], np.full(width, 1 / width), "valid")
-        worst = means.argmin()
-        if means[worst] < _LOWEST_CONFIDENCE:
-            return (
-                f"the text does not fit the audio from {start_times[known[worst]]:.1f} to "
-                f"{end_times[known[worst + width - 1]]:.1f} s (mean confidence {means[worst]:.2f})"
-            )
 
-    untranscribed_s = np.where(~in_word & (phone == IGNORED), end_times - start_times, 0)
-    longest = untranscribed_s.argmax()
-    if untranscribed_s[longest] > _MOST_UNTRANSCRIBED_S:
-        return f"the speech from {start_times[longest]:.1f} to {end_times[longest]:.1f} s is not in the transcript"
-    return None
+def misfit(aligned: Aligned, start_s: float = 0.0) -> str | None:
+    """Where the transcript does not fit its audio, or None if it does. Times count from `start_s`."""
+    start, end, _ = aligned.alignment.labels.phones
+    doubtful = np.flatnonzero(doubtful_spans(aligned))
+    if not len(doubtful):
+        return None
+    stretches = np.split(doubtful, np.flatnonzero(np.diff(doubtful) > _STRETCH_PHONES) + 1)
+    times = (start_s + np.array([start[spans[0]], end[spans[-1]]]) / FRAMES_PER_SECOND for spans in stretches)
+    return f"the text does not fit the audio from {', '.join(f'{first:.1f} to {last:.1f} s' for first, last in times)}"

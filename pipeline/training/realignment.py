@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline import labelling
 from pipeline.classifier import Classifier
 from pipeline.corpus.records import LeftOut
@@ -10,9 +12,10 @@ from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.errors import CorpusError
 from pipeline.hmm.alignment import Transcript
 from pipeline.hmm.refinement import refine_states
-from pipeline.misfit import TOO_LONG, misfit
+from pipeline.labels import Labels
+from pipeline.misfit import TOO_LONG, doubtful_spans, misfit
 from pipeline.parallel import parallel_map
-from pipeline.phones import Inventory
+from pipeline.phones import IGNORED, Inventory
 from pipeline.progress import Progress
 from pipeline.training.flat_start import flat_start
 from pipeline.training.inputs import Inputs
@@ -99,9 +102,14 @@ def _relabelled(utterance: StoredUtterance, classifier: Classifier, inventory: I
     aligned = labelling.align(classifier, Transcript(utterance.words or (), inventory), utterance.frames)
     if aligned is None:
         return LeftOut(utterance.name, TOO_LONG)
-    if reason := misfit(aligned):
-        return LeftOut(utterance.name, reason)
-    return replace(utterance, labels=aligned.alignment.labels)
+    states, phones = aligned.alignment.labels
+    doubtful = doubtful_spans(aligned)
+    in_doubt = np.repeat(doubtful, phones.end - phones.start)
+    is_speech = np.repeat(phones.phone != inventory.silence, phones.end - phones.start)
+    if 2 * in_doubt.sum() > is_speech.sum():
+        return LeftOut(utterance.name, str(misfit(aligned)))
+    trusted = phones._replace(phone=np.where(doubtful, IGNORED, phones.phone))
+    return replace(utterance, labels=Labels(np.where(in_doubt, IGNORED, states), trusted))
 
 
 @dataclass
