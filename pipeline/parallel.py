@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-import joblib
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
@@ -13,6 +12,8 @@ Result = TypeVar("Result")
 
 
 def core_count() -> int:
+    import joblib  # Slow to import, and one file needs no workers.
+
     return int(joblib.cpu_count())
 
 
@@ -22,6 +23,8 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     if len(items) <= 1:
         yield from map(function, items)
         return
+    import joblib
+
     with threadpool_limits(1):
         workers = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator")
         yield from workers(joblib.delayed(function)(item) for item in items)

@@ -1,10 +1,13 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
 
-from pipeline.cli import align, demo, download, prepare, run, score, train, transcribe
+from pipeline.cli import align, demo, download, export, posteriors, prepare, run, score, train, transcribe
 from pipeline.errors import PhonepipeError
 
 app = typer.Typer(
@@ -23,12 +26,32 @@ for _command in (
     score.score,
     transcribe.transcribe,
     align.align,
+    posteriors.posteriors,
+    export.export,
     download.download,
 ):
     app.command()(_command)
 
 
+def _spare_the_collector() -> None:
+    """Searching the libraries' objects for cycles, on import and again on exit, is much of a short command."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+def _set_up_stdout() -> None:
+    """Redirected results are UTF-8 like our files, and a terminal shows escapes for the letters that it lacks.
+
+    Line buffering makes a closed pipe show inside the command, where Typer ends quietly, and not at exit.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)
+
+
 def main() -> None:
+    _spare_the_collector()
+    _set_up_stdout()
     try:
         app(prog_name="phonepipe")
     except PhonepipeError as error:

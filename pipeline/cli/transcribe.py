@@ -4,11 +4,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from pipeline.cli import options
-from pipeline.errors import AudioError, SettingError
+from pipeline.errors import SettingError
+
+Audio = Annotated[list[Path], Argument(help="Recordings, or folders to search.")]
 
 
 def transcribe(
-    audio: Annotated[list[Path], Argument(help="Recordings, or folders to search.")],
+    audio: Audio,
     model: options.Model = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for one file per recording. [default: print]")
@@ -16,34 +18,36 @@ def transcribe(
     format: Annotated[
         str | None, Option(help="textgrid, ctm, json, csv or mlf. [default: textgrid with -o, else ctm]")
     ] = None,
+    ipa: Annotated[bool, Option("--ipa", help="Spell the English phones in IPA.")] = False,
+    plot: Annotated[bool, Option("--plot", help="Also draw the start of each recording as a PNG. Needs -o.")] = False,
     channel: options.Channel = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Recognize timed phones in recordings."""
+    if plot and not output:
+        raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
     from pipeline.cli.terminal import shown
     from pipeline.model import Model
-    from pipeline.workflows.outputs import OutputFolder, output_format
-    from pipeline.workflows.transcribe import name_recordings, transcribe
+    from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder, transcribe_to_text
 
-    chosen = output_format(format or ("textgrid" if output else "ctm"))
-    recordings = name_recordings(audio)
-    folder = OutputFolder(output, chosen) if output else None
-    if folder and not overwrite:
-        folder.require_free(recordings)
-    if not folder and not chosen.render_many and len(recordings) > 1:
-        raise SettingError(f"A {chosen.suffix} file holds one recording. Name a folder for them with -o.")
-
-    to_print, failures = [], 0
+    transcriber = Transcriber(Model.load(model), ipa)
     with shown() as progress:
-        for result in transcribe(Model.load(model), recordings, channel=channel, progress=progress):
-            if isinstance(result, AudioError):
-                progress.note(f"Error: {result}")
-                failures += 1
-            elif folder:
-                folder.write(result)
-            else:
-                to_print.append(result)
-    if to_print:
-        print(chosen.render_many(to_print) if chosen.render_many else chosen.render(to_print[0]), end="")
+        if output:
+            written = transcribe_to_folder(
+                transcriber,
+                audio,
+                output,
+                format=format or "textgrid",
+                plot=plot,
+                channel=channel,
+                overwrite=overwrite,
+                progress=progress,
+            )
+            text, failures = "", written.failures
+        else:
+            text, failures = transcribe_to_text(
+                transcriber, audio, format=format or "ctm", channel=channel, progress=progress
+            )
+    print(text, end="")
     if failures:
         raise Exit(1)

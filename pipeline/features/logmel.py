@@ -21,10 +21,10 @@ BANDS = 40
 FLOOR_DB = 55.0
 """How far below the recording's level a band is floored."""
 
-_LEAD = (WINDOW - STEP) // 2
-_HAMMING = np.hamming(WINDOW).astype(np.float32)
+LEAD = (WINDOW - STEP) // 2
+HAMMING = np.hamming(WINDOW).astype(np.float32)
 _FRAMES_IN_CACHE = 256
-_LOWEST_LEVEL = 1e-7
+LOWEST_LEVEL = 1e-7
 """Mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
 
 
@@ -66,7 +66,7 @@ def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
     """Band powers (frames, bands) of a signal that comes in blocks of any length. Each frame loses its DC."""
     pieces = [np.empty((0, filters.shape[1]), np.float32)]
     padded = np.zeros((_FRAMES_IN_CACHE, FFT_SIZE), np.float32)
-    taper = np.pad(_HAMMING, (0, FFT_SIZE - WINDOW))
+    taper = np.pad(HAMMING, (0, FFT_SIZE - WINDOW))
     averager = np.pad(np.full(WINDOW, 1 / WINDOW, np.float32), (0, FFT_SIZE - WINDOW))
     # One product sums the squares of the real and imaginary parts into bands.
     filters_per_part = np.repeat(filters, 2, axis=0)
@@ -85,7 +85,7 @@ def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
 def _windows(blocks: Iterable[Floats]) -> Iterator[Floats]:
     """Views (frames, WINDOW) that together hold `(samples + STEP // 2) // STEP` frames."""
     pending: Floats = np.empty(0, np.float32)
-    lead = _LEAD
+    lead = LEAD
     for block in blocks:
         pending = np.concatenate([pending, block]) if len(pending) else block
         if len(pending) < 2 * WINDOW:
@@ -95,7 +95,7 @@ def _windows(blocks: Iterable[Floats]) -> Iterator[Floats]:
         windows = sliding_window_view(pending, WINDOW)[::STEP]
         yield windows
         pending = pending[len(windows) * STEP :]
-    tail = _LEAD + STEP // 2
+    tail = LEAD + STEP // 2
     if lead + len(pending) + tail >= WINDOW:
         yield sliding_window_view(np.pad(pending, (lead, tail), mode="symmetric"), WINDOW)[::STEP]
 
@@ -103,7 +103,7 @@ def _windows(blocks: Iterable[Floats]) -> Iterator[Floats]:
 def _level(power: Floats) -> float:
     """The mean of the frames' log powers, each weighted by its power: silence of any length has no say."""
     frame_power = power @ np.full(power.shape[1], 1 / power.shape[1], np.float32)
-    frame_power = np.maximum(frame_power.astype(np.float64), _LOWEST_LEVEL)
+    frame_power = np.maximum(frame_power.astype(np.float64), LOWEST_LEVEL)
     if not len(frame_power):
-        return _LOWEST_LEVEL
+        return LOWEST_LEVEL
     return float(np.exp(np.average(np.log(frame_power), weights=frame_power)))

@@ -7,14 +7,14 @@ from pipeline.arrays import Floats
 BLOCK_FRAMES = 100
 """The mean is constant over this many frames."""
 
-_SPEECH_RANGE_DB = 35.0
-_PRIOR_FRAMES = 30.0
+SPEECH_RANGE_DB = 35.0
+PRIOR_FRAMES = 30.0
 
 
 def speech_sums(log_mel: Floats) -> Floats:
     """Per block, the band sums over the frames that hold speech and then their count; (blocks, bands + 1)."""
     power = np.exp(log_mel).mean(axis=1, keepdims=True)
-    holds_speech = power > 10 ** (-_SPEECH_RANGE_DB / 10)
+    holds_speech = power > 10 ** (-SPEECH_RANGE_DB / 10)
     counted = np.hstack([log_mel * holds_speech, holds_speech], dtype=np.float32)
     return np.add.reduceat(counted, np.arange(0, len(log_mel), BLOCK_FRAMES), axis=0)
 
@@ -34,5 +34,5 @@ def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = 15) 
     blocks = np.arange(len(sums))
     near = running[np.minimum(blocks + reach_blocks + 1, len(sums))]
     near -= running[np.maximum(blocks - reach_blocks, 0)]
-    means = (near[:, :-1] + _PRIOR_FRAMES * training_mean) / (near[:, -1:] + _PRIOR_FRAMES)
+    means = (near[:, :-1] + PRIOR_FRAMES * training_mean) / (near[:, -1:] + PRIOR_FRAMES)
     return np.asarray(means, np.float32)

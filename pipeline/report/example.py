@@ -1,13 +1,18 @@
-"""One stretch of speech: its spectrogram, both phone tiers and the posteriorgram."""
+"""One stretch of speech: its spectrogram, its phones and the posteriorgram."""
 
+import threading
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pipeline.arrays import Floats, Ints
 from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.files import whole_file
 from pipeline.phones import SILENCE
 from pipeline.report.drawing import MUTED, PALE_BLUE, PALE_GREY, PALE_ORANGE, RULE, plot
 from pipeline.segments import Segment
@@ -16,6 +21,9 @@ _MOST_ROWS = 36
 _LOWEST_PEAK = 0.1
 _ROW_INCHES, _SPECTROGRAM_INCHES, _TIER_INCHES, _MARGIN_INCHES = 0.14, 1.7, 0.36, 0.9
 _PAGE_SHARE_PER_LETTER = 0.008
+_PNG_WIDTH_INCHES, _PNG_DPI = 14, 120
+_DRAWING = threading.Lock()
+"""Matplotlib's style is global, so threads take turns."""
 
 
 @dataclass(frozen=True)
@@ -29,29 +37,48 @@ class Example:
     log_mel: Floats
     phone_posteriors: Floats
     phones: tuple[str, ...]
-    reference: list[Segment]
+    reference: list[Segment] | None
     recognized: list[Segment]
 
 
 def plot_example(example: Example) -> str:
+    return plot(partial(_draw, example), height_inches=sum(_heights(example)) + _MARGIN_INCHES)
+
+
+def save_example(example: Example, path: Path) -> None:
+    """Write the plot as a PNG file, under the example's name."""
+    height_inches = sum(_heights(example)) + _MARGIN_INCHES
+    with _DRAWING, matplotlib.style.context(["default", {"text.parse_math": False}]), whole_file(path) as scratch:
+        figure = Figure(figsize=(_PNG_WIDTH_INCHES, height_inches), layout="constrained")
+        figure.suptitle(example.name, size=10)
+        _draw(example, figure)
+        figure.savefig(scratch, format="png", dpi=_PNG_DPI)
+
+
+def _tiers(example: Example) -> list[tuple[str, list[Segment], str]]:
+    reference = [] if example.reference is None else [("reference", example.reference, PALE_ORANGE)]
+    return [*reference, ("recognized", example.recognized, PALE_BLUE)]
+
+
+def _heights(example: Example) -> list[float]:
+    rows = max(len(likely_phones(example.phone_posteriors)), 6)
+    return [_SPECTROGRAM_INCHES, *[_TIER_INCHES] * len(_tiers(example)), _ROW_INCHES * rows]
+
+
+def _draw(example: Example, figure: Figure) -> None:
     duration_s = len(example.log_mel) / FRAMES_PER_SECOND
-    rows = likely_phones(example.phone_posteriors)
-    heights = [_SPECTROGRAM_INCHES, _TIER_INCHES, _TIER_INCHES, _ROW_INCHES * max(len(rows), 6)]
-
-    def draw(figure: Figure) -> None:
-        spectrogram, reference, recognized, posteriorgram = figure.subplots(4, sharex=True, height_ratios=heights)
-        _draw_frames(spectrogram, example.log_mel[:, ::-1], duration_s, cmap="gray_r")
-        spectrogram.set(yticks=[], ylabel="Mel bands")
-        _draw_tier(reference, "reference", example.reference, duration_s, PALE_ORANGE)
-        _draw_tier(recognized, "recognized", example.recognized, duration_s, PALE_BLUE)
-        _draw_frames(posteriorgram, example.phone_posteriors[:, rows], duration_s, cmap="Blues", limits=(0, 1))
-        posteriorgram.set_yticks(np.arange(len(rows)) + 0.5, [example.phones[row] for row in rows], size=8.5)
-        posteriorgram.hlines(range(1, len(rows)), 0, duration_s, color=RULE, linewidth=0.5)
-        posteriorgram.set(xlim=(0, duration_s), xlabel="seconds", ylabel="posteriors")
-        for axes in (spectrogram, reference, recognized):
-            axes.tick_params(length=0, pad=8)
-
-    return plot(draw, height_inches=sum(heights) + _MARGIN_INCHES)
+    rows, heights = likely_phones(example.phone_posteriors), _heights(example)
+    spectrogram, *tiers, posteriorgram = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    _draw_frames(spectrogram, example.log_mel[:, ::-1], duration_s, cmap="gray_r")
+    spectrogram.set(yticks=[], ylabel="Mel bands")
+    for axes, (name, segments, color) in zip(tiers, _tiers(example), strict=True):
+        _draw_tier(axes, name, segments, duration_s, color)
+    _draw_frames(posteriorgram, example.phone_posteriors[:, rows], duration_s, cmap="Blues", limits=(0, 1))
+    posteriorgram.set_yticks(np.arange(len(rows)) + 0.5, [example.phones[row] for row in rows], size=8.5)
+    posteriorgram.hlines(range(1, len(rows)), 0, duration_s, color=RULE, linewidth=0.5)
+    posteriorgram.set(xlim=(0, duration_s), xlabel="seconds", ylabel="posteriors")
+    for axes in (spectrogram, *tiers):
+        axes.tick_params(length=0, pad=8)
 
 
 def likely_phones(posteriors: Floats) -> Ints:

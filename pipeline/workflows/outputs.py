@@ -1,8 +1,9 @@
 """A folder with one output file per recording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pipeline.corpus.wording import counted
 from pipeline.errors import SettingError
@@ -10,11 +11,26 @@ from pipeline.files import write_text
 from pipeline.formats.outputs import OUTPUT_FORMATS, OutputFormat
 from pipeline.segments import Annotation
 
+Format = TypeVar("Format")
+
+
+def choose_format(name: str, formats: Mapping[str, Format]) -> Format:
+    if name.lower() not in formats:
+        raise SettingError(f"There is no output format {name!r}. There are: {', '.join(formats)}.")
+    return formats[name.lower()]
+
 
 def output_format(name: str) -> OutputFormat:
-    if name.lower() not in OUTPUT_FORMATS:
-        raise SettingError(f"There is no output format {name!r}. There are: {', '.join(OUTPUT_FORMATS)}.")
-    return OUTPUT_FORMATS[name.lower()]
+    return choose_format(name, OUTPUT_FORMATS)
+
+
+def require_free(files: Iterable[Path]) -> None:
+    """Called before any work, because an earlier output may since have been corrected by hand."""
+    if taken := [file for file in files if file.exists()]:
+        raise SettingError(
+            f"{counted(len(taken), 'output file')} would be overwritten, such as {taken[0]}. "
+            "Name another place with -o, or add --overwrite."
+        )
 
 
 @dataclass(frozen=True)
@@ -26,12 +42,7 @@ class OutputFolder:
         return self.path / f"{recording}{self.format.suffix}"
 
     def require_free(self, recordings: Iterable[str]) -> None:
-        """Called before any work, because an earlier output may since have been corrected by hand."""
-        if taken := [self.file(recording) for recording in recordings if self.file(recording).exists()]:
-            raise SettingError(
-                f"{counted(len(taken), 'output file')} would be overwritten, such as {taken[0]}. "
-                "Name another folder with -o, or add --overwrite."
-            )
+        require_free(map(self.file, recordings))
 
     def write(self, annotation: Annotation) -> None:
         write_text(self.file(annotation.recording), self.format.render(annotation))

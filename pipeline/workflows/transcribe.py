@@ -1,66 +1,118 @@
 """Timed phones for new recordings."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
-from pipeline import audio, labelling
-from pipeline.arrays import Floats
-from pipeline.errors import AudioError
+import numpy as np
+
+from pipeline import labelling
+from pipeline.errors import AudioError, SettingError
+from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.model import Model
-from pipeline.parallel import parallel_map
+from pipeline.phones import ENGLISH, ENGLISH_IPA
 from pipeline.progress import SILENT, Progress
-from pipeline.segments import Annotation, Tier
+from pipeline.segments import Annotation, Segment, Tier
+from pipeline.speech import Speech, read_speech
 from pipeline.timing import phone_segments
+from pipeline.workflows.outputs import OutputFolder, output_format, require_free
+from pipeline.workflows.posteriors import FrameScores
+from pipeline.workflows.recordings import Processed, name_recordings, process_recordings
+
+PLOT_SECONDS = 10
+"""Phone labels cannot be read in a plot of more."""
 
 
-def name_recordings(paths: Sequence[Path]) -> dict[str, Path]:
-    """Files by their stems, and those in folders by their relative paths; more of the path where two clash."""
-    depths: dict[Path, int] = {}
-    for path in paths:
-        found = audio.find_audio(path) if path.is_dir() else [path]
-        if not found:
-            raise AudioError(f"{path}: there is no audio file in this folder.")
-        depths |= {file: max(len(file.relative_to(path).parts), 1) for file in found}
-    stems = {file: (*file.absolute().parent.resolve().parts[1:], file.stem) for file in depths}
-    twins = Counter(stems.values())
-    stems = {file: (*parts[:-1], file.name) if twins[parts] > 1 else parts for file, parts in stems.items()}
-    files = {parts: file for file, parts in stems.items()}
-    while True:
-        names = {file: "/".join(parts[-depths[file] :]) for parts, file in files.items()}
-        uses = Counter(names.values())
-        if len(uses) == len(names):
-            return {name: file for file, name in names.items()}
-        depths |= {file: depths[file] + 1 for file, name in names.items() if uses[name] > 1}
+@dataclass(frozen=True)
+class Transcriber:
+    """With `ipa`, the English phones are spelt in IPA; a model with other phones keeps its own."""
+
+    model: Model
+    ipa: bool = False
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        inventory = self.model.inventory
+        return ENGLISH_IPA if self.ipa and inventory == ENGLISH else {phone: phone for phone in inventory.phones}
+
+    def respelt(self, phones: Iterable[Segment]) -> list[Segment]:
+        return [phone._replace(label=self.spellings[phone.label]) for phone in phones]
+
+    def phones(self, speech: Speech) -> list[Segment]:
+        if not len(speech.frames):
+            return []
+        model = self.model
+        spans, confidences = labelling.recognize(model.classifier, model.recognizer, speech.frames)
+        return self.respelt(phone_segments(spans, confidences, model.inventory, 0, speech.duration_s))
+
+    def plot(self, name: str, speech: Speech, phones: list[Segment], path: Path) -> None:
+        """Draw the first `PLOT_SECONDS` into a PNG file. A recording without frames gets none."""
+        from pipeline.report.example import Example, save_example  # Matplotlib is slow to import.
+
+        shown = speech.frames[: PLOT_SECONDS * FRAMES_PER_SECOND]
+        if not len(shown):
+            return
+        if len(shown) < len(speech.frames):
+            name = f"{name} (the first {PLOT_SECONDS} s of {speech.duration_s:,.1f} s)"
+        rows = chain.from_iterable(FrameScores(self.model, "phone").blocks(speech.frames))
+        posteriors = np.array(list(islice(rows, len(shown))))
+        save_example(Example(name, shown, posteriors, tuple(self.spellings.values()), None, phones), path)
 
 
-def transcribe_file(model: Model, path: Path, *, name: str | None = None, channel: int | None = None) -> Annotation:
-    """`channel` counts from 1; without it the channels are mixed."""
-    duration_s = 0.0
+def transcribe_to_folder(
+    transcriber: Transcriber,
+    paths: Iterable[Path],
+    output: Path,
+    *,
+    format: str = "textgrid",
+    plot: bool = False,
+    channel: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Processed[Path]:
+    """Write one file per recording into `output`, and with `plot` a picture beside it."""
+    folder = OutputFolder(output, output_format(format))
+    recordings = name_recordings(paths)
+    pictures = {name: output / f"{name}.png" for name in recordings if plot}
+    if not overwrite:
+        require_free([*map(folder.file, recordings), *pictures.values()])
 
-    def blocks() -> Iterator[Floats]:
-        nonlocal duration_s
-        for block in audio.read_blocks(path, channel=None if channel is None else channel - 1):
-            duration_s += len(block) / audio.SAMPLE_RATE
-            yield block
+    def write(name: str, path: Path) -> Path:
+        speech = read_speech(transcriber.model.classifier.front_end, path, channel=channel)
+        phones = transcriber.phones(speech)
+        folder.write(_annotation(name, speech, phones))
+        if plot:
+            transcriber.plot(name, speech, phones, pictures[name])
+        return folder.file(name)
 
-    frames = model.classifier.front_end.log_mel(blocks())
-    phones, confidences = labelling.recognize(model.classifier, model.recognizer, frames)
-    segments = phone_segments(phones, confidences, model.inventory, 0, duration_s)
-    return Annotation(name or path.stem, duration_s, [Tier("phones", segments)])
+    return process_recordings(recordings, write, "Transcribing", progress)
 
 
-def transcribe(
-    model: Model, recordings: Mapping[str, Path], *, channel: int | None = None, progress: Progress = SILENT
-) -> Iterator[Annotation | AudioError]:
-    """On all cores, in the order given. A recording that cannot be read yields its error."""
+def transcribe_to_text(
+    transcriber: Transcriber,
+    paths: Iterable[Path],
+    *,
+    format: str = "ctm",
+    channel: int | None = None,
+    progress: Progress = SILENT,
+) -> tuple[str, dict[str, AudioError]]:
+    """One document with all recordings that can be read, and the errors of the others."""
+    chosen = output_format(format)
+    recordings = name_recordings(paths)
+    if not chosen.render_many and len(recordings) > 1:
+        raise SettingError(f"A {chosen.suffix} file holds one recording. Name a folder for them with -o.")
 
-    def attempt(name: str) -> Annotation | AudioError:
-        try:
-            return transcribe_file(model, recordings[name], name=name, channel=channel)
-        except AudioError as error:
-            return error
+    def annotate(name: str, path: Path) -> Annotation:
+        speech = read_speech(transcriber.model.classifier.front_end, path, channel=channel)
+        return _annotation(name, speech, transcriber.phones(speech))
 
-    for done, result in enumerate(parallel_map(attempt, recordings), 1):
-        progress.advance("Transcribing", done, len(recordings))
-        yield result
+    processed = process_recordings(recordings, annotate, "Transcribing", progress)
+    annotations = list(processed.results.values())
+    text = chosen.render_many(annotations) if chosen.render_many else "".join(map(chosen.render, annotations))
+    return text, processed.failures
+
+
+def _annotation(name: str, speech: Speech, phones: list[Segment]) -> Annotation:
+    return Annotation(name, speech.duration_s, [Tier("phones", phones)])

@@ -1,0 +1,34 @@
+from typing import Annotated, Literal
+
+from typer import Exit, Option
+
+from pipeline.cli import options
+from pipeline.cli.transcribe import Audio
+
+
+def posteriors(
+    audio: Audio,
+    output: options.Output,
+    model: options.Model = None,
+    format: Annotated[str, Option(help="npy, ark or htk.")] = "npy",
+    per: Annotated[
+        Literal["state", "phone"], Option(help="A column per state, or per phone with its states summed.")
+    ] = "state",
+    log_likelihoods: Annotated[
+        bool, Option("--log-likelihoods", help="Write log(posterior / prior), as a hybrid decoder takes it.")
+    ] = False,
+    channel: options.Channel = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write the posteriors of every 10 ms frame of recordings."""
+    from pipeline.cli.terminal import shown
+    from pipeline.model import Model
+    from pipeline.workflows.posteriors import FrameScores, write_posteriors
+
+    scores = FrameScores(Model.load(model), per, log_likelihoods)
+    with shown() as progress:
+        written = write_posteriors(
+            scores, audio, output, format=format, channel=channel, overwrite=overwrite, progress=progress
+        )
+    if written.failures:
+        raise Exit(1)

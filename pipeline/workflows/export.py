@@ -1,0 +1,22 @@
+"""A model as a file for other runtimes."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from pipeline.errors import SettingError
+from pipeline.files import whole_file
+from pipeline.model import Model
+from pipeline.workflows.outputs import require_free
+
+
+def export(model: Model, output: Path, *, overwrite: bool = False) -> None:
+    if find_spec("onnx") is None:
+        raise SettingError("Exporting needs the onnx package. Install it with: pip install 'phonepipe[onnx]'")
+    from pipeline.export.model import onnx_model
+
+    if output.is_dir():
+        raise SettingError(f"{output} is a folder. Name a file with -o, such as {output / 'model.onnx'}.")
+    if not overwrite:
+        require_free([output])
+    with whole_file(output) as scratch:
+        scratch.write_bytes(onnx_model(model).SerializeToString())

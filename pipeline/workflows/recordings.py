@@ -1,0 +1,88 @@
+"""Working through the recordings that a user names: files, and folders to search."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pipeline.audio import find_audio
+from pipeline.errors import AudioError
+from pipeline.formats.text import one_token
+from pipeline.parallel import parallel_map
+from pipeline.progress import Progress
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Processed(Generic[Result]):
+    """By recording name, in the order given: what came of the good ones, and why the others cannot be read."""
+
+    results: dict[str, Result]
+    failures: dict[str, AudioError]
+
+
+def process_recordings(
+    recordings: Mapping[str, Path], work: Callable[[str, Path], Result], task: str, progress: Progress
+) -> Processed[Result]:
+    """Call `work` with each name and path, on all cores."""
+
+    def attempt(name: str) -> Result | AudioError:
+        if recordings[name].is_dir():
+            return AudioError(f"{recordings[name]}: there is no audio file in this folder")
+        try:
+            return work(name, recordings[name])
+        except AudioError as error:
+            return error.with_traceback(None)
+
+    processed: Processed[Result] = Processed({}, {})
+    for done, (name, result) in enumerate(zip(recordings, parallel_map(attempt, recordings), strict=True), 1):
+        if isinstance(result, AudioError):
+            processed.failures[name] = result
+            progress.note(f"Error: {result}")
+        else:
+            processed.results[name] = result
+        progress.advance(task, done, len(recordings))
+    return processed
+
+
+def name_recordings(paths: Iterable[Path]) -> dict[str, Path]:
+    """Files by their stems, and those in folders by their relative paths; more of the path where two clash.
+
+    A folder without recordings stays in, to be reported like a file that cannot be read.
+    """
+    files: dict[Path, Path] = {}
+    depths: dict[Path, int] = {}
+    for path in paths:
+        for file in (find_audio(path) if path.is_dir() else []) or [path]:
+            place = file.absolute().parent.resolve() / file.name
+            files.setdefault(place, file)
+            depths.setdefault(place, max(len(file.relative_to(path).parts), 1))
+    twins = Counter((place.parent, place.stem) for place in files)
+    parts = {
+        place: (*place.parent.parts[1:], place.name if twins[place.parent, place.stem] > 1 else place.stem)
+        for place in files
+    }
+    while True:
+        names = {place: "/".join(parts[place][-depth:]) for place, depth in depths.items()}
+        uses = Counter(name for name, _ in {(names[place], parts[place]) for place in files})
+        if not (clashing := [place for place in files if uses[names[place]] > 1]):
+            return dict(zip(_told_apart(names.values()), files.values(), strict=True))
+        depths |= {place: depths[place] + 1 for place in clashing}
+
+
+def _told_apart(names: Iterable[str]) -> list[str]:
+    """Number the names that would be one on a disk that ignores case, or as a CTM or Kaldi id."""
+    claimed: dict[str, str] = {}
+    for name in names:
+        text = os.fsencode(name).decode(errors="replace")
+        for candidate in chain([text], (f"{text}-{number}" for number in count(2))):
+            key = one_token(unicodedata.normalize("NFC", candidate.casefold()))
+            if key and key not in claimed:
+                claimed[key] = candidate
+                break
+    return list(claimed.values())
