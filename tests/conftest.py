@@ -1,8 +1,17 @@
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+
+from pipeline.cli import main
+from pipeline.corpus import synthetic
+from pipeline.model import Model
+from pipeline.workflows.prepare import prepare
+from pipeline.workflows.train import train
+from tests.builders import tiny_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -14,3 +23,54 @@ def real_data():
     if not os.environ.get("PHONEPIPE_DATA"):
         pytest.skip("PHONEPIPE_DATA is not set")
     return Path(os.environ["PHONEPIPE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def bundled_model():
+    return Model.load()
+
+
+@pytest.fixture(scope="session")
+def tiny_corpus(tmp_path_factory):
+    """Six synthetic voices with TextGrids and transcripts. Shared, so copy it before changing it."""
+    folder = tmp_path_factory.mktemp("tiny-corpus")
+    synthetic.generate(folder, speakers=6, sentences_per_speaker=8)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_store(tiny_corpus, tmp_path_factory):
+    return prepare(tiny_corpus, tmp_path_factory.mktemp("tiny") / "store").store
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-run")
+    train(tiny_store.path, folder, recipe=tiny_recipe(hidden=[96], epochs=5))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tiny_run):
+    return Model.load(tiny_run)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def phonepipe(monkeypatch, capsys):
+    """Runs a command in this process. An exception that would show as a traceback fails the test."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["phonepipe", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        return Result(1, out, err + code) if isinstance(code, str) else Result(code or 0, out, err)
+
+    return run
