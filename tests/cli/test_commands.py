@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pipeline.model import MODEL_FILE, Model
+from pipeline.workflows import demo
+from tests.builders import TINY_OPTIONS, copy_corpus, files_in
+from tests.corpus.builders import labelled, write
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(phonepipe, tiny_corpus, tiny_store, tiny_run):
+    """Runs a command line in which CORPUS, VOICE, STORE, RUN and TINY stand for the shared samples."""
+    voice = tiny_corpus / tiny_store.speakers[0]
+    samples = {"CORPUS": [tiny_corpus], "VOICE": [voice], "STORE": [tiny_store.path], "RUN": [tiny_run]}
+    samples["TINY"] = TINY_OPTIONS
+    return lambda line: phonepipe(*(part for word in line.split() for part in samples.get(word, [word])))
+
+
+def test_help_lists_the_commands_without_importing_numpy():
+    shown = subprocess.run([sys.executable, "-X", "importtime", "-m", "pipeline", "--help"], capture_output=True)
+    assert set(b"demo run prepare train score align download".split()) <= set(shown.stdout.split())
+    assert b"numpy" not in shown.stderr
+
+
+def test_prepare_train_and_score_chain(command):
+    assert "48 utterances, 6 speakers" in command("prepare CORPUS -o store").out
+    trained = command("train store -o run TINY --optimizer adamw --seed 3")
+    assert trained.out == f"Model: {Path('run', MODEL_FILE)}\n"
+    assert "Held out for dev" in trained.err
+    assert Model.load(Path("run")).provenance.recipe.items() >= {"optimizer": "adamw", "seed": 3}.items()
+    scores = json.loads(command("score run store --json").out)
+    assert scores.keys() >= {"cross_entropy", "state_accuracy", "phone_accuracy", "phone_error_rate", "speakers"}
+    assert scores["held_out"] is False
+    text = command("score run store").out
+    assert "NOT held out" in text
+    assert f"{scores['phone_error_rate']:.1f}%" in text
+
+
+def test_run_scores_speakers_that_it_held_out_and_can_be_repeated(command):
+    scores = json.loads(command("run CORPUS -o out TINY --json").out)
+    heard = Model.load(Path("out")).provenance
+    assert scores["held_out"]
+    assert not {row["speaker"] for row in scores["speakers"]} & {*heard.train.speakers, *heard.dev.speakers}
+    assert json.loads(Path("out/scores.json").read_bytes()) == scores
+    assert Path("out/report.html").is_file()
+    assert "already finished" in command("run CORPUS -o out TINY").err
+
+
+def test_run_takes_dev_and_test_corpora(command, tiny_corpus, tiny_store):
+    train, dev, test = tiny_store.speakers[:3]
+    for part, speaker in zip("abc", (train, dev, test), strict=True):
+        copy_corpus(tiny_corpus / speaker, Path(part, speaker), without=["*.txt"])
+    result = command("run a -o out --dev b --test c --speakers 1 TINY --json")
+    assert result.status == 0, result.err
+    scores = json.loads(result.out)
+    heard = Model.load(Path("out")).provenance
+    assert (heard.train.speakers, heard.dev.speakers) == ([train], [dev])
+    assert [row["speaker"] for row in scores["speakers"]] == [test]
+
+
+def test_run_works_with_one_speaker_but_calls_nothing_held_out(command):
+    result = command("run VOICE -o out TINY")
+    assert "NOT held out" in result.out
+    assert "--speakers" in result.err
+
+
+def test_demo_says_that_its_voices_are_synthetic(command, monkeypatch):
+    monkeypatch.setattr(demo, "VOICES", 4)
+    monkeypatch.setattr(demo, "SENTENCES_PER_VOICE", 3)
+    shown = command("demo -o out TINY").out
+    assert all(phrase in shown for phrase in ("Held-out speakers", "synthetic", "phonepipe run"))
+    assert Path("out", MODEL_FILE).is_file()
+
+
+def test_align_replaces_a_corrected_file_only_on_request(command):
+    assert "aligned 8 recordings" in command("align VOICE -o out --model RUN").out
+    corrected = write(next(Path("out").glob("*.TextGrid")), "by hand")
+    assert "--overwrite" in command("align VOICE -o out --model RUN").err
+    assert corrected.read_text() == "by hand"
+    command("align VOICE -o out --model RUN --overwrite")
+    assert "IntervalTier" in corrected.read_text(encoding="utf-8")
+
+
+def test_download_without_a_name_lists_the_corpora(phonepipe):
+    assert "mini-librispeech" in phonepipe("download").out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("prepare nowhere -o out", "nowhere"),
+        ("prepare small -o out --bands 0", "--bands"),
+        ("prepare small -o out --labels nowhere", "nowhere"),
+        ("prepare small -o mine", "not a store's"),
+        ("prepare small -o mine --overwrite", "not a store's"),
+        ("prepare small -o mine/notes.txt/out", "notes.txt"),
+        ("train CORPUS -o out", "phonepipe prepare"),
+        ("train STORE -o out --dev nowhere", "nowhere does not exist"),
+        ("train STORE -o out --recipe clasic", "Did you mean classic"),
+        ("train STORE -o out --seed -1", "seed cannot be -1"),
+        ("train STORE -o mine --overwrite", "not a phonepipe run"),
+        ("train STORE -o mine/notes.txt", "not a phonepipe run"),
+        ("score STORE RUN", "expected a phone model"),
+        ("score mine/notes.txt STORE", "not a phone model"),
+        ("score RUN STORE --split test", "no test part"),
+        ("score RUN STORE --report mine/notes.txt", "not a phonepipe report"),
+        ("run small -o mine", "not a phonepipe run"),
+        ("demo -o mine", "not a phonepipe run"),
+        ("align mine -o out --model RUN", "mine"),
+        ("align CORPUS -o out --model RUN --format praat", "textgrid"),
+    ],
+)
+def test_a_usual_mistake_gets_a_message_and_changes_nothing(command, tmp_path, line, message):
+    write(tmp_path / "mine/notes.txt", "mine")
+    labelled(tmp_path / "small")
+    before = files_in(tmp_path)
+    status, out, err = command(line)
+    assert (status, out) == (1, "")
+    assert message in err
+    assert files_in(tmp_path) == before

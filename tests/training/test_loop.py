@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pipeline.errors import DivergedError
+from pipeline.optim import RULES
+from pipeline.parallel import threads
+from pipeline.phones import IGNORED
+from pipeline.training import loop
+from pipeline.training.batches import Examples, Shuffler
+from pipeline.training.checkpoint import load_checkpoint
+from pipeline.training.learner import Learner
+from pipeline.training.schedules import Newbob
+from tests.builders import Listener, normal, tiny_recipe
+
+every_rule = pytest.mark.parametrize("optimizer", RULES)
+
+
+class Points(Examples):
+    """The class of a point is its largest coordinate. In epoch `spoilt_epoch`, the targets are wrong."""
+
+    def __init__(self, spoilt_epoch=None):
+        self.inputs = normal(1024, 1, 4, dtype=np.float32)
+        self.spoilt_epoch, self.is_spoilt = spoilt_epoch, False
+        super().__init__(np.where(np.arange(1024) % 9, self.inputs[:, 0].argmax(axis=1), IGNORED))
+
+    def begin_epoch(self, epoch):
+        self.is_spoilt = epoch == self.spoilt_epoch
+
+    def batch(self, runs):
+        return self.inputs[runs], self.targets[runs]
+
+    def training_batch(self, runs, random):
+        return self.inputs[runs], (self.targets[runs] + self.is_spoilt) % 4
+
+
+def untrained(recipe):
+    return loop.new_network(recipe.architecture(4, 4), recipe)
+
+
+def trained(train=None, checkpoint=None, progress=None, **settings):
+    recipe = tiny_recipe(**{"batch_size": 64, "epochs": 3} | settings)
+    network = untrained(recipe)
+    history = loop.fit(
+        network, train or Points(), Points(), recipe, checkpoint=checkpoint, progress=progress or Listener()
+    )
+    return np.concatenate(network.parameters, axis=None), history
+
+
+def test_each_epoch_is_a_new_order_of_the_labelled_rows():
+    examples = Points()
+    shuffler = Shuffler(examples, batch_size=91, seed=0)
+    first, second = np.reshape([shuffler.runs(step) for step in range(2 * shuffler.epoch_steps)], (2, -1))
+    assert sorted(first) == sorted(second) == examples.labelled_rows.tolist()
+    assert (first != second).any()
+
+
+@every_rule
+@pytest.mark.parametrize("schedule", ["warmup-decay", "newbob"])
+def test_every_rule_learns_under_every_schedule(optimizer, schedule):
+    _, history = trained(optimizer=optimizer, schedule=schedule, epochs=10)
+    assert history[-1]["dev_loss"] < history[0]["train_loss"]
+    assert history[-1]["dev_accuracy"] > 50
+
+
+def test_a_step_shared_among_threads_is_the_same_step():
+    recipe = tiny_recipe(optimizer="mn-sgd", batch_size=900)
+    with threads() as pool:
+        alone, shared = (Learner(untrained(recipe), recipe, pool._replace(size=size)) for size in (1, 3))
+        for learner in (alone, shared):
+            learner.step(Points(), np.arange(900), rate=0.001, step=0)
+    for name, array in alone.arrays().items():
+        assert_allclose(shared.arrays()[name], array, atol=1e-5)
+
+
+@every_rule
+def test_a_rejected_epoch_is_undone_bit_for_bit(optimizer, tmp_path):
+    def state_after(epochs):
+        checkpoint, listener = tmp_path / f"{epochs}.safetensors", Listener()
+        trained(Points(spoilt_epoch=2), checkpoint, listener, optimizer=optimizer, schedule="newbob", epochs=epochs)
+        assert ("undone" in listener.notes) == (epochs == 3)
+        _, current = load_checkpoint(checkpoint, Newbob)
+        return {name: array.tobytes() for name, array in current.items()}
+
+    assert state_after(3) == state_after(2)
+
+
+@every_rule
+@pytest.mark.parametrize(("schedule", "task"), [("warmup-decay", "Training"), ("newbob+", "Epoch 2")])
+def test_resuming_ends_at_the_same_weights(optimizer, schedule, task, tmp_path, monkeypatch):
+    settings = {"optimizer": optimizer, "schedule": schedule, "dropout": 0.1}
+    checkpoint, listener = tmp_path / "checkpoint", Listener()
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            trained(None, checkpoint, Listener(task, stop_at=7), **settings)
+    assert_array_equal(trained(None, checkpoint, listener, **settings)[0], trained(**settings)[0])
+    assert "Resuming" in listener.notes
+
+
+@pytest.mark.parametrize("schedule", ["warmup-decay", "newbob"])
+@pytest.mark.filterwarnings("error")
+def test_a_diverging_run_stops_and_suggests_a_lower_rate(schedule):
+    with pytest.raises(DivergedError, match=r"diverged at rate 1000.*--rate 200"):
+        trained(optimizer="sgd", rate=1000, schedule=schedule)

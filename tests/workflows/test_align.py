@@ -1,0 +1,106 @@
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+
+from pipeline import audio
+from pipeline.corpus.options import CorpusOptions
+from pipeline.errors import CorpusError
+from pipeline.formats import textgrid
+from pipeline.formats.outputs import OUTPUT_FORMATS
+from pipeline.workflows.align import align
+from tests.corpus import builders
+from tests.corpus.builders import write
+
+TEXT = "She had your dark suit in greasy wash water all year."
+
+
+@pytest.fixture(scope="module")
+def sentence(real_data):
+    """A recording of TEXT."""
+    return real_data / "timit-sample/DR7/FBLV0/SA1.WAV"
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    """A small lexicon, which loads much faster than CMUdict."""
+    entries = "she SH IY1,had HH AE1 D,your Y AO1 R,dark D AA1 R K,suit S UW1 T,in IH0 N,greasy G R IY1 S IY0"
+    entries += ",wash W AA1 SH,water W AO1 T ER0,all AO1 L,year Y IH1 R"
+    return CorpusOptions(lexicon=write(tmp_path_factory.mktemp("lexicon") / "words.dict", entries.replace(",", "\n")))
+
+
+@pytest.fixture
+def aligned(bundled_model, sentence, options, tmp_path):
+    """Aligns copies of the sentence, given as names and transcripts, into `tmp_path / "out"`."""
+
+    def run(transcripts, **settings):
+        for name, text in transcripts.items():
+            shutil.copyfile(sentence, write(tmp_path / f"corpus/{name}.txt", text).with_suffix(".wav"))
+        return align(bundled_model, tmp_path / "corpus", tmp_path / "out", options, **settings)
+
+    return run
+
+
+def tiers(path):
+    return {tier.name: [s for s in tier.segments if s.label] for tier in textgrid.read(path).tiers}
+
+
+def labels(segments):
+    return " ".join(segment.label for segment in segments)
+
+
+def test_words_keep_their_spelling_and_land_near_the_transcribers_times(aligned, sentence, tmp_path):
+    text = "SHE had your “dark” Suit, in greasy wash water all year!"
+    assert not aligned({"x": text}).misfits
+    words, phones = tiers(tmp_path / "out/x.TextGrid").values()
+    assert labels(words) == text
+    reference_s = np.loadtxt(sentence.with_suffix(".WRD"), usecols=(0, 1)) / 16000
+    assert np.median(np.abs([word[:2] for word in words] - reference_s)) < 0.03
+    assert {word.start_s for word in words} <= {phone.start_s for phone in phones}
+
+
+def test_an_unknown_word_gets_its_span_and_no_phones(aligned, tmp_path):
+    result = aligned({"known": TEXT, "unknown": TEXT.replace("greasy", "greezy")})
+    words, phones = tiers(tmp_path / "out/unknown.TextGrid").values()
+    start_s, end_s, spelling, _ = words[6]
+    assert spelling == "greezy"
+    assert (start_s, end_s) == pytest.approx(tiers(tmp_path / "out/known.TextGrid")["words"][6][:2], abs=0.15)
+    assert not [phone for phone in phones if start_s <= phone.start_s < end_s]
+    assert "greezy" in (tmp_path / "out/missing-words.csv").read_text()
+    assert not result.misfits
+
+
+def test_wrong_and_partial_transcripts_are_flagged_and_impossible_ones_left_out(aligned, tmp_path):
+    wrong = "Water year greasy all she wash dark had suit dark had."
+    result = aligned({"right": TEXT, "wrong": wrong, "partial": "She had", "endless": f"{TEXT} " * 9})
+    assert [misfit.item for misfit in result.misfits] == ["partial", "wrong"]
+    assert [each.item for each in result.findings.left_out] == ["endless"]
+    assert "wrong" in (tmp_path / "out/misfits.csv").read_text()
+
+
+@pytest.mark.parametrize("name", OUTPUT_FORMATS)
+def test_the_same_stem_under_two_speakers_gives_two_files_in_every_format(aligned, name, tmp_path):
+    aligned({"ana/x": TEXT, "bö b/x": TEXT}, format=name)
+    for speaker in ("ana", "bö b"):
+        assert "sh" in (tmp_path / f"out/{speaker}/x{OUTPUT_FORMATS[name].suffix}").read_text(encoding="utf-8")
+
+
+def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence, options, tmp_path):
+    samples = audio.read(sentence)
+    turn_s = len(samples) / 16000
+    turns = ("Ana", [(0, turn_s, TEXT)]), ("Bo", [(turn_s, 2 * turn_s, TEXT)])
+    grid = builders.textgrid(tmp_path / "corpus/x.TextGrid", *turns, seconds=2 * turn_s)
+    soundfile.write(grid.with_suffix(".wav"), np.tile(samples, 2), 16000)
+    align(bundled_model, grid.parent, tmp_path / "out", options)
+    found = tiers(tmp_path / "out/x.TextGrid")
+    assert list(found) == ["Ana - words", "Ana - phones", "Bo - words", "Bo - phones"]
+    assert labels(found["Bo - words"]) == TEXT
+    assert found["Bo - words"][3].start_s == pytest.approx(found["Ana - words"][3].start_s + turn_s, abs=0.011)
+
+
+def test_a_lexicon_in_other_phones_points_to_training(tiny_model, tmp_path):
+    builders.transcribed(tmp_path / "corpus", text="gat")
+    lexicon = write(tmp_path / "ipa.dict", "gat ɣ ə ʎ\n")
+    with pytest.raises(CorpusError, match=r"(?i)train"):
+        align(tiny_model, tmp_path / "corpus", tmp_path / "out", CorpusOptions(lexicon=lexicon))

@@ -1,0 +1,166 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from pipeline.corpus import synthetic
+from pipeline.corpus.options import CorpusOptions
+from pipeline.errors import DivergedError, SettingError
+from pipeline.model import MODEL_FILE
+from pipeline.phones import IGNORED
+from pipeline.training import loop
+from pipeline.training.recipe import load_recipe
+from pipeline.training.run_folder import RUN_FILE, RUN_VERSION, RunFolder
+from pipeline.workflows.prepare import prepare
+from pipeline.workflows.score import score
+from pipeline.workflows.train import train
+from tests.builders import STACKED, Listener, copy_corpus, edit_json, files_in, tiny_recipe
+from tests.corpus.builders import labelled, write
+
+CORRUPTIONS = dict.fromkeys(["noise", "babble", "reverberation", "narrowband"], 0.3)
+EVERY_RANDOMNESS = tiny_recipe(epochs=1.5, dropout=0.1, tempo=0.1, warp=0.1, mask_bands=2, **STACKED, **CORRUPTIONS)
+
+TRAIN_UNTIL_KILLED = """
+import os, signal, sys
+from pathlib import Path
+from pipeline.progress import Progress
+from pipeline.training import loop
+from pipeline.training.recipe import load_recipe
+from pipeline.workflows.train import train
+
+class Killer(Progress):
+    def advance(self, task, done, total, detail=""):
+        if done > 0.8 * total:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+loop.CHECKPOINT_SECONDS = -1
+store, output, recipe = map(Path, sys.argv[1:])
+train(store, output, recipe=load_recipe(recipe), progress=Killer())
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(tiny_store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    train(tiny_store.path, folder, recipe=EVERY_RANDOMNESS)
+    return folder
+
+
+@pytest.fixture
+def train_here(tiny_store, tmp_path):
+    """Trains into `tmp_path`, and returns the notes."""
+
+    def run(recipe=EVERY_RANDOMNESS, stop_at=np.inf, **options):
+        listener = Listener(stop_at=stop_at)
+        train(tiny_store.path, tmp_path, recipe=recipe, progress=listener, **options)
+        return listener.notes
+
+    return run
+
+
+def model_bytes(folder):
+    return (folder / MODEL_FILE).read_bytes()
+
+
+def test_a_model_is_tuned_on_speakers_that_it_was_not_trained_on(tiny_model, tiny_store):
+    heard = tiny_model.provenance
+    assert heard.dev.speakers
+    assert sorted(heard.train.speakers + heard.dev.speakers) == tiny_store.speakers
+    assert heard.history[-1]["dev_loss"] < 0.7 * np.log(135)
+
+
+def test_phones_without_training_frames_cannot_be_decoded(tmp_path):
+    labelled(tmp_path / "corpus", intervals=[(0, 0.5, "sil"), (0.5, 0.502, "T"), (0.502, 1, "AE1")])
+    store = prepare(tmp_path / "corpus", tmp_path / "store").store
+    model = train(
+        store.path, tmp_path / "run", recipe=tiny_recipe(optimizer="adamw", epochs=20, tempo=0, warp=0, mask_bands=0)
+    )
+    assert store.inventory.index["t"] in store.utterances[0].labels.phones.phone
+    decodable = np.flatnonzero(np.isfinite(model.recognizer.language_model).any(axis=0))
+    assert [model.inventory.phones[phone] for phone in decodable] == ["ae", "sil"]
+
+
+def test_a_runs_saved_recipe_repeats_it_byte_for_byte(train_here, finished, tmp_path):
+    train_here(load_recipe(finished / "recipe.toml"))
+    assert model_bytes(tmp_path) == model_bytes(finished)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_after_ctrl_c_the_same_call_resumes_to_the_same_model(train_here, finished, tmp_path, monkeypatch, overwrite):
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            train_here(stop_at=10, overwrite=overwrite)
+    assert not (tmp_path / MODEL_FILE).exists()
+    assert "Resuming after step 9" in train_here(overwrite=overwrite)
+    assert model_bytes(tmp_path) == model_bytes(finished)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no SIGKILL")
+def test_after_kill_9_the_same_call_resumes_to_the_same_model(train_here, tiny_store, finished, tmp_path):
+    command = [sys.executable, "-c", TRAIN_UNTIL_KILLED, tiny_store.path, tmp_path, finished / "recipe.toml"]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert "Resuming" in train_here()
+    assert model_bytes(tmp_path) == model_bytes(finished)
+    assert files_in(tmp_path).keys() == files_in(finished).keys()
+
+
+def test_a_finished_run_is_kept_and_replaced_only_on_request(train_here, finished, tmp_path):
+    train_here(tiny_recipe())
+    before = files_in(tmp_path)
+    assert "already finished" in train_here(tiny_recipe())
+    with pytest.raises(SettingError, match=r"seed was 0.*--overwrite"):
+        train_here(tiny_recipe(seed=1))
+    assert files_in(tmp_path) == before
+    train_here(overwrite=True)
+    assert model_bytes(tmp_path) == model_bytes(finished)
+
+
+def test_a_run_on_other_speech_is_not_taken_for_finished(tiny_store, finished):
+    with pytest.raises(SettingError, match="other speech"):
+        train(tiny_store.path, finished, dev=tiny_store.path, recipe=EVERY_RANDOMNESS)
+
+
+def test_the_run_of_a_newer_version_is_refused(train_here, tmp_path):
+    RunFolder(tmp_path).claim()
+    edit_json(tmp_path / RUN_FILE, version=RUN_VERSION + 1)
+    with pytest.raises(SettingError, match="Upgrade"):
+        train_here()
+
+
+def test_after_diverging_a_lower_rate_needs_no_overwrite(train_here, tmp_path):
+    with pytest.raises(DivergedError):
+        train_here(tiny_recipe(rate=1000))
+    train_here(tiny_recipe())
+    assert (tmp_path / MODEL_FILE).exists()
+
+
+def test_phone_strings_alone_give_labels_near_the_true_ones(tiny_corpus, tiny_store, tmp_path):
+    corpus = copy_corpus(tiny_corpus, tmp_path / "corpus", without=["*.TextGrid"])
+    for each in tiny_store.utterances:
+        phones = [tiny_store.inventory.phones[phone] for phone in each.labels.phones.phone if phone != IGNORED]
+        write(corpus / f"{each.name}.txt", " ".join(phone for phone in phones if phone != "sil"))
+    store = prepare(corpus, tmp_path / "store").store
+    model = train(store.path, tmp_path / "run", recipe=tiny_recipe(hidden=[96], epochs=5))
+    assert {each.detail for each in store.utterances} == {"none"}
+    assert score(model, tiny_store.path).phone_accuracy > 45
+
+
+def test_transcripts_and_an_ipa_lexicon_train_another_language(tmp_path):
+    corpus, run = tmp_path / "corpus", tmp_path / "run"
+    synthetic.generate(corpus, language="catalan", speakers=4, sentences_per_speaker=8)
+    too_long, with_unknown_word, *_ = sorted(corpus.glob("*/*.txt"))
+    write(too_long, too_long.read_text(encoding="utf-8") * 20)
+    write(with_unknown_word, "Xyzzy " + with_unknown_word.read_text(encoding="utf-8").split(maxsplit=1)[1])
+    store = prepare(corpus, tmp_path / "store", CorpusOptions(lexicon=corpus / "lexicon.txt")).store
+    recipe = tiny_recipe(hidden=[96], epochs=8)
+    with pytest.raises(KeyboardInterrupt):
+        train(store.path, run, recipe=recipe, progress=Listener(stop_at=1))
+    model = train(store.path, run, recipe=recipe, progress=Listener("Flat start", stop_at=1))
+    assert "ə" in model.inventory.phones
+    assert score(model, store.path).phone_error_rate < 50
+    misfits = (run / "misfits.csv").read_text(encoding="utf-8")
+    assert too_long.stem in misfits
+    assert with_unknown_word.stem not in misfits
