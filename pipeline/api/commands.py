@@ -1,0 +1,122 @@
+"""The commands that make corpora and models. `settings` are those of a recipe, such as `epochs=3`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from pipeline.api.arguments import CORPUS_KEYWORDS, AnyPath, CorpusKeywords, corpus_options, optional_path
+from pipeline.api.model import PhoneModel, load
+from pipeline.corpus.download import download as download_corpus
+from pipeline.features.logmel import BANDS
+from pipeline.model import Model
+from pipeline.progress import SILENT, Progress
+from pipeline.training.recipe import Recipe, default_recipe, load_recipe
+from pipeline.workflows.demo import demo as run_demo
+from pipeline.workflows.prepare import Prepared
+from pipeline.workflows.prepare import prepare as prepare_store
+from pipeline.workflows.run import Outcome
+from pipeline.workflows.run import run as run_all
+from pipeline.workflows.train import train as train_model
+
+
+def prepare(
+    corpus: AnyPath,
+    output: AnyPath,
+    *,
+    bands: int = BANDS,
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    **options: Unpack[CorpusKeywords],
+) -> Prepared:
+    """Check a corpus and compute its features into the store `output`."""
+    reading = corpus_options(options)
+    return prepare_store(
+        Path(corpus), Path(output), reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress
+    )
+
+
+def train(
+    store: AnyPath,
+    output: AnyPath,
+    *,
+    dev: AnyPath | None = None,
+    recipe: AnyPath | None = None,
+    start_from: PhoneModel | AnyPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    **settings: Any,
+) -> PhoneModel:
+    """Train into the run folder `output`, or adapt `start_from`. The same call resumes."""
+    model = train_model(
+        Path(store),
+        Path(output),
+        dev=optional_path(dev),
+        recipe=_recipe(recipe, settings, adapting=start_from is not None),
+        start_from=_parts(start_from),
+        overwrite=overwrite,
+        progress=progress,
+    )
+    return PhoneModel(model)
+
+
+def run(
+    corpus: AnyPath,
+    output: AnyPath,
+    *,
+    dev: AnyPath | None = None,
+    test: AnyPath | None = None,
+    recipe: AnyPath | None = None,
+    start_from: PhoneModel | AnyPath | None = None,
+    protocol: str = "default",
+    bands: int = BANDS,
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    **keywords: Any,
+) -> Outcome:
+    """Prepare, split by speaker, train, score and report. `keywords` are `prepare`'s options and `train`'s settings."""
+    settings = {key: value for key, value in keywords.items() if key not in CORPUS_KEYWORDS}
+    return run_all(
+        Path(corpus),
+        Path(output),
+        corpus_options({key: value for key, value in keywords.items() if key in CORPUS_KEYWORDS}),
+        dev=optional_path(dev),
+        test=optional_path(test),
+        recipe=_recipe(recipe, settings, adapting=start_from is not None),
+        start_from=_parts(start_from),
+        protocol=protocol,
+        bands=bands,
+        strict=strict,
+        overwrite=overwrite,
+        progress=progress,
+    )
+
+
+def demo(
+    output: AnyPath,
+    *,
+    language: Literal["english", "catalan"] = "english",
+    recipe: AnyPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    **settings: Any,
+) -> Outcome:
+    """`run` on synthetic voices."""
+    chosen = _recipe(recipe, settings, adapting=False)
+    return run_demo(Path(output), language=language, recipe=chosen, overwrite=overwrite, progress=progress)
+
+
+def download(name: str, output: AnyPath = "data", *, mirror: str | None = None, progress: Progress = SILENT) -> Path:
+    """Fetch a public corpus into a folder under `output`, and return that folder."""
+    return download_corpus(name, Path(output), mirror=mirror, progress=progress)
+
+
+def _recipe(recipe: AnyPath | None, settings: Mapping[str, Any], *, adapting: bool) -> Recipe:
+    return load_recipe(Path(recipe or default_recipe(adapting=adapting)), settings)
+
+
+def _parts(model: PhoneModel | AnyPath | None) -> Model | None:
+    if model is None:
+        return None
+    return (model if isinstance(model, PhoneModel) else load(model)).parts
