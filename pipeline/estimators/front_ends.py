@@ -1,0 +1,109 @@
+"""Transformers from clips of speech to one row of features each."""
+
+# scikit-learn's interface names the inputs X.
+# ruff: noqa: N803
+
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pipeline.arrays import Floats
+from pipeline.audio import SAMPLE_RATE
+from pipeline.features.context import BASES, CONTEXT_FRAMES, context_basis
+from pipeline.features.front_end import FrontEnd
+from pipeline.features.logmel import BANDS, STEP, log_mel, mel_filters
+from pipeline.features.normalization import Normalization
+from pipeline.features.speech_mean import overall_mean, speech_sums
+from pipeline.speech import Audio, sample_blocks
+
+
+class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """`X` has one clip per label: a list of files or waveforms of any lengths, or an array (clips, samples)."""
+
+    points: int
+    bands: int
+    sample_rate: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _begin_fit(self, X: Any) -> list[Audio]:
+        check_scalar(self.points, "points", Integral, min_val=1)
+        check_scalar(self.bands, "bands", Integral, min_val=1)
+        self.filters_ = mel_filters(self.bands)
+        return self._clips(X, reset=True)
+
+    def _clips(self, X: Any, *, reset: bool) -> list[Audio]:
+        is_sequence = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+        if is_sequence and any(isinstance(clip, str | PathLike | np.ndarray) for clip in X):
+            return list(X)
+        return list(validate_data(self, X, reset=reset, dtype=np.float32))
+
+    def _frames(self, clip: Audio) -> Floats:
+        samples = np.concatenate([np.empty(0, np.float32), *sample_blocks(clip, self.sample_rate)])
+        at_least_a_frame = np.pad(samples, (0, max(STEP - len(samples), 0)))
+        return log_mel([at_least_a_frame], self.filters_)
+
+
+class LogMel(_ClipTransformer):
+    """The mean log-Mel spectrum of each of `points` equal stretches of a clip: `points * bands` features."""
+
+    def __init__(self, *, points: int = 5, bands: int = BANDS, sample_rate: int = SAMPLE_RATE) -> None:
+        self.points = points
+        self.bands = bands
+        self.sample_rate = sample_rate
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._begin_fit(X)
+        self._n_features_out = self.points * self.bands
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.stack([self._spectra(self._frames(clip)) for clip in self._clips(X, reset=False)])
+
+    def _spectra(self, frames: Floats) -> Floats:
+        # Repeating each frame lets stretches begin and end within a frame.
+        slices = np.repeat(frames, self.points, axis=0).reshape(self.points, len(frames), -1)
+        spectra: Floats = slices.mean(axis=1).ravel()
+        return spectra
+
+
+class ContextDct(_ClipTransformer):
+    """The phone classifier's inputs at `points` evenly spaced frames of a clip: `points * bases * bands` features.
+
+    `fit` learns the mean speech spectrum, which steadies the mean that is taken off a short clip.
+    """
+
+    def __init__(
+        self, *, points: int = 1, bases: int = BASES, bands: int = BANDS, sample_rate: int = SAMPLE_RATE
+    ) -> None:
+        self.points = points
+        self.bases = bases
+        self.bands = bands
+        self.sample_rate = sample_rate
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_scalar(self.bases, "bases", Integral, min_val=1, max_val=CONTEXT_FRAMES)
+        sums = [speech_sums(self._frames(clip)) for clip in self._begin_fit(X)]
+        size = self.bases * self.bands
+        unscaled = Normalization(np.zeros(size, np.float32), np.ones(size, np.float32))
+        mean = overall_mean(np.concatenate(sums))
+        self.front_end_ = FrontEnd(self.filters_, mean, context_basis(self.bases), unscaled)
+        self._n_features_out = self.points * size
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.stack([self._features(self._frames(clip)) for clip in self._clips(X, reset=False)])
+
+    def _features(self, frames: Floats) -> Floats:
+        middles = (2 * np.arange(self.points) + 1) * len(frames) // (2 * self.points)
+        return self.front_end_.features(self.front_end_.windows(frames)[middles]).ravel()
