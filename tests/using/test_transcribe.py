@@ -1,0 +1,114 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+from matplotlib.image import imread
+
+from pipeline.formats import ctm
+from pipeline.phones import ENGLISH_IPA, Inventory
+from pipeline.report import example
+from pipeline.workflows.recordings import name_recordings
+from pipeline.workflows.transcribe import PLOT_SECONDS, Transcriber
+
+COMMAND = [sys.executable, "-m", "pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("files", "given", "names"),
+    [
+        (["a/x.wav", "b/x.wav"], ["."], ["a/x", "b/x"]),
+        (["a/x.wav", "b/x.wav", "b/y.wav"], ["a", "b"], ["a/x", "b/x", "y"]),
+        (["x.flac", "x.wav", "x.wav.wav"], ["."], ["x.flac", "x.wav", "x.wav-2"]),
+        (["a/X.wav", "b/x.wav"], ["a", "b"], ["X", "x-2"]),
+        (["x y.wav", "x_y.wav"], ["."], ["x y", "x_y-2"]),
+        (["a/x.wav"], ["a/x.wav", "a/../a/x.wav", "a"], ["x"]),
+    ],
+)
+def test_every_recording_gets_a_name_of_its_own(tmp_path, files, given, names):
+    for file in files:
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).touch()
+    named = name_recordings([tmp_path / path for path in given])
+    assert named == {name: tmp_path / file for name, file in zip(names, files, strict=True)}
+
+
+@pytest.mark.parametrize("suffix", ["TextGrid", "ctm", "json", "csv", "mlf"])
+def test_good_files_are_done_and_bad_ones_named(phonepipe, mixed_folder, tmp_path, suffix):
+    (tmp_path / "void").mkdir()
+    output = tmp_path / "out"
+    status, _, err = phonepipe("transcribe", mixed_folder, tmp_path / "void", "-o", output, "--format", suffix)
+    assert status == 1
+    assert "broken.wav" in err
+    assert "void: there is no audio file" in err
+    written = {path.relative_to(output).as_posix() for path in output.rglob("*.*")}
+    assert written == {f"{name}.{suffix}" for name in ("anna/take 1", "björn/take 1", "click")}
+
+
+def test_a_printed_ctm_keeps_equal_stems_apart(phonepipe, mixed_folder, tmp_path):
+    (tmp_path / "all.ctm").write_text(phonepipe("transcribe", mixed_folder).out, encoding="utf-8")
+    assert set(ctm.read(tmp_path / "all.ctm")) == {"anna/take_1", "björn/take_1"}
+
+
+def test_nothing_is_overwritten_unasked(phonepipe, sentence, tmp_path):
+    picture = tmp_path / f"{sentence.stem}.png"
+    picture.write_text("mine")
+    assert "--overwrite" in phonepipe("transcribe", sentence, "-o", tmp_path, "--plot").err
+    assert list(tmp_path.iterdir()) == [picture]
+    assert phonepipe("transcribe", sentence, "-o", tmp_path, "--plot", "--ipa", "--overwrite").status == 0
+    assert imread(picture).std() > 0.05
+
+
+@pytest.mark.parametrize("options", [["--plot"], ["--format", "textgrid"]])
+def test_what_cannot_be_printed_asks_for_a_folder(phonepipe, mixed_folder, options):
+    status, out, err = phonepipe("transcribe", mixed_folder, *options)
+    assert (status, out) == (1, "")
+    assert "-o" in err
+
+
+def test_the_plot_of_a_long_recording_shows_its_start(model, samples, tmp_path, monkeypatch):
+    soundfile.write(tmp_path / "long.wav", np.resize(samples, 12 * 16000), 16000)
+    soundfile.write(tmp_path / "click.wav", samples[:40], 16000)
+    drawn = []
+    monkeypatch.setattr(example, "save_example", lambda shown, path: drawn.append(shown))
+    model.transcribe_files(tmp_path, tmp_path / "out", plot=True)
+    (shown,) = drawn
+    assert shown.name == "long (the first 10 s of 12.0 s)"
+    expected = model.posteriors(tmp_path / "long.wav", per="phone")[: 100 * PLOT_SECONDS]
+    np.testing.assert_allclose(shown.phone_posteriors, expected, atol=1e-4)
+
+
+def test_ipa_respells_only_english(model, sentence):
+    plain = [phone.label for phone in model.transcribe(sentence)]
+    assert [phone.label for phone in model.transcribe(sentence, ipa=True)] == [ENGLISH_IPA[label] for label in plain]
+    other = replace(model.parts, inventory=Inventory(("a", *model.phones[1:])))
+    assert Transcriber(other, ipa=True).spellings["sh"] == "sh"
+
+
+def test_one_file_prints_utf8_in_any_locale_and_imports_little(sentence):
+    environment = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run(
+        [*COMMAND, "transcribe", sentence, "--ipa", "--format", "json"],
+        env=environment,
+        capture_output=True,
+        check=True,
+    )
+    labels = {segment["label"] for segment in json.loads(done.stdout.decode())[0]["tiers"][0]["segments"]}
+    assert labels <= set(ENGLISH_IPA.values())
+    assert not "".join(labels).isascii()
+    imported = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"librosa", "sklearn", "joblib", "matplotlib", "av", "onnx"}
+
+
+def test_a_closed_pipe_ends_quietly(sentence):
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run([*COMMAND, "transcribe", sentence], stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
