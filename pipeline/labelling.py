@@ -44,7 +44,9 @@ def mean_posteriors(phone_posteriors: Floats, spans: PhoneSpans) -> Floats:
 
 def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) -> Recognized:
     kept = _room_for_phone_posteriors(classifier, frames)
-    phones = recognizer.recognize(_keeping(classifier.log_posteriors(frames), kept))
+    phones = recognizer.recognize(_keeping(classifier.log_posteriors(frames), kept)).with_runs_merged(
+        recognizer.silence
+    )
     return Recognized(phones, recognizer.calibration.confidences(phones, mean_posteriors(kept, phones)))
 
 

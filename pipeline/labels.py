@@ -31,10 +31,17 @@ class PhoneSpans(NamedTuple):
         states[frames] = STATES_PER_PHONE * phone + thirds
         return states
 
+    def with_runs_merged(self, phone: int) -> "PhoneSpans":
+        repeats = np.flatnonzero((self.phone[1:] == phone) & (self.phone[:-1] == phone))
+        return PhoneSpans(
+            np.delete(self.start, repeats + 1), np.delete(self.end, repeats), np.delete(self.phone, repeats)
+        )
+
     def phones_at_middles(self, reference: "PhoneSpans") -> Ints:
         """Per span, the phone that `reference` has at its middle, or IGNORED."""
         spans = reference.index_of_frames(int(self.end.max(initial=0)))[(self.start + self.end - 1) // 2]
-        return np.append(reference.phone, IGNORED).take(spans)
+        phones: Ints = np.append(reference.phone, IGNORED)[spans]
+        return phones
 
     def outside_ignored(self, reference: "PhoneSpans") -> Ints:
         """The phones that `reference` can judge."""

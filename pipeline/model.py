@@ -89,7 +89,10 @@ class Model:
             raise ValueError("the outputs are not three per phone")
         if recognizer.language_model.shape not in [(len(inventory.phones),) * order for order in (2, 3)]:
             raise ValueError("the language model is for other phones")
-        if not np.isfinite(probe).all():
+        if calibration.weights.shape != Calibration.neutral(len(inventory.phones)).weights.shape:
+            raise ValueError("the calibration is for other phones")
+        numbers = (probe, np.exp(recognizer.language_model), weights, calibration.weights)
+        if not all(np.isfinite(each).all() for each in numbers):
             raise ValueError("the weights are not finite")
 
         heard = description["provenance"]

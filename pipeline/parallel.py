@@ -1,7 +1,8 @@
-"""Using all cores: processes for independent files, threads for array work on shared memory."""
+"""Using all cores. Threads suffice, because decoding, array work and the search all release the GIL."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +10,8 @@ from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_AHEAD_PER_THREAD = 4
 
 
 def core_count() -> int:
@@ -23,11 +26,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     if len(items) <= 1:
         yield from map(function, items)
         return
-    import joblib
-
-    with threadpool_limits(1):
-        workers = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-        yield from workers(joblib.delayed(function)(item) for item in items)
+    with threads() as (pool, size):
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > _AHEAD_PER_THREAD * size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 class Threads(NamedTuple):
@@ -43,5 +49,9 @@ class Threads(NamedTuple):
 @contextmanager
 def threads() -> Iterator[Threads]:
     """One thread per core, each with a single-threaded BLAS, so that elementwise work is shared too."""
-    with threadpool_limits(1), ThreadPoolExecutor(core_count()) as pool:
-        yield Threads(pool, core_count())
+    pool = ThreadPoolExecutor(core_count())
+    try:
+        with threadpool_limits(1):
+            yield Threads(pool, core_count())
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -99,7 +99,7 @@ class Drafter:
             raise CorpusError(f"no text lies between {whole.start_s:.6g} and {whole.end_s:.6g} s")
         for speaker, track in _own_tiers(whole, speech).items():
             tier = speaker if len(voices) > 1 else None
-            base = replace(whole, speaker=whole.speaker or speaker or None)
+            base = replace(whole, speaker=whole.speaker or speaker or None, textgrid=found.textgrid)
             if voices[speaker].role is Role.UTTERANCES:
                 turns = list(one_by_one(track))
             elif tier is None:

@@ -1,6 +1,7 @@
 """An utterance whose labels are still the user's own symbols."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.corpus.records import Recording, Split
@@ -28,3 +29,4 @@ class Draft:
     phones: Track | None = None
     transcript: Transcript | None = None
     tier: str | None = None
+    textgrid: Path | None = None

@@ -77,6 +77,7 @@ def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[
                 times,
                 words or None,
                 draft.tier,
+                draft.textgrid,
             )
         )
     return utterances

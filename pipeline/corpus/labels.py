@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.corpus.label_files import LabelFile
@@ -32,6 +33,7 @@ class FoundText(NamedTuple):
 
     kind: str
     content: str | list[Voice]
+    textgrid: Path | None = None
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Labels:
                 with _naming(match.file):
                     self._texts[match.file] = self.judge.texts(tiers)
             if voices := self._texts[match.file]:
-                yield FoundText(match.file.kind, voices)
+                yield FoundText(match.file.kind, voices, match.file.path if match.file.kind == "TextGrid" else None)
 
     def _mended_phones(self, match: Match, start_s: float, end_s: float) -> FoundPhones | None:
         tiers = self._tiers(match)

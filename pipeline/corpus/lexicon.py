@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 
@@ -33,14 +33,11 @@ class Lexicon:
             if (folded := _fold(word)) != word:
                 self._by_folded.setdefault(folded, []).append(word)
 
-    @classmethod
-    def load(cls, path: Path | None) -> "Lexicon":
+    @staticmethod
+    def load(path: Path | None) -> "Lexicon":
         """Read `path`, or CMUdict when it is None."""
-        if path is not None:
-            return cls(lexicon.read(path), str(path))
-        # The package's code is under the GPL and its data is not, so it is never imported.
-        data = importlib.metadata.distribution("cmudict").locate_file("cmudict/data/cmudict.dict")
-        return cls(lexicon.read(Path(str(data))), "CMUdict")
+        status = path.stat() if path and path.exists() else None
+        return _load(path, status and (status.st_ino, status.st_size, status.st_mtime_ns))
 
     @cached_property
     def label_counts(self) -> Counter[str]:
@@ -79,6 +76,16 @@ class Lexicon:
         folded = _fold(word)
         spellings = [folded, *self._by_folded.get(folded, ())]
         return [found for spelling in spellings for found in self._exact.get(spelling, ())]
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path | None, file_state: tuple[int, ...] | None) -> Lexicon:
+    """Kept until the file changes, because reading a lexicon takes far longer than aligning a sentence."""
+    if path is not None:
+        return Lexicon(lexicon.read(path), str(path))
+    # The package's code is under the GPL and its data is not, so it is never imported.
+    data = importlib.metadata.distribution("cmudict").locate_file("cmudict/data/cmudict.dict")
+    return Lexicon(lexicon.read(Path(str(data))), "CMUdict")
 
 
 def _fold(word: str) -> str:

@@ -49,7 +49,8 @@ class Word(NamedTuple):
 class Utterance:
     """One speaker's stretch of a recording, with phone times, a transcript or both.
 
-    `tier` is the user's name for the tier that it came from, where a recording has one per speaker.
+    `tier` is the user's name for the tier that it came from, where a recording has one per speaker,
+    and `textgrid` the file that its transcript is in, if that is a TextGrid.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Utterance:
     times: PhoneTimes | None = None
     words: tuple[Word, ...] | None = None
     tier: str | None = None
+    textgrid: Path | None = None
 
 
 class LeftOut(NamedTuple):

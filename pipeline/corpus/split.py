@@ -89,7 +89,10 @@ def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
     if not train.utterances:
         raise CorpusError(f"{store.path} has only dev and test speech, and nothing to train on.")
     if dev is not None:
-        return train, part_or_all(dev, "dev"), f"Dev speech: {dev.path}."
+        chosen = part(dev, "dev") if part(dev, "dev").utterances else part(dev, "train")
+        if not chosen.utterances:
+            raise CorpusError(f"{dev.path} has only test speech, which is not for tuning.")
+        return train, chosen, f"Dev speech: {dev.path}."
     if (own := part(store, "dev")).utterances:
         return train, own, "Dev speech: the corpus's own dev part."
     names, note = hold_out(

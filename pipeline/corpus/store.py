@@ -199,6 +199,8 @@ def open_store(path: Path) -> Store:
             f"{path} has store format {header.version}, and this phonepipe reads up to {STORE_VERSION}. "
             "Upgrade phonepipe."
         )
+    if header.version < STORE_VERSION:
+        raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
     try:
         index = _Index.model_validate_json((path / INDEX).read_bytes())
         frame_count = sum(entry.frame_count for entry in index.utterances)

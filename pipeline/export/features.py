@@ -1,7 +1,5 @@
 """The front end as ONNX nodes. Each function mirrors its namesake in `pipeline.features`."""
 
-import inspect
-
 import numpy as np
 from onnx import TensorProto
 
@@ -12,8 +10,6 @@ from pipeline.features.context import CONTEXT_FRAMES
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import FFT_SIZE, FLOOR_DB, HAMMING, LEAD, LOWEST_LEVEL, STEP, WINDOW
 from pipeline.features.speech_mean import BLOCK_FRAMES, PRIOR_FRAMES, SPEECH_RANGE_DB
-
-_REACH_BLOCKS = inspect.signature(speech_mean.block_means).parameters["reach_blocks"].default
 
 
 def frame_count(op: Graph, waveform: Value) -> Value:
@@ -68,7 +64,7 @@ def _speech_sums(op: Graph, frames: Value) -> Value:
 
 
 def _block_means(op: Graph, sums: Value, training_mean: Floats) -> Value:
-    near = _window_sums(op, sums, before=_REACH_BLOCKS, after=_REACH_BLOCKS, step=1)
+    near = _window_sums(op, sums, before=speech_mean.REACH_BLOCKS, after=speech_mean.REACH_BLOCKS, step=1)
     totals = op("Add", near, PRIOR_FRAMES * np.append(training_mean, 1))
     return op("Div", op("Slice", totals, [0], [-1], [1]), op("Gather", totals, [-1], axis=1))
 

@@ -54,7 +54,7 @@ class Windows:
         rows = np.maximum(within[..., None] + _OFFSETS, 0)
         np.minimum(rows, self._lengths[utterances, None] - 1, out=rows)
         rows += self._starts[utterances, None]
-        windows = self._frames.take(rows, axis=0)
+        windows: Floats = self._frames.take(rows, axis=0)
         windows[..., -1, :] = self._means[self._first_blocks[utterances] + within // BLOCK_FRAMES]
         return windows
 

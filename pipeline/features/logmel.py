@@ -5,10 +5,11 @@ mirrored at both ends, so label times need no offset.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
@@ -23,9 +24,16 @@ FLOOR_DB = 55.0
 
 LEAD = (WINDOW - STEP) // 2
 HAMMING = np.hamming(WINDOW).astype(np.float32)
-_FRAMES_IN_CACHE = 256
 LOWEST_LEVEL = 1e-7
 """Mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
+
+_FRAMES_IN_CACHE = 128
+_TAPERS = np.tile(np.pad(HAMMING, (0, FFT_SIZE - WINDOW)), (_FRAMES_IN_CACHE + 2, 1))
+"""One row for each frame of a stretch; the mirrored end can add two."""
+_CELL = STEP // 2
+"""Windows and steps are whole numbers of cells, so each sample is summed only once for the frames' means."""
+_CELL_WEIGHTS = np.full(_CELL, 1 / WINDOW, np.float32)
+_CELLS_OF_WINDOW = np.ones(WINDOW // _CELL, np.float32)
 
 
 def band_corners_hz(bands: int) -> Floats:
@@ -65,39 +73,51 @@ def relative_log(power: Floats) -> Floats:
 def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
     """Band powers (frames, bands) of a signal that comes in blocks of any length. Each frame loses its DC."""
     pieces = [np.empty((0, filters.shape[1]), np.float32)]
-    padded = np.zeros((_FRAMES_IN_CACHE, FFT_SIZE), np.float32)
-    taper = np.pad(HAMMING, (0, FFT_SIZE - WINDOW))
-    averager = np.pad(np.full(WINDOW, 1 / WINDOW, np.float32), (0, FFT_SIZE - WINDOW))
-    # One product sums the squares of the real and imaginary parts into bands.
-    filters_per_part = np.repeat(filters, 2, axis=0)
-    for windows in _windows(blocks):
-        for first in range(0, len(windows), _FRAMES_IN_CACHE):
-            chunk = windows[first : first + _FRAMES_IN_CACHE]
-            frames = padded[: len(chunk)]
-            frames[:, :WINDOW] = chunk
-            frames -= (frames @ averager)[:, None]
-            frames *= taper
-            parts = scipy.fft.rfft(frames).view(np.float32)
-            pieces.append(np.square(parts, out=parts) @ filters_per_part)
+    padded = np.zeros(_TAPERS.shape, np.float32)
+    groups = _band_groups(filters.astype(np.float32, copy=False).tobytes(), filters.shape[1])
+    for stretch in _stretches(blocks):
+        means = np.convolve(stretch.reshape(-1, _CELL) @ _CELL_WEIGHTS, _CELLS_OF_WINDOW, "valid")[:: STEP // _CELL]
+        windows = as_strided(stretch, (len(means), WINDOW), (STEP * stretch.itemsize, stretch.itemsize))
+        frames = padded[: len(means)]
+        np.subtract(windows, means[:, None], out=frames[:, :WINDOW])
+        frames *= _TAPERS[: len(means)]
+        parts = scipy.fft.rfft(frames).view(np.float32)
+        np.square(parts, out=parts)
+        pieces.append(np.concatenate([parts[:, rows] @ weights for rows, weights in groups], axis=1))
     return np.concatenate(pieces)
 
 
-def _windows(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Views (frames, WINDOW) that together hold `(samples + STEP // 2) // STEP` frames."""
+@lru_cache(maxsize=4)
+def _band_groups(filters: bytes, bands: int) -> list[tuple[slice, Floats]]:
+    """A few neighbouring bands at a time, with the only real and imaginary parts that they weight."""
+    per_part = np.repeat(np.frombuffer(filters, np.float32).reshape(-1, bands), 2, axis=0)
+    groups = []
+    for weights in np.array_split(per_part, -(-bands // 8), axis=1):
+        used = np.flatnonzero(weights.any(axis=1))
+        rows = slice(used.min(initial=len(weights)), used.max(initial=0) + 1)
+        groups.append((rows, np.ascontiguousarray(weights[rows])))
+    return groups
+
+
+def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    """The mirrored signal in overlapping stretches of whole windows, `(samples + STEP // 2) // STEP` in all."""
+    size = _FRAMES_IN_CACHE * STEP
+    span = size + WINDOW - STEP
     pending: Floats = np.empty(0, np.float32)
     lead = LEAD
     for block in blocks:
-        pending = np.concatenate([pending, block]) if len(pending) else block
-        if len(pending) < 2 * WINDOW:
-            continue
-        if lead:
-            pending, lead = np.concatenate([pending[lead - 1 :: -1], pending]), 0
-        windows = sliding_window_view(pending, WINDOW)[::STEP]
-        yield windows
-        pending = pending[len(windows) * STEP :]
+        for first in range(0, len(block), size):
+            pending = np.concatenate([pending, block[first : first + size]], dtype=np.float32)
+            if lead and len(pending) >= WINDOW:
+                pending, lead = np.concatenate([pending[lead - 1 :: -1], pending]), 0
+            if len(pending) >= span:
+                yield pending[:span]
+                pending = pending[size:]
     tail = LEAD + STEP // 2
-    if lead + len(pending) + tail >= WINDOW:
-        yield sliding_window_view(np.pad(pending, (lead, tail), mode="symmetric"), WINDOW)[::STEP]
+    frame_count = (lead + len(pending) + tail - WINDOW) // STEP + 1
+    if frame_count > 0:
+        mirrored = np.pad(pending, (lead, tail), "symmetric") if lead else np.append(pending, pending[: -tail - 1 : -1])
+        yield mirrored[: (frame_count - 1) * STEP + WINDOW]
 
 
 def _level(power: Floats) -> float:
@@ -106,4 +126,4 @@ def _level(power: Floats) -> float:
     frame_power = np.maximum(frame_power.astype(np.float64), LOWEST_LEVEL)
     if not len(frame_power):
         return LOWEST_LEVEL
-    return float(np.exp(np.average(np.log(frame_power), weights=frame_power)))
+    return float(np.exp(np.log(frame_power) @ frame_power / frame_power.sum()))

@@ -9,14 +9,19 @@ BLOCK_FRAMES = 100
 
 SPEECH_RANGE_DB = 35.0
 PRIOR_FRAMES = 30.0
+REACH_BLOCKS = 15
+_FRAMES_AT_ONCE = 40 * BLOCK_FRAMES
 
 
 def speech_sums(log_mel: Floats) -> Floats:
     """Per block, the band sums over the frames that hold speech and then their count; (blocks, bands + 1)."""
-    power = np.exp(log_mel).mean(axis=1, keepdims=True)
-    holds_speech = power > 10 ** (-SPEECH_RANGE_DB / 10)
-    counted = np.hstack([log_mel * holds_speech, holds_speech], dtype=np.float32)
-    return np.add.reduceat(counted, np.arange(0, len(log_mel), BLOCK_FRAMES), axis=0)
+    sums = [np.empty((0, log_mel.shape[1] + 1), np.float32)]
+    for first in range(0, len(log_mel), _FRAMES_AT_ONCE):
+        frames = log_mel[first : first + _FRAMES_AT_ONCE]
+        holds_speech = np.exp(frames).mean(axis=1, keepdims=True) > 10 ** (-SPEECH_RANGE_DB / 10)
+        counted = np.hstack([frames * holds_speech, holds_speech], dtype=np.float32)
+        sums.append(np.add.reduceat(counted, np.arange(0, len(frames), BLOCK_FRAMES), axis=0))
+    return np.concatenate(sums)
 
 
 def overall_mean(sums: Floats) -> Floats:
@@ -25,7 +30,7 @@ def overall_mean(sums: Floats) -> Floats:
     return mean
 
 
-def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = 15) -> Floats:
+def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = REACH_BLOCKS) -> Floats:
     """The mean of the speech in and near each block; (blocks, bands).
 
     A little of the training mean is mixed in. It steadies a single word, and stands alone in long pauses.

@@ -104,8 +104,12 @@ def render(annotation: Annotation) -> str:
     return "\n".join(lines) + "\n"
 
 
+def tier_name(tier: Tier) -> str:
+    return f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
+
+
 def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
-    name = f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
+    name = tier_name(tier)
     intervals = _without_gaps(tier.segments, duration_s)
     yield f"    item [{number}]:"
     yield '        class = "IntervalTier"'

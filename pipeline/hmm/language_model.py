@@ -15,11 +15,13 @@ MAX_TRIGRAM_PHONES = 100
 def estimate(sequences: Iterable[Ints], inventory: Inventory, order: int) -> Floats:
     """Log probabilities with `order` axes, the next phone on the last; interpolated Kneser-Ney.
 
-    Sequences start after silence. A phone that never occurs gets probability 0, so it is never decoded.
+    Sequences start after silence, whether or not they open with one. A phone that never occurs gets
+    probability 0, so it is never decoded.
     """
     size = len(inventory.phones)
     opening = [IGNORED, *[inventory.silence] * (order - 1)]
-    stream = np.concatenate([part for sequence in sequences for part in (opening, sequence)]).astype(np.intp)
+    spoken = (sequence[np.argmax(sequence != inventory.silence) :] for sequence in sequences if len(sequence))
+    stream = np.concatenate([opening, *(part for sequence in spoken for part in (sequence, opening))]).astype(np.intp)
     grams = np.lib.stride_tricks.sliding_window_view(stream, order)
     grams = grams[(grams != IGNORED).all(axis=1)]
     shape = (size,) * order

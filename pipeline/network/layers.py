@@ -1,7 +1,8 @@
 """The steps of a network, each with its forward and its backward rule.
 
-Arrays are (runs, positions, units). Layers hold no state of a pass, so threads can share them. What the backward rule needs goes onto a
-`Tape`; without one, the pass is for inference. All but `Affine` may overwrite the array they are given.
+Arrays are (runs, positions, units). Layers hold no state of a pass, so threads can share them. What the
+backward rule needs goes onto a `Tape`; without one, the pass is for inference. All but `Affine` may
+overwrite the array they are given.
 """
 
 from dataclasses import dataclass, field

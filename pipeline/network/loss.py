@@ -36,16 +36,22 @@ def log_softmax(logits: Floats) -> Floats:
     return logits
 
 
+def as_side_targets(classes: Ints) -> Ints:
+    """Mark targets that are trained toward but not reported. Marking twice undoes it, and IGNORED stays."""
+    return 2 * IGNORED - classes
+
+
 def cross_entropy(logits: Floats, targets: Ints) -> tuple[Fit, Floats]:
     """The fit, and the summed loss's gradient in place of `logits`. IGNORED rows count for nothing."""
     rows = np.arange(len(targets))
-    labelled = targets != IGNORED
+    trained, reported = targets != IGNORED, targets > IGNORED
+    classes = np.maximum(targets, as_side_targets(targets))
     best = logits.argmax(axis=1)
     logits -= logits[rows, best][:, None]
-    of_target = logits[rows, targets]
+    of_target = logits[rows, classes]
     delta = np.exp(logits, out=logits)
     totals = delta @ np.ones(delta.shape[1], delta.dtype)
-    delta *= (labelled / totals)[:, None]
-    delta[rows, targets] -= labelled
-    nats = (np.log(totals) - of_target)[labelled].sum(dtype=np.float64)
-    return Fit(float(nats), int((best == targets).sum()), int(labelled.sum())), delta
+    delta *= (trained / totals)[:, None]
+    delta[rows, classes] -= trained
+    nats = (np.log(totals) - of_target)[reported].sum(dtype=np.float64)
+    return Fit(float(nats), int((best == targets).sum()), int(reported.sum())), delta

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import NonNegativeFloat
 
 from pipeline.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
-from pipeline.optim.rule import Rule, State
+from pipeline.optim.rule import Decay, Rule, State
 
 _EPSILON = 1e-8
 
@@ -20,9 +21,9 @@ class AdamW(Rule):
     weight is scaled alone, so correlated inputs slow it down.
     """
 
-    beta1: float = 0.9
-    beta2: float = 0.99
-    weight_decay: float = 0.1
+    beta1: Decay = 0.9
+    beta2: Decay = 0.99
+    weight_decay: NonNegativeFloat = 0.1
 
     def default_rate(self, architecture: Architecture, batch_size: int) -> float:
         return min(0.004, 1.5 / _widest(architecture))
@@ -51,4 +52,4 @@ class AdamW(Rule):
 
 
 def _widest(architecture: Architecture) -> int:
-    return max(architecture.hidden, default=architecture.inputs)
+    return max(architecture.hidden, default=architecture.outputs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.network.sums import Sums
-from pipeline.optim.rule import State
+from pipeline.optim.rule import Decay, State
 from pipeline.optim.sgd import Sgd
 
 _ROWS_IN_CACHE = 64
@@ -24,7 +24,7 @@ class MeanNormalizedSgd(Sgd):
 
     needs_input_sums = True
 
-    mean_rate: float = 0.0
+    mean_rate: Decay = 0.0
 
     def initial_state(self, parameters: Floats) -> State:
         return {"mean": np.zeros(len(parameters) - 1, parameters.dtype)}

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from numpy.typing import NDArray
+from pydantic import Field
 
 from pipeline.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
+
+Decay = Annotated[float, Field(ge=0, lt=1)]
 
 State = dict[str, NDArray[Any]]
 """All that a rule remembers about one layer. It goes into checkpoints and rolls back with the weights."""

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
 
 from pipeline.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.optim.adamw import AdamW
-from pipeline.optim.rule import State
+from pipeline.optim.rule import Decay, State
 
 _COVARIANCE_DECAY = 0.95
 _COVARIANCE_EVERY = 5
@@ -26,9 +27,9 @@ class Soap(AdamW):
     batches to repay it.
     """
 
-    beta1: float = 0.8
-    weight_decay: float = 0.2
-    basis_every: int = 40
+    beta1: Decay = 0.8
+    weight_decay: NonNegativeFloat = 0.2
+    basis_every: PositiveInt = 40
 
     def default_rate(self, architecture: Architecture, batch_size: int) -> float:
         return 2.5 * super().default_rate(architecture, batch_size)
@@ -56,6 +57,8 @@ def _renew_basis(state: State, *, exactly: bool) -> None:
         stretched = state["covariance"] @ old
         order = np.argsort(-(stretched * old).sum(axis=0), kind="stable")
         new = np.linalg.qr(stretched[:, order]).Q
-        state["energy"][:] = state["energy"][order]
-    state["momentum"][:] = new.T @ (old @ state["momentum"])
+    turn = new.T @ old
+    state["momentum"][:] = turn @ state["momentum"]
+    # Were the energies only reordered, momentum turned into a once quiet direction would give a huge step.
+    state["energy"][:] = np.square(turn) @ state["energy"]
     old[:] = new

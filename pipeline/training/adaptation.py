@@ -17,7 +17,7 @@ _SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "r
 def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
     """The recipe, with the settings that shape the network taken from the model."""
     shape = {key: model.provenance.recipe[key] for key in _SHAPE}
-    return Recipe.model_validate(recipe.model_dump() | shape | {"cepstra": 0})
+    return Recipe.model_validate(recipe.model_dump() | shape | {"cepstra": 0, "neighbour_targets": False})
 
 
 def weights_digest(model: Model) -> str:

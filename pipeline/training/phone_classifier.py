@@ -1,5 +1,6 @@
 """Training a classifier on labelled utterances."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from pipeline.progress import SILENT, Progress
 from pipeline.training.checkpoint import History
 from pipeline.training.inputs import Inputs
 from pipeline.training.loop import fit, new_network
+from pipeline.training.neighbours import NEIGHBOURS, without_neighbour_head
 from pipeline.training.recipe import Recipe
 from pipeline.training.speech_examples import SpeechExamples
 
@@ -34,8 +36,13 @@ def train_classifier(
     """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""
     examples = SpeechExamples(train, inputs.trained, recipe)
     state_count = train.inventory.state_count
-    network = start or new_network(recipe.architecture(inputs.trained.size, state_count), recipe)
+    architecture = recipe.architecture(inputs.trained.size, state_count)
+    if recipe.neighbour_targets:
+        architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS)
+    network = start or new_network(architecture, recipe)
     dev_examples = SpeechExamples(dev, inputs.trained, recipe)
     history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, progress=progress)
+    if recipe.neighbour_targets:
+        network = without_neighbour_head(network)
     state_frames = np.bincount(examples.targets[examples.labelled_rows], minlength=state_count)
     return Trained(Classifier(inputs.trained, network, state_frames), history)

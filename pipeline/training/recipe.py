@@ -26,7 +26,9 @@ _RESET_BY: dict[str, dict[str, Any]] = {
     "activation": {"initialization": "auto", "rate": "auto"},
     "epochs": {"min_steps": 0},
 }
-"""Settings that were chosen for another value of the key, and go back to these when it changes."""
+"""Settings that were chosen for another value of the key, and go back to these when it changes.
+
+Any given number of epochs is meant as it is."""
 
 _Count = Annotated[int, Field(ge=0)]
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -47,6 +49,7 @@ class Recipe(BaseModel):
     stack_width: Annotated[int, Field(ge=1)]
     stride: Annotated[int, Field(ge=1, le=5)]
     activation: ActivationName
+    neighbour_targets: bool
     initialization: Initialization | Literal["auto"]
     dropout: _Fraction
     tempo: _Fraction
@@ -173,10 +176,11 @@ def _read(name_or_file: str | Path) -> dict[str, Any]:
 def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(settings)
     for key, resets in _RESET_BY.items():
-        if changes.get(key, settings[key]) != settings[key]:
+        if key in changes and (changes[key] != settings[key] or key == "epochs"):
             merged |= resets
-    rule = changes.get("rule", {})
-    return merged | dict(changes) | {"rule": merged["rule"] | rule if isinstance(rule, dict) else rule}
+    if not isinstance(rule := changes.get("rule", {}), dict):
+        raise SettingError(f"The setting rule cannot be {rule!r}: it holds the optimizer's settings, such as beta1.")
+    return merged | dict(changes) | {"rule": merged["rule"] | rule}
 
 
 def _check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:

@@ -65,7 +65,8 @@ class RunFolder:
     def begin(self, recipe: dict[str, Any], speech: str, *, overwrite: bool) -> None:
         """Keep what an earlier start of the same run left. Another run's results go only on request."""
         earlier = self._description()
-        if (earlier.get("recipe"), earlier.get("speech")) == (recipe, speech) and not overwrite:
+        is_same = (earlier.get("recipe"), earlier.get("speech")) == (recipe, speech)
+        if is_same and not (overwrite and self.model.exists()):
             return
         if (self.model.exists() or self.checkpoint.exists()) and not overwrite:
             before = earlier.get("recipe", {})

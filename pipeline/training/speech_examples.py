@@ -11,6 +11,7 @@ from pipeline.features.front_end import FrontEnd
 from pipeline.phones import IGNORED
 from pipeline.training.batches import Examples
 from pipeline.training.inputs import store_windows
+from pipeline.training.neighbours import neighbour_targets
 from pipeline.training.randomness import keyed_random
 from pipeline.training.recipe import Recipe
 
@@ -21,14 +22,15 @@ class SpeechExamples(Examples):
     """The labelled utterances, end to end."""
 
     def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe) -> None:
-        states = [utterance.labels.states for utterance in store.utterances if utterance.labels]
-        if not any((each != IGNORED).any() for each in states):
+        labels = [utterance.labels for utterance in store.utterances if utterance.labels]
+        if not any((each.states != IGNORED).any() for each in labels):
             raise CorpusError(
                 f"{store.path} has no frame with a known phone to train or tune on. "
                 "The summary of prepare tells which words or labels were not understood."
             )
-        super().__init__(np.concatenate(states), recipe.run_length * recipe.stride)
+        super().__init__(np.concatenate([each.states for each in labels]), recipe.run_length * recipe.stride)
         self._store, self._front_end, self._recipe = store.labelled(), front_end, recipe
+        self._neighbours = np.concatenate(list(map(neighbour_targets, labels))) if recipe.neighbour_targets else None
         self._frames_in_run = np.arange(self.run_rows).reshape(recipe.run_length, recipe.stride)
         self._windows = self._training_windows = store_windows(self._store, front_end.training_mean)
         self._distortions = (
@@ -61,7 +63,10 @@ class SpeechExamples(Examples):
         """Windows and targets, with each run played `tempo` times as fast. A run wraps around at the end."""
         offsets = np.rint(np.reshape(tempo, (-1, 1, 1)) * self._frames_in_run).astype(np.intp)
         frames = (runs[:, None, None] + offsets) % len(self.targets)
-        return windows[frames[:, :, frames.shape[2] // 2]], self.targets[frames].ravel()
+        centres, targets = frames[:, :, frames.shape[2] // 2], self.targets[frames]
+        if self._neighbours is not None:
+            targets = np.concatenate([targets, self._neighbours[centres]], axis=2)
+        return windows[centres], targets.ravel()
 
 
 class _Distortions:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance, Word
 from pipeline.corpus.wording import counted
 from pipeline.errors import AudioError
+from pipeline.formats import textgrid
 from pipeline.hmm.alignment import Transcript
 from pipeline.misfit import TOO_LONG, misfit
 from pipeline.model import Model
@@ -21,7 +23,7 @@ from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment, Tier
 from pipeline.timing import aligned_segments
-from pipeline.workflows.outputs import OutputFolder, output_format
+from pipeline.workflows.outputs import OutputFolder, output_format, require_free
 from pipeline.workflows.prepare import require_complete
 
 _MISFITS_SHOWN = 5
@@ -94,6 +96,9 @@ def align(
         by_recording[utterance.recording].append(utterance)
     if not overwrite:
         folder.require_free(recording.name for recording in by_recording)
+        require_free(
+            output / name for name in (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE)
+        )
 
     in_order = [utterance for utterances in by_recording.values() for utterance in utterances]
     misfits, written = [], 0
@@ -107,7 +112,10 @@ def align(
             if result.misfit:
                 misfits.append(LeftOut(utterance.name, result.misfit))
         if turns and utterance is by_recording[utterance.recording][-1]:
-            folder.write(_annotation(utterance.recording, turns))
+            annotation = _annotation(utterance.recording, turns)
+            folder.write(
+                _with_users_tiers(annotation, utterance) if folder.format.render is textgrid.render else annotation
+            )
             turns, written = [], written + 1
         progress.advance("Aligning", done, len(in_order))
 
@@ -134,3 +142,12 @@ def _annotation(recording: Recording, turns: Sequence[tuple[Utterance, Times]]) 
         free_from[number] = utterance.end_s
     tiers = [tier for who, words, phones in pairs for tier in (Tier("words", words, who), Tier("phones", phones, who))]
     return Annotation(recording.name, recording.duration_s, tiers)
+
+
+def _with_users_tiers(annotation: Annotation, utterance: Utterance) -> Annotation:
+    """An interview's own tiers follow ours, but for those that ours take the place of."""
+    if not (utterance.tier and utterance.textgrid):
+        return annotation
+    ours = {textgrid.tier_name(tier) for tier in annotation.tiers}
+    theirs = [tier for tier in textgrid.read(utterance.textgrid).tiers if tier.name not in ours]
+    return replace(annotation, tiers=[*annotation.tiers, *theirs])

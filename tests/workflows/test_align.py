@@ -94,7 +94,8 @@ def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence,
     soundfile.write(grid.with_suffix(".wav"), np.tile(samples, 2), 16000)
     align(bundled_model, grid.parent, tmp_path / "out", options)
     found = tiers(tmp_path / "out/x.TextGrid")
-    assert list(found) == ["Ana - words", "Ana - phones", "Bo - words", "Bo - phones"]
+    assert list(found) == ["Ana - words", "Ana - phones", "Bo - words", "Bo - phones", "Ana", "Bo"]
+    assert labels(found["Ana"]) == TEXT
     assert labels(found["Bo - words"]) == TEXT
     assert found["Bo - words"][3].start_s == pytest.approx(found["Ana - words"][3].start_s + turn_s, abs=0.011)
 
