@@ -5,14 +5,13 @@ mirrored at both ends, so label times need no offset.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import as_strided
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
+from pipeline.features.spectrum import band_powers, cut_frames
 
 FRAMES_PER_SECOND = 100
 STEP = SAMPLE_RATE // FRAMES_PER_SECOND
@@ -27,13 +26,8 @@ HAMMING = np.hamming(WINDOW).astype(np.float32)
 LOWEST_LEVEL = 1e-7
 """Mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
 
-_FRAMES_IN_CACHE = 128
-_TAPERS = np.tile(np.pad(HAMMING, (0, FFT_SIZE - WINDOW)), (_FRAMES_IN_CACHE + 2, 1))
-"""One row for each frame of a stretch; the mirrored end can add two."""
-_CELL = STEP // 2
-"""Windows and steps are whole numbers of cells, so each sample is summed only once for the frames' means."""
-_CELL_WEIGHTS = np.full(_CELL, 1 / WINDOW, np.float32)
-_CELLS_OF_WINDOW = np.ones(WINDOW // _CELL, np.float32)
+_FRAMES_IN_CACHE = 256
+_FRAMES_IN_MIRROR = 2
 
 
 def band_corners_hz(bands: int) -> Floats:
@@ -73,30 +67,14 @@ def relative_log(power: Floats) -> Floats:
 def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
     """Band powers (frames, bands) of a signal that comes in blocks of any length. Each frame loses its DC."""
     pieces = [np.empty((0, filters.shape[1]), np.float32)]
-    padded = np.zeros(_TAPERS.shape, np.float32)
-    groups = _band_groups(filters.astype(np.float32, copy=False).tobytes(), filters.shape[1])
+    padded = np.zeros((_FRAMES_IN_CACHE + _FRAMES_IN_MIRROR, FFT_SIZE), np.float32)
+    is_used = filters.T > 0
+    first_bins, end_bins = is_used.argmax(axis=1), len(filters) - is_used[:, ::-1].argmax(axis=1)
     for stretch in _stretches(blocks):
-        means = np.convolve(stretch.reshape(-1, _CELL) @ _CELL_WEIGHTS, _CELLS_OF_WINDOW, "valid")[:: STEP // _CELL]
-        windows = as_strided(stretch, (len(means), WINDOW), (STEP * stretch.itemsize, stretch.itemsize))
-        frames = padded[: len(means)]
-        np.subtract(windows, means[:, None], out=frames[:, :WINDOW])
-        frames *= _TAPERS[: len(means)]
-        parts = scipy.fft.rfft(frames).view(np.float32)
-        np.square(parts, out=parts)
-        pieces.append(np.concatenate([parts[:, rows] @ weights for rows, weights in groups], axis=1))
+        frames = padded[: (len(stretch) - WINDOW) // STEP + 1]
+        cut_frames(stretch, STEP, HAMMING, frames)
+        pieces.append(band_powers(scipy.fft.rfft(frames), filters, first_bins, end_bins))
     return np.concatenate(pieces)
-
-
-@lru_cache(maxsize=4)
-def _band_groups(filters: bytes, bands: int) -> list[tuple[slice, Floats]]:
-    """A few neighbouring bands at a time, with the only real and imaginary parts that they weight."""
-    per_part = np.repeat(np.frombuffer(filters, np.float32).reshape(-1, bands), 2, axis=0)
-    groups = []
-    for weights in np.array_split(per_part, -(-bands // 8), axis=1):
-        used = np.flatnonzero(weights.any(axis=1))
-        rows = slice(used.min(initial=len(weights)), used.max(initial=0) + 1)
-        groups.append((rows, np.ascontiguousarray(weights[rows])))
-    return groups
 
 
 def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
@@ -106,13 +84,13 @@ def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
     pending: Floats = np.empty(0, np.float32)
     lead = LEAD
     for block in blocks:
-        for first in range(0, len(block), size):
-            pending = np.concatenate([pending, block[first : first + size]], dtype=np.float32)
-            if lead and len(pending) >= WINDOW:
-                pending, lead = np.concatenate([pending[lead - 1 :: -1], pending]), 0
-            if len(pending) >= span:
-                yield pending[:span]
-                pending = pending[size:]
+        pending = np.ascontiguousarray(np.append(pending, block) if len(pending) else block, np.float32)
+        if lead and len(pending) >= WINDOW:
+            yield np.append(pending[lead - 1 :: -1], pending[: WINDOW - lead])
+            pending, lead = pending[STEP - lead :], 0
+        while len(pending) >= span:
+            yield pending[:span]
+            pending = pending[size:]
     tail = LEAD + STEP // 2
     frame_count = (lead + len(pending) + tail - WINDOW) // STEP + 1
     if frame_count > 0:

@@ -11,7 +11,7 @@ from pipeline.workflows.outputs import require_free
 
 def export(model: Model, output: Path, *, overwrite: bool = False) -> None:
     if find_spec("onnx") is None:
-        raise SettingError("Exporting needs the onnx package. Install it with: pip install 'phonepipe[onnx]'")
+        raise SettingError("Exporting needs the onnx package. Install it with: pip install '.[onnx]'")
     from pipeline.export.model import onnx_model
 
     if output.is_dir():

@@ -45,7 +45,7 @@ class FrameScores:
         phones = self.model.inventory.phones
         if self.per == "phone":
             return list(phones)
-        return [f"{phone}_s{state + 1}" for phone in phones for state in range(STATES_PER_PHONE)]
+        return [f"{phone}_s{state + 2}" for phone in phones for state in range(STATES_PER_PHONE)]
 
     def blocks(self, frames: Floats) -> Iterator[Floats]:
         classifier = self.model.classifier

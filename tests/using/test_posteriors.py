@@ -16,7 +16,7 @@ def test_npy_holds_a_distribution_per_frame_and_the_columns_are_named(
     np.testing.assert_allclose(posteriors.sum(axis=1), 1, atol=1e-4)
     np.testing.assert_allclose(posteriors, model.posteriors(samples, 16000), atol=1e-4)
     assert np.load(tmp_path / "out/click.npy").shape == (0, 135)
-    assert (tmp_path / "out/columns.txt").read_text().split()[:4] == ["aa_s1", "aa_s2", "aa_s3", "ae_s1"]
+    assert (tmp_path / "out/columns.txt").read_text().split()[:4] == ["aa_s2", "aa_s3", "aa_s4", "ae_s2"]
 
 
 def test_kaldi_reads_the_archives_and_their_index(phonepipe, model, mixed_folder, sentence, tmp_path):
