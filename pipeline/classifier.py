@@ -9,9 +9,9 @@ from pipeline.arrays import Floats, Ints
 from pipeline.features.front_end import FrontEnd
 from pipeline.network.loss import log_softmax
 from pipeline.network.mlp import Network
+from pipeline.phones import STATES_PER_PHONE
 
 _BLOCK_POSITIONS = 512
-_ALIGNMENT_PRIOR_SCALE = 0.5
 _LOWEST_ALIGNMENT_SCORE = -20.0
 """One odd frame, or a phone that training never met, must not decide a whole alignment."""
 
@@ -44,7 +44,9 @@ class Classifier:
             logits = self.network.logits(self.front_end.features(windows[run]))
             yield log_softmax(logits[lead * stride :][: min(_BLOCK_POSITIONS * stride, len(frames) - first * stride)])
 
-    def alignment_scores(self, log_posteriors: Floats) -> Floats:
-        scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE)
-        scores -= _ALIGNMENT_PRIOR_SCALE * self.log_priors
+    def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
+        """Scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""
+        log_priors = self.log_priors
+        log_priors.reshape(-1, STATES_PER_PHONE)[silence] = -np.log(len(log_priors))
+        scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE) - log_priors
         return scores

@@ -53,9 +53,12 @@ def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) ->
 def align(classifier: Classifier, transcript: Transcript, frames: Floats) -> Aligned | None:
     """None if the transcript has more phones than fit into the frames."""
     kept = _room_for_phone_posteriors(classifier, frames)
-    alignment = transcript.align(
-        lambda: map(classifier.alignment_scores, _keeping(classifier.log_posteriors(frames), kept)), len(frames)
-    )
+
+    def scores() -> Iterator[Floats]:
+        for block in _keeping(classifier.log_posteriors(frames), kept):
+            yield classifier.alignment_scores(block, transcript.silence)
+
+    alignment = transcript.align(scores, len(frames))
     return alignment and Aligned(alignment, mean_posteriors(kept, alignment.labels.phones))
 
 

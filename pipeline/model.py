@@ -78,7 +78,7 @@ class Model:
         front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
         classifier = Classifier(front_end, Network(architecture, layers), arrays["state_frames"])
         weights = DecoderWeights(**description["decoder"])
-        calibration = Calibration(arrays.get("calibration", Calibration.neutral(len(inventory.phones)).weights))
+        calibration = Calibration(arrays["calibration"])
         recognizer = Recognizer(
             arrays["language_model"], classifier.log_priors, weights, inventory.silence, calibration
         )

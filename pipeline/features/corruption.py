@@ -55,10 +55,10 @@ class Corrupter:
 
     def narrow(self, power: Floats, random: np.random.Generator) -> Floats:
         """A band-pass, mostly a telephone's, with the noise of a logarithmic quantizer."""
-        low_hz = random.uniform(200, 400) if random.random() < 0.6 else 20
-        high_hz = random.uniform(3200, 4000) if random.random() < 0.8 else random.uniform(4000, 7000)
-        gain_db = np.minimum(self._octaves - np.log2(low_hz), 0) * random.uniform(12, 60)
-        gain_db += np.minimum(np.log2(high_hz) - self._octaves, 0) * random.uniform(60, 300)
+        low_hz = random.uniform(200, 400) if random.random() < 0.7 else 20
+        high_hz = random.uniform(3200, 4000) if random.random() < 0.85 else random.uniform(4000, 7000)
+        gain_db = np.minimum(self._octaves - np.log2(low_hz), 0) * random.uniform(12, 100)
+        gain_db += np.minimum(np.log2(high_hz) - self._octaves, 0) * random.uniform(60, 400)
         power *= _from_db(gain_db)
         level = power.mean(axis=1, keepdims=True)
         in_band = self._bins * (self._octaves < np.log2(max(high_hz, 4000)))

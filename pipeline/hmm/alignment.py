@@ -49,7 +49,7 @@ class Transcript:
     """The graph of a word sequence. A word without pronunciations matches any speech."""
 
     def __init__(self, words: Sequence[Spoken], inventory: Inventory, *, allow_untranscribed: bool = True) -> None:
-        self._silence = inventory.silence
+        self.silence = inventory.silence
         self._any_silence, self._unknown, self._untranscribed = range(inventory.state_count, inventory.state_count + 3)
         self._allow_untranscribed = allow_untranscribed
         self._nodes: list[_Node] = []
@@ -88,12 +88,12 @@ class Transcript:
         edges = np.append(path.edges[:-1][opens], frame_count)
         spans = PhoneSpans(edges[:-1], edges[1:], self._phone[path.nodes[opens]])
         nodes = np.repeat(path.nodes, np.diff(path.edges))
-        is_speech = ~np.isin(self._phone[nodes], (self._silence, IGNORED))
+        is_speech = ~np.isin(self._phone[nodes], (self.silence, IGNORED))
         states = np.where(is_speech, self._graph.column[nodes], spans.even_states(frame_count))
         return Alignment(Labels(states.astype(np.int16), spans), self._word[path.nodes[opens]])
 
     def _with_fillers(self, scores: Floats) -> Floats:
-        first = STATES_PER_PHONE * self._silence
+        first = STATES_PER_PHONE * self.silence
         silence = scores[:, first : first + STATES_PER_PHONE].max(axis=1)
         speech = np.maximum(
             scores[:, :first].max(axis=1, initial=-np.inf),
@@ -118,10 +118,10 @@ class Transcript:
 
     def _add_gap(self, entries: list[int], remaining: int, pause_cost: float) -> list[int]:
         """Between words there may be nothing, or pauses and untranscribed speech in turn."""
-        first = STATES_PER_PHONE * self._silence
+        first = STATES_PER_PHONE * self.silence
         columns = (first, self._any_silence, first + STATES_PER_PHONE - 1)
         pause_start = len(self._nodes)
-        chain = [(column, self._silence, column == first) for column in columns]
+        chain = [(column, self.silence, column == first) for column in columns]
         exits = [*entries, self._add_chain(entries, chain, NO_WORD, remaining, pause_cost)]
         if self._allow_untranscribed:
             chain = [(self._untranscribed, IGNORED, True)]

@@ -97,7 +97,8 @@ def _relabelled(utterance: StoredUtterance, classifier: Classifier, inventory: I
     if utterance.detail == "states":
         return utterance
     if utterance.detail == "phones" and utterance.labels:
-        scores = map(classifier.alignment_scores, classifier.log_posteriors(utterance.frames))
+        blocks = classifier.log_posteriors(utterance.frames)
+        scores = (classifier.alignment_scores(block, inventory.silence) for block in blocks)
         return replace(utterance, labels=refine_states(utterance.labels, scores, inventory.silence))
     aligned = labelling.align(classifier, Transcript(utterance.words or (), inventory), utterance.frames)
     if aligned is None:
