@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.errors import SettingError
+from pipeline.walking import SYSTEM_LITTER, is_visible
 
 
 @contextmanager
@@ -32,13 +33,18 @@ def write_text(path: Path, text: str) -> None:
 def whole_folder(path: Path, *, replacing: Iterable[str] = ()) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path`, which may hold no files but those named in `replacing`."""
     path = path.resolve()
+    if path == Path.cwd() or os.path.ismount(path):
+        raise SettingError(
+            f"{path} is the working directory or a mount point, which cannot be replaced whole. "
+            "Name a new folder inside it with -o."
+        )
     scratch = path.with_name(f".{path.name}.partial")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
         yield scratch
         if path.exists():
-            for name in replacing:
+            for name in (*replacing, *SYSTEM_LITTER):
                 (path / name).unlink(missing_ok=True)
             path.rmdir()
         scratch.rename(path)
@@ -68,4 +74,4 @@ def is_occupied(path: Path) -> bool:
     """Whether `path` is a file, or a folder with something in it that is not hidden."""
     if not path.is_dir():
         return path.exists()
-    return any(not entry.name.startswith(".") for entry in path.iterdir())
+    return any(is_visible(entry.name) for entry in path.iterdir())

@@ -6,15 +6,17 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Heard:
-    """The speakers' names, and the utterances' fingerprints, which stay the same under other names."""
+    """The speakers' names, and the fingerprints of utterances and files, which stay the same under other names."""
 
     speakers: list[str]
     fingerprints: list[int]
+    file_fingerprints: list[int]
     hours: float
 
     def __add__(self, other: "Heard") -> "Heard":
         speakers = sorted({*self.speakers, *other.speakers})
-        return Heard(speakers, self.fingerprints + other.fingerprints, self.hours + other.hours)
+        files = self.file_fingerprints + other.file_fingerprints
+        return Heard(speakers, self.fingerprints + other.fingerprints, files, self.hours + other.hours)
 
 
 @dataclass(frozen=True)

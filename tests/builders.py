@@ -78,7 +78,7 @@ def utterance(name, speaker=None, *, split=None, frames=100, phones=None, closur
     labels = phones and Labels(phones.even_states(frames), phones)
     detail = "phones" if labels else "none"
     log_mel = np.zeros((frames, 1), np.float32)
-    return StoredUtterance(name, speaker, split, 0, log_mel, detail, labels, closure_of, words)
+    return StoredUtterance(name, speaker, split, 0, 0, log_mel, detail, labels, closure_of, words)
 
 
 def store_of(*utterances, inventory=ABC):

@@ -27,3 +27,9 @@ def test_a_second_writer_is_refused_until_the_first_is_done(tmp_path):
     for _ in range(2):
         with sole_writer(tmp_path / "x"), pytest.raises(SettingError, match="Another"), sole_writer(tmp_path / "x"):
             pass
+
+
+def test_the_working_directory_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SettingError, match="working directory"), whole_folder(tmp_path):
+        pass

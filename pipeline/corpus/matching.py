@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from pipeline.corpus.label_files import COLLECTIONS, KINDS, LabelFile, kind_of
 from pipeline.corpus.layouts.listing import Entry, Place
-from pipeline.corpus.paths import absolute, files_under, name_within, telling_folders
+from pipeline.corpus.paths import absolute, name_within, telling_folders
 from pipeline.corpus.wording import some
 from pipeline.errors import CorpusError, SettingError
+from pipeline.walking import files_under
 
 _Key = tuple[str, ...]
 _FOLDERS_COMPARED = 4
@@ -29,32 +30,20 @@ class _Labelled(NamedTuple):
     folders: _Key
 
 
-class Matcher:
-    """Finds the label files of entries: those of --labels, and those that lie in the corpus."""
+class _Claims:
+    """The keys under which entries look for labels."""
 
-    def __init__(self, place: Place, labels: Sequence[Path], entries: Sequence[Entry]) -> None:
-        self._place = place
-        self._claims: dict[_Key, str] = {}
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.owners: dict[_Key, str] = {}
         self._contested: set[_Key] = set()
         for entry in entries:
             for key, of_utterance in _entry_keys(entry):
                 owner = entry.item if of_utterance else str(entry.audio)
-                if self._claims.setdefault(key, owner) != owner:
+                if self.owners.setdefault(key, owner) != owner:
                     self._contested.add(key)
         self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]}
-        self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
-        self._beside = _index(place.root, _files_beside(place, entries))
-        self._check_given()
-        self._note_orphans()
 
-    def given(self, entry: Entry) -> list[Match]:
-        matches = [match for index in self._given.values() for match in self._find(index, entry)]
-        return sorted(matches, key=lambda match: _RANK[match.file.kind])
-
-    def beside(self, entry: Entry) -> list[Match]:
-        return sorted(self._find(self._beside, entry), key=lambda match: _RANK[match.file.kind])
-
-    def _find(self, index: dict[_Key, list[_Labelled]], entry: Entry) -> list[Match]:
+    def find(self, index: dict[_Key, list[_Labelled]], entry: Entry) -> list[Match]:
         own_folder = _folders(entry.audio.as_posix())[-1:]
         for key, of_utterance in _entry_keys(entry):
             found = index.get(key, [])
@@ -74,19 +63,43 @@ class Matcher:
     def _is_audio_folder(self, labelled: _Labelled) -> bool:
         return not self._audio_folders.isdisjoint(labelled.folders[-1:])
 
+
+class Matcher:
+    """Finds the label files of entries: those of --labels, and those that lie in the corpus.
+
+    `rivals` are the entries of other corpora that the same --labels serve.
+    """
+
+    def __init__(self, place: Place, labels: Sequence[Path], entries: Sequence[Entry], rivals: Sequence[Entry]) -> None:
+        self._place = place
+        self._own_claims = _Claims(entries)
+        self._all_claims = _Claims([*entries, *rivals]) if rivals else self._own_claims
+        self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
+        self._beside = _index(place.root, _files_beside(place, entries))
+        self._check_given()
+        self._note_orphans()
+
+    def given(self, entry: Entry) -> list[Match]:
+        matches = [match for index in self._given.values() for match in self._all_claims.find(index, entry)]
+        return sorted(matches, key=lambda match: _RANK[match.file.kind])
+
+    def beside(self, entry: Entry) -> list[Match]:
+        return sorted(self._own_claims.find(self._beside, entry), key=lambda match: _RANK[match.file.kind])
+
     def _check_given(self) -> None:
-        unmatched = [path for path, index in self._given.items() if index.keys().isdisjoint(self._claims)]
+        claimed = self._all_claims.owners
+        unmatched = [path for path, index in self._given.items() if index.keys().isdisjoint(claimed)]
         for path in unmatched:
             message = (
                 f"--labels {path} matches no recording: its labels have names such as "
-                f"{_examples(self._given[path])}, and the recordings such as {_examples(self._claims)}."
+                f"{_examples(self._given[path])}, and the recordings such as {_examples(claimed)}."
             )
             if len(unmatched) == len(self._given):
                 raise CorpusError(message)
             self._place.findings.notes.append(message)
 
     def _note_orphans(self) -> None:
-        stems = {key[-1] for key in self._claims}
+        stems = {key[-1] for key in self._own_claims.owners}
         labels = (path for path in self._place.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
         if orphans := [path.name for path in labels if _plain(path.stem) not in stems]:
             self._place.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")

@@ -19,17 +19,6 @@ _KIND_OF_FILE = re.compile(
 )
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Every file that is not hidden, sorted. Links are followed, but to no folder twice."""
-    found = []
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        visited.add(Path(parent).resolve())
-        folders[:] = [n for n in sorted(folders) if n[0] != "." and Path(parent, n).resolve() not in visited]
-        found += [Path(parent, name) for name in names if name[0] != "."]
-    return sorted(found, key=str)
-
-
 def absolute(path: Path) -> Path:
     """Without `..`, but with links kept, since their names are the user's."""
     return Path(os.path.abspath(path))  # noqa: PTH100

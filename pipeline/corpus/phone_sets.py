@@ -62,7 +62,10 @@ def choose_inventory(
     if choice == "english" and fixed in (None, ENGLISH):
         return ENGLISH
     if fixed is not None:
-        advice = "Translate them with --symbol-map, or train a model on these phones with `phonepipe run`."
+        advice = (
+            "Translate them with --symbol-map, or train a model that has them: "
+            "the --phones of `phonepipe run` can list those of all its corpora."
+        )
         _require_fit(sources, fixed, "the model's", advice)
         return fixed
     if choice not in (None, "own"):

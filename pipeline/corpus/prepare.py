@@ -44,7 +44,7 @@ def fill_store(
     earlier_faults = len(left_out)
 
     def usable() -> Iterator[StoredUtterance]:
-        results = parallel_map(partial(_compute, filters=mel_filters(bands)), corpus.utterances)
+        results = parallel_map(partial(_compute, sources=sources, filters=mel_filters(bands)), corpus.utterances)
         for done, result in enumerate(results, 1):
             if isinstance(result, LeftOut):
                 left_out.append(result)
@@ -70,7 +70,7 @@ def read_blocks(utterance: Utterance) -> Iterator[Floats]:
     return audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s)
 
 
-def _compute(utterance: Utterance, filters: Floats) -> StoredUtterance | LeftOut:
+def _compute(utterance: Utterance, sources: dict[Path, Source], filters: Floats) -> StoredUtterance | LeftOut:
     samples_hash = hashlib.sha256()
 
     def hashed_blocks() -> Iterator[Floats]:
@@ -91,13 +91,18 @@ def _compute(utterance: Utterance, filters: Floats) -> StoredUtterance | LeftOut
         name=utterance.name,
         speaker=utterance.speaker,
         split=utterance.split,
-        fingerprint=int.from_bytes(samples_hash.digest()[:8], signed=True),
+        fingerprint=_fingerprint(samples_hash.hexdigest()),
+        file_fingerprint=_fingerprint(sources[utterance.recording.path].sha256),
         frames=frames,
         detail=detail,
         labels=labels,
         closure_of=closure_of,
         words=utterance.words,
     )
+
+
+def _fingerprint(sha256: str) -> int:
+    return int.from_bytes(bytes.fromhex(sha256)[:8], signed=True)
 
 
 def _on_frames(times: PhoneTimes, frame_count: int) -> tuple[Labels, Ints | None]:

@@ -1,6 +1,6 @@
 """From the path that a user names to a Corpus."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -35,6 +35,7 @@ def read_corpus(
     *,
     inventory: Inventory | None = None,
     for_alignment: bool = False,
+    sharing_labels: Sequence[Path] = (),
     progress: Progress = SILENT,
 ) -> Corpus:
     """Read a folder, manifest or recording, in whichever layout it has.
@@ -42,6 +43,7 @@ def read_corpus(
     Args:
         inventory: The phones, where a model or another corpus has fixed them.
         for_alignment: Give every utterance words and no times, and keep overlapping speech.
+        sharing_labels: Other corpora that `options.labels` are for.
 
     Raises:
         CorpusError: Nothing usable is left. Lesser faults are in the result's `findings`.
@@ -55,7 +57,11 @@ def read_corpus(
     findings.notes.append(f"Layout: {listing.layout}.")
     _require_some(listing.entries, place, options)
 
-    drafts = _draft(place, listing, options, symbols, for_alignment, progress)
+    rivals = [
+        entry for other in sharing_labels if options.labels for entry in list_corpus(Place(absolute(other))).entries
+    ]
+    matcher = Matcher(place, options.labels, listing.entries, rivals)
+    drafts = _draft(place, listing, matcher, options, symbols, for_alignment, progress)
     _require_some(drafts, place, options)
     speakers_from = _speaker_source(drafts, listing, options)
     if options.speakers is not None:
@@ -75,12 +81,12 @@ def read_corpus(
 def _draft(
     place: Place,
     listing: Listing,
+    matcher: Matcher,
     options: CorpusOptions,
     symbols: Symbols,
     for_alignment: bool,
     progress: Progress,
 ) -> list[Draft]:
-    matcher = Matcher(place, options.labels, listing.entries)
     judge = TierJudge(symbols, options.phone_tier)
     channel = None if options.channel is None else options.channel - 1
     all_labels = (

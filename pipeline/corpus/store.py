@@ -51,12 +51,16 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredUtterance:
-    """`fingerprint` tells the samples apart under any name. `closure_of` is as in `PhoneTimes`, or None."""
+    """The fingerprints know the samples, and the file that they are from, under any name.
+
+    `closure_of` is as in `PhoneTimes`, or None.
+    """
 
     name: str
     speaker: str | None
     split: Split | None
     fingerprint: int
+    file_fingerprint: int
     frames: Floats
     detail: Detail
     labels: Labels | None
@@ -116,6 +120,7 @@ class _Entry(NamedTuple):
     speaker: str | None
     split: Split | None
     fingerprint: int
+    file_fingerprint: int
     frame_count: int
     detail: Detail
     phone_count: int
@@ -154,9 +159,15 @@ def write_store(
         for utterance in utterances:
             frames, _, phones = arrays = _arrays(utterance)
             for file, array in zip(files, arrays, strict=True):
-                array.tofile(file)
+                file.write(array.data)
             words = utterance.words and [vocabulary.setdefault(w, len(vocabulary)) for w in utterance.words]
-            identity = (utterance.name, utterance.speaker, utterance.split, utterance.fingerprint)
+            identity = (
+                utterance.name,
+                utterance.speaker,
+                utterance.split,
+                utterance.fingerprint,
+                utterance.file_fingerprint,
+            )
             entries.append(_Entry(*identity, len(frames), utterance.detail, len(phones), words or None))
     index = _Index(
         version=STORE_VERSION,
@@ -231,6 +242,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
             speaker=entry.speaker,
             split=entry.split,
             fingerprint=entry.fingerprint,
+            file_fingerprint=entry.file_fingerprint,
             frames=frames[rows],
             detail=entry.detail,
             labels=None if entry.detail == "none" else Labels(states[rows], PhoneSpans(start, end, phone)),

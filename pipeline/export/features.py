@@ -8,7 +8,18 @@ from pipeline.export.graph import Graph, Value
 from pipeline.features import speech_mean
 from pipeline.features.context import CONTEXT_FRAMES
 from pipeline.features.front_end import FrontEnd
-from pipeline.features.logmel import FFT_SIZE, FLOOR_DB, HAMMING, LEAD, LOWEST_LEVEL, STEP, WINDOW
+from pipeline.features.logmel import (
+    BURST_FRAMES,
+    BURST_RATIO,
+    BURST_SHARE,
+    FFT_SIZE,
+    FLOOR_DB,
+    HAMMING,
+    LEAD,
+    LOWEST_LEVEL,
+    STEP,
+    WINDOW,
+)
 from pipeline.features.speech_mean import BLOCK_FRAMES, PRIOR_FRAMES, SPEECH_RANGE_DB
 
 
@@ -51,6 +62,10 @@ def _mel_power(op: Graph, samples: Value, filters: Floats) -> Value:
 
 def _relative_log(op: Graph, power: Value) -> Value:
     frame_power = op("Max", op("ReduceMean", power, axes=[1]), LOWEST_LEVEL)
+    sounding = op("ReduceSum", op("Cast", op("Greater", frame_power, LOWEST_LEVEL), to=TensorProto.INT64), keepdims=0)
+    burst = op("Min", op("Div", sounding, BURST_SHARE), BURST_FRAMES)
+    sustained = op("ReduceMin", op.largest(frame_power, op("Add", burst, [1])))
+    frame_power = op("Min", frame_power, op("Mul", sustained, BURST_RATIO))
     weights = op("Div", frame_power, op("ReduceSum", frame_power))
     level = op("Exp", op("ReduceSum", op("Mul", weights, op("Log", frame_power))))
     return op("Log", op("Max", op("Div", power, level), 10 ** (-FLOOR_DB / 10)))

@@ -37,6 +37,11 @@ class Graph:
         """Indices of shape (centres, offsets)."""
         return self("Add", self("Unsqueeze", centres, [1]), offsets)
 
+    def largest(self, column: Value, count: Value) -> Value:
+        values = self("TopK", column, count, axis=0)
+        self.nodes[-1].output.append(f"{values}_indices")
+        return values
+
     def _constant(self, numbers: ArrayLike) -> Value:
         array = np.asarray(numbers)
         name = f"constant_{len(self.constants)}"

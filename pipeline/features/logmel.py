@@ -26,6 +26,10 @@ HAMMING = np.hamming(WINDOW).astype(np.float32)
 LOWEST_LEVEL = 1e-7
 """Mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
 
+BURST_FRAMES, BURST_SHARE, BURST_RATIO = 30, 4, 30.0
+"""A clap or beep must not set the level. So the loudest 30 frames, or the loudest quarter of a shorter sound,
+count as at most 30 times as loud as the next."""
+
 _FRAMES_IN_CACHE = 256
 _FRAMES_IN_MIRROR = 2
 
@@ -104,4 +108,7 @@ def _level(power: Floats) -> float:
     frame_power = np.maximum(frame_power.astype(np.float64), LOWEST_LEVEL)
     if not len(frame_power):
         return LOWEST_LEVEL
+    burst = min(BURST_FRAMES, np.count_nonzero(frame_power > LOWEST_LEVEL) // BURST_SHARE)
+    sustained = np.partition(frame_power, -1 - burst)[-1 - burst]
+    np.minimum(frame_power, BURST_RATIO * sustained, out=frame_power)
     return float(np.exp(np.log(frame_power) @ frame_power / frame_power.sum()))

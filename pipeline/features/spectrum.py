@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+from pipeline.compiled import compiled
 
 
-@_compiled
+@compiled("reassoc", "contract")
 def cut_frames(signal: Any, step: int, taper: Any, frames: Any) -> None:
     """Fill the start of each row of `frames` with a window of `signal`, less its mean and tapered."""
     for number in range(len(frames)):
@@ -21,7 +20,7 @@ def cut_frames(signal: Any, step: int, taper: Any, frames: Any) -> None:
             frame[sample] = (window[sample] - mean) * taper[sample]
 
 
-@_compiled
+@compiled("reassoc", "contract")
 def band_powers(spectra: Any, filters: Any, first_bins: Any, end_bins: Any) -> Any:
     """(frames, bands). Band `b` of `filters` is zero outside `first_bins[b]` up to `end_bins[b]`."""
     # With frames along the rows, the inner loop is long enough to vectorize even for the narrowest band.

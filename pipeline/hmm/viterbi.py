@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
+from pipeline.compiled import compiled
 from pipeline.hmm.graph import Graph
 
 _NONE = -1
@@ -46,7 +46,7 @@ def best_path(graph: Graph, score_blocks: Iterable[Floats], *, beam: float, max_
     return Path(visits[:, _NODE], np.append(visits[:, _FRAME], frame))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _advance(
     graph: Any,
     scores: Any,
@@ -115,7 +115,7 @@ def _advance(
     return links, active, used
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _cutoff(scores: Any, best: float, beam: float, max_active: int) -> float:
     """The lower edge of the beam, raised in steps until about `max_active` scores are left."""
     if len(scores) <= max_active:
@@ -133,7 +133,7 @@ def _cutoff(scores: Any, best: float, beam: float, max_active: int) -> float:
     return best - beam
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _drop_dead_links(links: Any, used: int, alive: Any) -> tuple[Any, int]:
     """Keep the links that `alive` leads back to, in an array with room to spare, and renumber `alive`."""
     renumbered = np.full(used, _NONE, np.int32)
@@ -160,7 +160,7 @@ def _drop_dead_links(links: Any, used: int, alive: Any) -> tuple[Any, int]:
     return kept, count
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _history(links: Any, last: int) -> Any:
     chain = np.empty(last + 1, np.int32)
     first = len(chain)

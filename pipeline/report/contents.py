@@ -32,7 +32,7 @@ def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None
     recipe, weights = model.provenance.recipe, model.recognizer.weights
     ngram = {2: "bigram", 3: "trigram"}[model.recognizer.language_model.ndim]
     facts = {
-        "Scored on": _extent(Heard(evaluation.store.speakers, [], evaluation.store.hours)),
+        "Scored on": _extent(Heard(evaluation.store.speakers, [], [], evaluation.store.hours)),
         "Trained on": _extent(model.provenance.train),
         "Tuned on": _extent(model.provenance.dev),
         "Network": str(model.classifier.network.architecture),

@@ -11,7 +11,7 @@ from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError
 from pipeline.hmm.alignment import Transcript
-from pipeline.misfit import TOO_LONG
+from pipeline.misfit import TOO_LONG, misfit
 from pipeline.model import Model
 from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
@@ -80,10 +80,16 @@ def _with_references(model: Model, store: Store, progress: Progress) -> tuple[St
         "The corpus has transcripts without times. The frame figures, and the choice among a word's "
         "pronunciations, rest on the model's own alignment."
     )
-    utterances = []
-    for utterance in parallel_map(lambda u: u if u.labels else _aligned(model, u), store.utterances):
+    utterances, misfits = [], []
+    for utterance, fits in parallel_map(lambda u: (u, True) if u.labels else _aligned(model, u), store.utterances):
         utterances.append(utterance)
+        misfits += [] if fits else [utterance.name]
         progress.advance("Aligning the transcripts", len(utterances), len(store.utterances))
+    if misfits:
+        caveats.append(
+            f"In {counted(len(misfits), 'utterance')} the text seems not to fit the audio, which counts as errors: "
+            f"{some(misfits, 3)}."
+        )
     if unaligned := [utterance.name for utterance in utterances if not utterance.labels]:
         caveats.append(f"{counted(len(unaligned), 'utterance')} not scored, as {TOO_LONG}: {some(unaligned, 3)}.")
     if len(unaligned) == len(utterances):
@@ -91,8 +97,9 @@ def _with_references(model: Model, store: Store, progress: Progress) -> tuple[St
     return store.only(utterances).labelled(), caveats
 
 
-def _aligned(model: Model, utterance: StoredUtterance) -> StoredUtterance:
+def _aligned(model: Model, utterance: StoredUtterance) -> tuple[StoredUtterance, bool]:
+    """The utterance with labels, if they can be placed, and False if they then seem wrong."""
     # With untranscribed speech allowed, a model could excuse itself from the stretches that it gets wrong.
     transcript = Transcript(utterance.words or (), model.inventory, allow_untranscribed=False)
     aligned = labelling.align(model.classifier, transcript, utterance.frames)
-    return replace(utterance, labels=aligned and aligned.alignment.labels)
+    return replace(utterance, labels=aligned and aligned.alignment.labels), not (aligned and misfit(aligned))

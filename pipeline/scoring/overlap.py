@@ -14,6 +14,11 @@ def reasons_not_held_out(provenance: Provenance, store: Store) -> list[str]:
             reasons.append(
                 f"The model was {use} on {len(same):,} of these {counted(len(store.utterances), 'utterance')}."
             )
+        files = set(heard.file_fingerprints) & {
+            utterance.file_fingerprint for utterance in store.utterances if utterance.fingerprint not in fingerprints
+        }
+        if files:
+            reasons.append(f"The model was {use} on other cuts of {len(files):,} of these recordings.")
         speakers = {utterance.speaker for utterance in same} | set(heard.speakers)
         if shared := [speaker for speaker in store.speakers if speaker in speakers]:
             reasons.append(f"The model was {use} on {len(shared):,} of these speakers: {some(shared)}.")

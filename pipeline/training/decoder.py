@@ -20,6 +20,7 @@ from pipeline.scoring import protocols
 from pipeline.scoring.edits import right_phones
 
 _TUNING_FRAMES = 120_000
+_RETUNING_FRAMES = 30_000
 _PIECE_FRAMES = 3_000
 _MOVES = np.array([[0.5, 0, 1.0], [0, 0.2, 0], [0, 0, 1.0]])
 """A heavier language model deletes phones, so the bonus moves with it."""
@@ -45,17 +46,24 @@ def estimate_language_model(train: Store, ngram: int, earlier: Floats | None = N
     return np.asarray(np.logaddexp(table + np.log(share), earlier + np.log1p(-share)), np.float32)
 
 
-def build_recognizer(classifier: Classifier, table: Floats, dev: Store, progress: Progress) -> Recognizer:
-    """`table` is the language model. Every utterance of `dev` must have labels."""
+def build_recognizer(
+    classifier: Classifier, table: Floats, dev: Store, progress: Progress, earlier: Recognizer | None = None
+) -> Recognizer:
+    """`table` is the language model. Every utterance of `dev` must have labels.
+
+    The weights and confidences of an `earlier` recognizer stay, unless `dev` is large enough to better them.
+    """
     phone_count = len(dev.inventory.phones)
     has_frames = classifier.state_frames.reshape(phone_count, -1).any(axis=1)
     recognizer = Recognizer(
         np.where(has_frames, table, np.float32(-np.inf)),
         classifier.log_priors,
-        DecoderWeights(),
+        earlier.weights if earlier else DecoderWeights(),
         dev.inventory.silence,
-        Calibration.neutral(phone_count),
+        earlier.calibration if earlier else Calibration.neutral(phone_count),
     )
+    if earlier and dev.frame_count < _RETUNING_FRAMES:
+        return recognizer
     protocol = protocols.choose("default", dev.inventory)
     with threads() as pool:
         per_utterance = pool.map(

@@ -54,6 +54,14 @@ class RunFolder:
     def history(self) -> Path:
         return self.path / "history.csv"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def scores(self) -> Path:
+        return self.path / "scores.json"
+
     def claim(self) -> None:
         """Mark the folder as a run's, unless it holds something else."""
         if (self.path / RUN_FILE).is_file():
@@ -75,7 +83,7 @@ class RunFolder:
             raise SettingError(
                 f"{self.path} holds a run with {difference}. Name another folder with -o, or add --overwrite."
             )
-        for stale in (self.model, self.checkpoint, self.labels, self.misfits, self.history):
+        for stale in (self.model, self.checkpoint, self.labels, self.misfits, self.history, self.report, self.scores):
             stale.unlink(missing_ok=True)
         write_text(self.path / "recipe.toml", tomli_w.dumps(recipe))
         self._describe({"recipe": recipe, "speech": speech})

@@ -14,7 +14,7 @@ from pipeline.corpus.prepare import read_blocks
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance, Word
 from pipeline.corpus.wording import counted
-from pipeline.errors import AudioError
+from pipeline.errors import AudioError, SettingError
 from pipeline.formats import textgrid
 from pipeline.hmm.alignment import Transcript
 from pipeline.misfit import TOO_LONG, misfit
@@ -94,6 +94,12 @@ def align(
     by_recording: defaultdict[Recording, list[Utterance]] = defaultdict(list)
     for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
         by_recording[utterance.recording].append(utterance)
+    for utterance in read.utterances:
+        if utterance.textgrid and utterance.textgrid.resolve() == folder.file(utterance.recording.name).resolve():
+            raise SettingError(
+                f"{utterance.textgrid} holds a transcript, which its alignment would replace. "
+                "Name another folder with -o."
+            )
     if not overwrite:
         folder.require_free(recording.name for recording in by_recording)
         require_free(

@@ -14,9 +14,10 @@ from pipeline.errors import CorpusError, SettingError
 from pipeline.features.logmel import BANDS
 from pipeline.files import sole_writer, whole_folder
 from pipeline.progress import SILENT, Progress
+from pipeline.walking import SYSTEM_LITTER
 
 MAX_BANDS = 80
-_OWN_FILES = {*STORE_FILES, summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, ".DS_Store"}
+_OWN_FILES = {*STORE_FILES, summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE}
 
 
 class Prepared(NamedTuple):
@@ -70,7 +71,9 @@ def require_complete(findings: Findings, strict: bool) -> None:
 
 
 def _require_replaceable(output: Path, corpus: Corpus, overwrite: bool) -> None:
-    if output.is_file() or (output.is_dir() and {entry.name for entry in output.iterdir()} - _OWN_FILES):
+    if output.is_file() or (
+        output.is_dir() and {entry.name for entry in output.iterdir()} - _OWN_FILES - SYSTEM_LITTER
+    ):
         raise SettingError(f"{output} holds files that are not a store's. Name a new or empty folder with -o.")
     header = read_header(output)
     if header and header.corpus != str(corpus.root.resolve()) and not overwrite:

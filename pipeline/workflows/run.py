@@ -1,16 +1,17 @@
 """The whole job on one corpus: prepare, split by speaker, train, score and report."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.reading import read_corpus
+from pipeline.corpus.records import Corpus
 from pipeline.corpus.split import with_test_split
 from pipeline.features.logmel import BANDS
 from pipeline.files import write_text
 from pipeline.model import Model
+from pipeline.phones import Inventory
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring import protocols
 from pipeline.scoring.results import Scores
@@ -43,7 +44,13 @@ def run(
     progress: Progress = SILENT,
 ) -> Outcome:
     """Dev and test speakers come from `dev` and `test`, from the corpus's own split, or are held out of it."""
-    read = partial(read_corpus, options=options or CorpusOptions(), progress=progress)
+
+    def read(path: Path, inventory: Inventory | None = None) -> Corpus:
+        others = [other for other in (corpus, dev, test) if other and other != path]
+        return read_corpus(
+            path, options or CorpusOptions(), inventory=inventory, sharing_labels=others, progress=progress
+        )
+
     main = read(corpus)
     protocols.choose(protocol, main.inventory)
     corpora = {"store": main if test else with_test_split(main)}
@@ -67,8 +74,7 @@ def run(
         progress=progress,
     )
 
-    report = output / "report.html"
     test_store = output / ("test-store" if test else "store")
-    scores = score(model, test_store, protocol=protocol, report=report, overwrite=overwrite, progress=progress)
-    write_text(output / "scores.json", json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
-    return Outcome(scores, folder.model, report)
+    scores = score(model, test_store, protocol=protocol, report=folder.report, overwrite=overwrite, progress=progress)
+    write_text(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
+    return Outcome(scores, folder.model, folder.report)

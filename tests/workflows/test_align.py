@@ -6,7 +6,7 @@ import soundfile
 
 from pipeline import audio
 from pipeline.corpus.options import CorpusOptions
-from pipeline.errors import CorpusError
+from pipeline.errors import CorpusError, SettingError
 from pipeline.formats import textgrid
 from pipeline.formats.outputs import OUTPUT_FORMATS
 from pipeline.workflows.align import align
@@ -105,3 +105,11 @@ def test_a_lexicon_in_other_phones_points_to_training(tiny_model, tmp_path):
     lexicon = write(tmp_path / "ipa.dict", "gat ɣ ə ʎ\n")
     with pytest.raises(CorpusError, match=r"(?i)train"):
         align(tiny_model, tmp_path / "corpus", tmp_path / "out", CorpusOptions(lexicon=lexicon))
+
+
+def test_a_textgrid_that_holds_the_transcript_is_never_replaced(bundled_model, options, tmp_path):
+    builders.wav(tmp_path / "x.wav")
+    before = builders.textgrid(tmp_path / "x.TextGrid", ("transcript", [(0, 1, "she had")])).read_bytes()
+    with pytest.raises(SettingError, match="holds a transcript"):
+        align(bundled_model, tmp_path, tmp_path, options, overwrite=True)
+    assert (tmp_path / "x.TextGrid").read_bytes() == before

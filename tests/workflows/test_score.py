@@ -19,7 +19,7 @@ def one_speaker(tiny_store, tiny_model):
 @pytest.fixture(scope="module")
 def stranger(tiny_model):
     """The same model, as if it had heard other people."""
-    heard = Heard(["someone else"], [], 1)
+    heard = Heard(["someone else"], [], [], 1)
     return replace(tiny_model, provenance=replace(tiny_model.provenance, train=heard, dev=heard))
 
 
@@ -45,7 +45,7 @@ def test_only_named_speakers_that_the_model_never_heard_are_held_out(stranger, o
 
 
 def test_new_recordings_of_a_training_speaker_are_not_held_out(tiny_model, one_speaker):
-    new = one_speaker.only(replace(each, fingerprint=0) for each in one_speaker.utterances)
+    new = one_speaker.only(replace(each, fingerprint=0, file_fingerprint=0) for each in one_speaker.utterances)
     assert not evaluate(tiny_model, new).scores.held_out
 
 
@@ -58,6 +58,19 @@ def test_training_recordings_are_known_under_other_names(tiny_model, tiny_corpus
     assert not scores.held_out
     assert "trained on 1 of these speakers: alias" in caveats(scores)
     assert "trained on 1 of these speakers: alias" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_other_cuts_of_a_training_recording_are_not_held_out(tiny_model, one_speaker):
+    cuts = one_speaker.only(replace(each, fingerprint=0, speaker="alias") for each in one_speaker.utterances)
+    scores = evaluate(tiny_model, cuts).scores
+    assert not scores.held_out
+    assert "other cuts of 8 of these recordings" in caveats(scores)
+
+
+def test_transcripts_of_other_recordings_are_said_beside_the_score(tiny_model, one_speaker):
+    short, *_, long = sorted(one_speaker.utterances, key=lambda each: len(each.frames))
+    swapped = replace(long, labels=None, detail="none", words=short.words)
+    assert "seems not to fit" in caveats(evaluate(tiny_model, one_speaker.only([swapped])).scores)
 
 
 def test_transcripts_without_times_are_scored_on_the_models_own_alignment(tiny_model, one_speaker):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.corpus import synthetic
 from pipeline.corpus.options import CorpusOptions
-from pipeline.errors import DivergedError, SettingError
+from pipeline.errors import CorpusError, DivergedError, SettingError
 from pipeline.model import MODEL_FILE
 from pipeline.phones import IGNORED
 from pipeline.training import loop
@@ -121,6 +121,26 @@ def test_a_finished_run_is_kept_and_replaced_only_on_request(train_here, finishe
 def test_a_run_on_other_speech_is_not_taken_for_finished(tiny_store, finished):
     with pytest.raises(SettingError, match="other speech"):
         train(tiny_store.path, finished, dev=tiny_store.path, recipe=EVERY_RANDOMNESS)
+
+
+def test_a_model_is_not_adapted_onto_itself(tiny_store, tiny_model, tiny_run):
+    before = files_in(tiny_run)
+    with pytest.raises(SettingError, match="would be lost"):
+        train(tiny_store.path, tiny_run, start_from=tiny_model, overwrite=True)
+    assert files_in(tiny_run) == before
+
+
+def test_little_dev_speech_leaves_an_adapted_models_decoder_as_it_was(tiny_store, tiny_model, tmp_path):
+    adapted = train(tiny_store.path, tmp_path, start_from=tiny_model, recipe=tiny_recipe(rate=1e-4))
+    assert adapted.recognizer.weights == tiny_model.recognizer.weights
+    assert (adapted.recognizer.calibration.weights == tiny_model.recognizer.calibration.weights).all()
+
+
+def test_a_corpus_of_pauses_and_noise_is_refused(tmp_path):
+    labelled(tmp_path / "corpus", intervals=[(0, 0.5, "sil"), (0.5, 1, "spn")])
+    store = prepare(tmp_path / "corpus", tmp_path / "store", CorpusOptions(phones="english")).store
+    with pytest.raises(CorpusError, match="nothing but pauses"):
+        train(store.path, tmp_path / "run", recipe=tiny_recipe())
 
 
 def test_the_run_of_a_newer_version_is_refused(train_here, tmp_path):

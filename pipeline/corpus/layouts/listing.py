@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.audio import AUDIO_SUFFIXES, find_audio
-from pipeline.corpus.paths import absolute, files_under, name_within
+from pipeline.corpus.paths import absolute, name_within
 from pipeline.corpus.records import Findings, LeftOut, Split
 from pipeline.errors import CorpusError
+from pipeline.walking import files_under
 
 
 @dataclass(frozen=True)
