@@ -43,15 +43,17 @@ class Threads(NamedTuple):
     size: int
 
     def map(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-        return list(self.pool.map(function, items))
+        in_turn = self.size == 1 or len(items) == 1
+        return list(map(function, items) if in_turn else self.pool.map(function, items))
 
 
 @contextmanager
-def threads() -> Iterator[Threads]:
-    """One thread per core, each with a single-threaded BLAS, so that elementwise work is shared too."""
-    pool = ThreadPoolExecutor(core_count())
+def threads(count: int | None = None) -> Iterator[Threads]:
+    """By default one per core, each with a single-threaded BLAS, so that elementwise work is shared too."""
+    count = count or core_count()
+    pool = ThreadPoolExecutor(count)
     try:
         with threadpool_limits(1):
-            yield Threads(pool, core_count())
+            yield Threads(pool, count)
     finally:
         pool.shutdown(cancel_futures=True)

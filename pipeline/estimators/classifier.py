@@ -14,21 +14,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats
 from pipeline.network.architecture import ActivationName
-from pipeline.network.loss import log_softmax
-from pipeline.training import loop
-from pipeline.training.batches import Examples
 from pipeline.training.recipe import load_recipe
-
-
-class _Rows(Examples):
-    def __init__(self, inputs: Floats, targets: Ints) -> None:
-        super().__init__(targets)
-        self._inputs = inputs
-
-    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
-        return self._inputs[runs, None], self.targets[runs]
+from pipeline.training.rows import train_on_rows
 
 
 class MlpClassifier(ClassifierMixin, BaseEstimator):
@@ -76,15 +65,14 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         settings |= {"seed": seed, "rule": self.rule or {}}
         recipe = load_recipe(overrides=settings)
         self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
-        rows = _Rows(self.scaler_.transform(X).astype(np.float32), targets)
-        self.network_ = loop.new_network(recipe.architecture(X.shape[1], len(self.classes_)), recipe)
-        self.history_ = loop.fit(self.network_, rows, rows, recipe)
+        trained = train_on_rows(self.scaler_.transform(X).astype(np.float32), targets, len(self.classes_), recipe)
+        self.network_, self.history_ = trained.network, trained.history
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
         inputs = self.scaler_.transform(validate_data(self, X, reset=False, dtype=np.float64))
-        return log_softmax(self.network_.logits(inputs[:, None]))
+        return self.network_.log_posteriors(inputs[:, None])
 
     def predict_proba(self, X: Any) -> Floats:
         return np.exp(self.predict_log_proba(X))

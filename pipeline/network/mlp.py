@@ -3,6 +3,7 @@
 from pipeline.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Tape
+from pipeline.network.loss import log_softmax
 from pipeline.network.stacking import Join, Residual, RmsNorm
 
 _SIGMOID_SLOPE = 0.25
@@ -38,6 +39,9 @@ class Network:
         for layer in self.layers:
             x = layer.forward(x, tape)
         return x.reshape(-1, self.architecture.outputs)
+
+    def log_posteriors(self, inputs: Floats) -> Floats:
+        return log_softmax(self.logits(inputs))
 
     def backward(self, delta: Floats, runs: int, tape: Tape) -> None:
         """Fill `tape.sums` from the loss's gradient at the logits."""

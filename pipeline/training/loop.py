@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pipeline.errors import DivergedError
@@ -39,14 +40,19 @@ def fit(
     recipe: Recipe,
     *,
     checkpoint: Path | None = None,
+    thread_count: int | None = None,
+    after_epoch: Callable[[Network], None] | None = None,
     progress: Progress = SILENT,
 ) -> History:
-    """Train `network` in place. With `checkpoint`, carry on from that file and keep it up to date."""
-    with threads() as pool:
+    """Train `network` in place. With `checkpoint`, carry on from that file and keep it up to date.
+
+    `after_epoch` is shown the network after each epoch, and after a last one that is not whole.
+    """
+    with threads(thread_count) as pool:
         loop = _Loop(Learner(network, recipe, pool), train, dev, recipe, progress)
         if checkpoint and checkpoint.exists():
             loop.resume(checkpoint)
-        return loop.run(checkpoint)
+        return loop.run(checkpoint, after_epoch)
 
 
 class _Loop:
@@ -72,7 +78,7 @@ class _Loop:
         self._learner.restore(current)
         self._progress.note(f"Resuming after step {self._state.step}.")
 
-    def run(self, checkpoint: Path | None) -> History:
+    def run(self, checkpoint: Path | None, after_epoch: Callable[[Network], None] | None) -> History:
         state = self._state
         began = saved = time.perf_counter()
         seconds_before, frames = state.seconds, 0
@@ -93,6 +99,8 @@ class _Loop:
                 self._check(rate)
             elif state.step % self._record_every == 0:
                 self._record(rate)
+            if after_epoch and (state.is_finished or state.step % self._shuffler.epoch_steps == 0):
+                after_epoch(self._learner.network)
             if checkpoint and (state.is_finished or now - saved > CHECKPOINT_SECONDS):
                 save_checkpoint(checkpoint, state, self._learner.arrays())
                 saved = time.perf_counter()
