@@ -7,7 +7,6 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.features.front_end import FrontEnd
-from pipeline.network.loss import log_softmax
 from pipeline.network.mlp import Network
 from pipeline.phones import STATES_PER_PHONE
 
@@ -41,8 +40,8 @@ class Classifier:
         for first in range(0, len(centres), _BLOCK_POSITIONS):
             lead = min(first, margin)
             run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
-            logits = self.network.logits(self.front_end.features(windows[run]))
-            yield log_softmax(logits[lead * stride :][: min(_BLOCK_POSITIONS * stride, len(frames) - first * stride)])
+            block = self.network.log_posteriors(self.front_end.features(windows[run]))
+            yield block[lead * stride :][: min(_BLOCK_POSITIONS * stride, len(frames) - first * stride)]
 
     def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
         """Scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""

@@ -16,12 +16,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline.arrays import Floats
 from pipeline.network.architecture import ActivationName
+from pipeline.optim import RULES
 from pipeline.training.recipe import load_recipe
 from pipeline.training.rows import train_on_rows
+
+_DEFAULTS = {"batch_size": 128, "epochs": 20}
 
 
 class MlpClassifier(ClassifierMixin, BaseEstimator):
     """Standardizes its inputs and trains with the phone classifier's loop. The parameters are recipe settings.
+
+    `batch_size` and `epochs` default to the optimizer's own, or else to 128 and 20.
 
     Attributes:
         network_: The trained network.
@@ -37,8 +42,8 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         rate: float | Literal["auto"] = "auto",
         rule: dict[str, Any] | None = None,
         dropout: float = 0.0,
-        batch_size: int = 128,
-        epochs: float = 20,
+        batch_size: int | None = None,
+        epochs: float | None = None,
         min_steps: int = 100,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -63,6 +68,8 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         settings = self.get_params()
         seed = int(check_random_state(settings.pop("random_state")).randint(np.iinfo(np.int32).max))
         settings |= {"seed": seed, "rule": self.rule or {}}
+        of_method = RULES[self.optimizer].recipe_settings if self.optimizer in RULES else {}
+        settings |= {key: of_method.get(key, value) for key, value in _DEFAULTS.items() if settings[key] is None}
         recipe = load_recipe(overrides=settings)
         self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
         trained = train_on_rows(self.scaler_.transform(X).astype(np.float32), targets, len(self.classes_), recipe)

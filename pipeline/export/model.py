@@ -21,6 +21,8 @@ def onnx_model(model: Model) -> ModelProto:
     op = Graph()
     inputs = features(op, model.classifier.front_end, "waveform", network.architecture.stride)
     logits = op("Reshape", forward(op, network.layers, inputs), [-1, state_count])
+    if network.architecture.output == "sigmoid":
+        logits = op("Neg", op("Softplus", op("Neg", logits)))
     by_state = op("Softmax", logits)
     by_phone = op("ReduceSum", op("Reshape", by_state, [-1, len(phones), STATES_PER_PHONE]), [2], keepdims=0)
     frames = op("Unsqueeze", frame_count(op, "waveform"), [0])

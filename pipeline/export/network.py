@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from pipeline.errors import SettingError
 from pipeline.export.graph import Graph, Value
-from pipeline.network.layers import Affine, Dropout, Layer, Relu, Scale, Sigmoid, Silu, Tanh
+from pipeline.network.layers import Affine, Dropout, Layer, Relu, Scale, Sigmoid, Silu, Squares, Tanh
+from pipeline.network.recurrence import Recurrent
 from pipeline.network.stacking import RMS_EPSILON, Join, Residual, RmsNorm
 
 
@@ -28,6 +30,10 @@ def _layer(op: Graph, layer: Layer, x: Value) -> Value:
             return op("Mul", x, op("Sigmoid", x))
         case Scale(factor):
             return op("Mul", x, factor)
+        case Squares():
+            return op("Concat", x, op("Mul", x, x), axis=1)
+        case Recurrent():
+            raise SettingError("A model with a recurrent layer cannot be exported. Train it with recurrent=false.")
         case Dropout():
             return x
         case RmsNorm():

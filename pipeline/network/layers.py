@@ -16,11 +16,16 @@ from pipeline.network.sums import Sums
 
 @dataclass
 class Tape:
-    """One training pass. The backward rules write into `sums`, which has an entry per affine layer."""
+    """One training pass. The backward rules write into `sums`, which has an entry per affine layer.
+
+    `slope_offset` is added to the slope of sigmoid units. `unsettled` counts relaxations that did not end.
+    """
 
     sums: list[Sums]
     random: np.random.Generator
     dropout: float = 0.0
+    slope_offset: float = 0.0
+    unsettled: int = 0
     saved: list[Floats] = field(default_factory=list)
 
 
@@ -81,6 +86,8 @@ class Sigmoid(Elementwise):
         if tape:
             slope = 1 - y
             slope *= y
+            if tape.slope_offset:
+                slope += tape.slope_offset
             tape.saved.append(slope)
         return y
 
@@ -124,6 +131,19 @@ class Scale:
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         return self.forward(delta, tape)
+
+
+class Squares:
+    """Puts the inputs' squares beside them, which makes the units of the next layer quadratic."""
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if tape:
+            tape.saved.append(x)
+        return np.concatenate([x, x * x], axis=-1)
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        x = tape.saved.pop()
+        return delta[..., : x.shape[-1]] + 2 * x * delta[..., x.shape[-1] :]
 
 
 class Dropout:

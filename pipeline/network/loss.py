@@ -1,20 +1,28 @@
 """Softmax and cross-entropy."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.phones import IGNORED
 
+LossName = Literal["cross-entropy", "squared", "franzini", "atanh"]
+
 
 class Fit(NamedTuple):
-    """How well a network did on some labelled rows."""
+    """How well a network did on some labelled rows.
+
+    `nats` is the cross-entropy, whatever the loss. `cost` is the summed loss that training minimizes, and
+    `unsettled` counts the relaxations of a recurrent layer that did not end.
+    """
 
     nats: float = 0.0
     right: int = 0
     rows: int = 0
+    cost: float = 0.0
+    unsettled: int = 0
 
     @classmethod
     def total(cls, parts: Iterable["Fit"]) -> "Fit":
@@ -23,6 +31,10 @@ class Fit(NamedTuple):
     @property
     def loss(self) -> float:
         return self.nats / max(self.rows, 1)
+
+    @property
+    def mean_cost(self) -> float:
+        return self.cost / max(self.rows, 1)
 
     @property
     def accuracy(self) -> float:
@@ -53,5 +65,6 @@ def cross_entropy(logits: Floats, targets: Ints) -> tuple[Fit, Floats]:
     totals = delta @ np.ones(delta.shape[1], delta.dtype)
     delta *= (trained / totals)[:, None]
     delta[rows, classes] -= trained
-    nats = (np.log(totals) - of_target)[reported].sum(dtype=np.float64)
-    return Fit(float(nats), int((best == targets).sum()), int(reported.sum())), delta
+    losses = np.log(totals) - of_target
+    nats, cost = (float(losses[counted].sum(dtype=np.float64)) for counted in (reported, trained))
+    return Fit(nats, int((best == targets).sum()), int(reported.sum()), cost), delta

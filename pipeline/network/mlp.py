@@ -1,10 +1,14 @@
 """The multilayer perceptron."""
 
-from pipeline.arrays import Floats
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
 from pipeline.network.architecture import Architecture
-from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Tape
+from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Squares, Tape
 from pipeline.network.loss import log_softmax
+from pipeline.network.recurrence import Recurrent
 from pipeline.network.stacking import Join, Residual, RmsNorm
+from pipeline.phones import IGNORED
 
 _SIGMOID_SLOPE = 0.25
 """Among sigmoid layers, a linear bottleneck only trains if it is no steeper than they are."""
@@ -16,7 +20,7 @@ class Network:
     def __init__(self, architecture: Architecture, parameters: list[Floats]) -> None:
         self.architecture = architecture
         self.parameters = parameters
-        self.layers: list[Layer] = []
+        self.layers: list[Layer] = [Squares()] if architecture.quadratic else []
         activation = [ACTIVATIONS[architecture.activation], Dropout()]
         distances = list(architecture.stack)
         for index, shape in enumerate(architecture.layer_shapes()):
@@ -24,6 +28,8 @@ class Network:
             match shape.role:
                 case "hidden":
                     self.layers += [affine, *activation]
+                case "feedback":
+                    self.layers[-len(activation)] = Recurrent(affine, activation[0])
                 case "bottleneck" if architecture.activation == "sigmoid":
                     self.layers += [affine, Scale(_SIGMOID_SLOPE)]
                 case "widening":
@@ -41,7 +47,16 @@ class Network:
         return x.reshape(-1, self.architecture.outputs)
 
     def log_posteriors(self, inputs: Floats) -> Floats:
-        return log_softmax(self.logits(inputs))
+        """Laid out like `logits`. Sigmoid outputs are scaled to add up to 1."""
+        logits = self.logits(inputs)
+        return log_softmax(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else logits)
+
+    def largest_errors(self, inputs: Floats, targets: Ints) -> Floats:
+        """For each row, how far the worst output is from its target of 0 or 1. Rows without a class get 0."""
+        logits = self.logits(inputs)
+        errors = np.exp(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else log_softmax(logits))
+        errors[np.arange(len(targets)), np.maximum(targets, 0)] -= 1
+        return np.where(targets > IGNORED, np.abs(errors).max(axis=1), 0)
 
     def backward(self, delta: Floats, runs: int, tape: Tape) -> None:
         """Fill `tape.sums` from the loss's gradient at the logits."""
@@ -53,3 +68,7 @@ class Network:
             first.record_sums(delta, tape)
         else:
             first.backward(delta, tape)
+
+
+def _log_sigmoid(logits: Floats) -> Floats:
+    return -np.logaddexp(0, -logits)

@@ -17,6 +17,8 @@ _SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "r
 def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
     """The recipe, with the settings that shape the network taken from the model."""
     shape = {key: model.provenance.recipe[key] for key in _SHAPE}
+    architecture = model.classifier.network.architecture
+    shape |= {"quadratic": architecture.quadratic, "recurrent": architecture.recurrent}
     return Recipe.model_validate(recipe.model_dump() | shape | {"cepstra": 0, "neighbour_targets": False})
 
 

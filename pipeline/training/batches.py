@@ -10,10 +10,14 @@ from pipeline.training.randomness import keyed_random
 
 
 class Examples(ABC):
-    """What the loop trains or measures on. A run is named by the row that it starts on."""
+    """What the loop trains or measures on. A run is named by the row that it starts on.
 
-    def __init__(self, targets: Ints, run_rows: int = 1) -> None:
+    `speakers` numbers each row's speaker from 0, for hints. An unknown one is IGNORED.
+    """
+
+    def __init__(self, targets: Ints, run_rows: int = 1, speakers: Ints | None = None) -> None:
         self.targets = targets
+        self.speakers = speakers
         self.run_rows = run_rows
         self.labelled_rows: Ints = np.flatnonzero(targets != IGNORED)
 
@@ -33,18 +37,22 @@ class Examples(ABC):
 
 
 class Shuffler:
-    """Each epoch is a new permutation, so an epoch that was undone is not simply replayed."""
+    """Each epoch is a new permutation, so an epoch that was undone is not simply replayed.
+
+    A `batch_size` of 0 is the full batch, for which every epoch is the first again.
+    """
 
     def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
         self._examples = examples
         self._seed = seed
         run_count = max(len(examples.labelled_rows) // examples.run_rows, 1)
-        self._batch_runs = min(max(batch_size // examples.run_rows, 1), run_count)
+        self._is_full = batch_size == 0
+        self._batch_runs = run_count if self._is_full else min(max(batch_size // examples.run_rows, 1), run_count)
         self.epoch_steps = run_count // self._batch_runs
         self._epoch, self._order = -1, examples.labelled_rows
 
     def runs(self, step: int) -> Ints:
-        epoch, number = divmod(step, self.epoch_steps)
+        epoch, number = (0, 0) if self._is_full else divmod(step, self.epoch_steps)
         if epoch != self._epoch:
             self._epoch = epoch
             random = keyed_random(self._seed, "order", epoch)

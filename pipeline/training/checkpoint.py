@@ -25,6 +25,7 @@ class LoopState:
     since_check: Fit = field(default_factory=Fit)
     since_record: Fit = field(default_factory=Fit)
     history: History = field(default_factory=list)
+    unsettled: int = 0
     is_finished: bool = False
 
 

@@ -3,21 +3,27 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from pipeline.errors import DivergedError
+import numpy as np
+
+from pipeline.errors import DivergedError, SettingError
 from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import initial_parameters
 from pipeline.network.loss import Fit
 from pipeline.network.mlp import Network
-from pipeline.parallel import threads
+from pipeline.network.paralysis import cure_paralysis
+from pipeline.network.recurrence import MOST_SWEEPS
+from pipeline.parallel import Threads, threads
 from pipeline.progress import SILENT, Progress
 from pipeline.training.batches import Examples, Shuffler
 from pipeline.training.checkpoint import History, LoopState, load_checkpoint, save_checkpoint
+from pipeline.training.hints import copy_class_outputs, with_hint_outputs
 from pipeline.training.learner import Learner
 from pipeline.training.randomness import keyed_random
 from pipeline.training.recipe import Recipe
-from pipeline.training.schedules import Newbob, make_schedule
+from pipeline.training.schedules import Newbob, Restarts, make_schedule
 
 CHECKPOINT_SECONDS = 15.0
 _RECORDS_PER_CHECK = 5
@@ -26,11 +32,23 @@ _GLANCE_FRAMES = 20_000
 _DEV_FRAMES = 250_000
 _BLOWN_UP = 10
 """A batch's loss of this many times that of guessing counts as infinite."""
+_FEWEST_BLOWN_UP_ROWS = 32
+"""One pattern may be that wrong in a sound run, so a smaller batch is allowed the loss of this many rows."""
 
 
-def new_network(architecture: Architecture, recipe: Recipe) -> Network:
-    random = keyed_random(recipe.seed, "weights")
-    return Network(architecture, initial_parameters(architecture, recipe.weight_initialization(), random))
+def new_network(architecture: Architecture, recipe: Recipe, train: Examples | None = None, trial: int = 0) -> Network:
+    """`scawi` and `paralysis-free` weights need `train`. Each `trial` of a run with restarts gets its own."""
+    random = keyed_random(recipe.seed, "weights", trial) if trial else keyed_random(recipe.seed, "weights")
+    initialization = recipe.weight_initialization()
+    draw = partial(initial_parameters, architecture, initialization, random, weight_range=recipe.weight_range)
+    if initialization not in ("scawi", "paralysis-free"):
+        return Network(architecture, draw())
+    assert train is not None
+    inputs, targets = train.batch(train.spread(_PROBE_FRAMES))
+    network = Network(architecture, draw(input_power=float(np.mean(np.square(inputs)))))
+    if initialization == "paralysis-free":
+        cure_paralysis(network, inputs, targets, recipe.weight_range, random)
+    return network
 
 
 def fit(
@@ -49,29 +67,51 @@ def fit(
     `after_epoch` is shown the network after each epoch, and after a last one that is not whole.
     """
     with threads(thread_count) as pool:
-        loop = _Loop(Learner(network, recipe, pool), train, dev, recipe, progress)
+        loop = _Loop(network, train, dev, recipe, pool, progress)
         if checkpoint and checkpoint.exists():
             loop.resume(checkpoint)
         return loop.run(checkpoint, after_epoch)
 
 
+def _hint_count(train: Examples, recipe: Recipe) -> int:
+    if not recipe.hints:
+        return 0
+    if train.speakers is None or train.speakers.max() < 1:
+        raise SettingError("Hints name the training speakers, so at least two must be known. Use --set hints=0.")
+    return int(train.speakers.max()) + 1
+
+
 class _Loop:
-    def __init__(self, learner: Learner, train: Examples, dev: Examples, recipe: Recipe, progress: Progress) -> None:
-        self._learner, self._train, self._dev, self._progress = learner, train, dev, progress
+    def __init__(
+        self, network: Network, train: Examples, dev: Examples, recipe: Recipe, pool: Threads, progress: Progress
+    ) -> None:
+        self._network, self._train, self._dev = network, train, dev
+        self._recipe, self._pool, self._progress = recipe, pool, progress
+        self._learner = learner = self._learner_of(network)
         self._shuffler = Shuffler(train, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)
-        untrained_loss = learner.evaluate(train, _PROBE_FRAMES).loss
-        self._useless_loss = max(untrained_loss, math.log(learner.network.architecture.outputs))
+        self._untrained = learner.evaluate(train, _PROBE_FRAMES)
+        self._useless_loss = max(self._untrained.loss, math.log(network.architecture.outputs))
+        # Sigmoid outputs can have a huge cross-entropy and still name the right class, so their own loss decides.
+        self._is_judged_by_cost = network.architecture.output == "sigmoid"
         # Only a schedule that acts on the dev loss is worth the time that an exact one takes.
-        self._dev_frames = _GLANCE_FRAMES if recipe.schedule == "warmup-decay" else _DEV_FRAMES
+        self._dev_frames = _DEV_FRAMES if recipe.schedule in ("newbob", "newbob+") else _GLANCE_FRAMES
         schedule = make_schedule(
             recipe,
             self._rate,
             self._shuffler.epoch_steps,
-            train_loss=untrained_loss,
+            train_loss=self._untrained.loss,
             dev_loss=learner.evaluate(dev, _PROBE_FRAMES).loss,
         )
         self._state = LoopState(schedule, {"accepted": learner.snapshot()})
+
+    def _learner_of(self, network: Network) -> Learner:
+        hint_count = _hint_count(self._train, self._recipe)
+        return Learner(with_hint_outputs(network, hint_count), self._recipe, self._pool, hint_count)
+
+    def _trained_network(self) -> Network:
+        copy_class_outputs(self._learner.network, self._network)
+        return self._network
 
     def resume(self, checkpoint: Path) -> None:
         self._state, current = load_checkpoint(checkpoint, type(self._state.schedule))
@@ -100,11 +140,17 @@ class _Loop:
             elif state.step % self._record_every == 0:
                 self._record(rate)
             if after_epoch and (state.is_finished or state.step % self._shuffler.epoch_steps == 0):
-                after_epoch(self._learner.network)
+                after_epoch(self._trained_network())
             if checkpoint and (state.is_finished or now - saved > CHECKPOINT_SECONDS):
                 save_checkpoint(checkpoint, state, self._learner.arrays())
                 saved = time.perf_counter()
+        if state.unsettled:
+            self._progress.note(
+                f"The recurrent layer failed {state.unsettled:,} times to settle in {MOST_SWEEPS} sweeps, "
+                "so some gradients were inexact. A lower --rate keeps its feedback weaker."
+            )
         self._keep_best()
+        self._trained_network()
         return state.history
 
     @property
@@ -114,9 +160,11 @@ class _Loop:
     def _step(self, rate: float) -> int:
         state = self._state
         result = self._learner.step(self._train, self._shuffler.runs(state.step), rate=rate, step=state.step)
-        if not result.loss < _BLOWN_UP * self._useless_loss:
+        most_nats = _BLOWN_UP * self._useless_loss * max(result.rows, _FEWEST_BLOWN_UP_ROWS)
+        if not result.nats < (math.inf if self._is_judged_by_cost else most_nats):
             result = result._replace(nats=math.inf)
         state.step += 1
+        state.unsettled += result.unsettled
         state.since_check = Fit.total([state.since_check, result])
         state.since_record = Fit.total([state.since_record, result])
         return result.rows
@@ -131,12 +179,16 @@ class _Loop:
 
     def _check(self, rate: float) -> None:
         state, learner = self._state, self._learner
-        train_loss, state.since_check = state.since_check.loss, Fit()
+        train_loss, train_cost, state.since_check = state.since_check.loss, state.since_check.mean_cost, Fit()
         dev = learner.evaluate(self._dev, self._dev_frames) if math.isfinite(train_loss) else Fit(math.inf)
         self._record(rate, dev_loss=dev.loss, dev_accuracy=dev.accuracy)
         verdict = state.schedule.judge(state.step, train_loss, dev.loss)
+        if verdict.accepted and isinstance(state.schedule, Restarts):
+            verdict = state.schedule.judge_trial(state.step, train_cost, meets_goal=self._meets_goal())
         if verdict.is_best:
             state.snapshots["best"] = learner.snapshot()
+        if verdict.restarts and isinstance(state.schedule, Restarts):
+            self._restart(state.schedule.trial)
         if verdict.accepted:
             state.snapshots["accepted"] = learner.snapshot()
         else:
@@ -149,11 +201,21 @@ class _Loop:
                 + ("" if verdict.accepted else "; no better, so undone")
             )
 
+    def _meets_goal(self) -> bool:
+        errors = self._trained_network().largest_errors(*self._train.batch(self._train.spread(_PROBE_FRAMES)))
+        return bool(errors.max() < self._recipe.goal)
+
+    def _restart(self, trial: int) -> None:
+        network = new_network(self._network.architecture, self._recipe, self._train, trial)
+        self._learner.restore(self._learner_of(network).arrays())
+        epoch = self._state.step // self._shuffler.epoch_steps
+        self._progress.note(f"Trial {trial} has not met the goal by epoch {epoch}; restarting from new weights.")
+
     def _keep_best(self) -> None:
         if "best" in self._state.snapshots:
             self._learner.restore(self._state.snapshots["best"])
-            loss = self._learner.evaluate(self._train, _PROBE_FRAMES).loss
-            if loss < self._useless_loss:
+            probe = self._learner.evaluate(self._train, _PROBE_FRAMES)
+            if probe.cost < self._untrained.cost if self._is_judged_by_cost else probe.loss < self._useless_loss:
                 return
         raise DivergedError(
             f"Training diverged at rate {self._rate:g}: the loss rose above the {self._useless_loss:.2f} "

@@ -39,7 +39,7 @@ def train_classifier(
     architecture = recipe.architecture(inputs.trained.size, state_count)
     if recipe.neighbour_targets:
         architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS)
-    network = start or new_network(architecture, recipe)
+    network = Network(architecture, start.parameters) if start else new_network(architecture, recipe, examples)
     dev_examples = SpeechExamples(dev, inputs.trained, recipe)
     history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, progress=progress)
     if recipe.neighbour_targets:

@@ -14,16 +14,20 @@ from pipeline.features.context import CONTEXT_FRAMES
 from pipeline.formats.text import read_text
 from pipeline.network.architecture import ActivationName, Architecture
 from pipeline.network.initialization import SUITED_TO, Initialization
+from pipeline.network.loss import LossName
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
 
 _SHIPPED = Path(__file__).with_name("recipes")
 DEFAULT_RECIPE = "fast"
 MAX_WEIGHTS = 500_000_000
+FULL_BATCH_ROWS = 1000
+"""A larger full batch counts as this many rows, so that one rate serves corpora of any size."""
 
 _RESET_BY: dict[str, dict[str, Any]] = {
     "optimizer": {"rate": "auto", "rule": {}},
     "activation": {"initialization": "auto", "rate": "auto"},
+    "quadratic": {"cepstra": 0},
     "epochs": {"min_steps": 0},
 }
 """Settings that were chosen for another value of the key, and go back to these when it changes.
@@ -49,8 +53,12 @@ class Recipe(BaseModel):
     stack_width: Annotated[int, Field(ge=1)]
     stride: Annotated[int, Field(ge=1, le=5)]
     activation: ActivationName
+    quadratic: bool
+    recurrent: bool
     neighbour_targets: bool
+    hints: Annotated[float, Field(ge=0)]
     initialization: Initialization | Literal["auto"]
+    weight_range: Annotated[float, Field(gt=0, le=100)]
     dropout: _Fraction
     tempo: _Fraction
     warp: _Fraction
@@ -59,12 +67,14 @@ class Recipe(BaseModel):
     babble: _Share
     reverberation: _Share
     narrowband: _Share
+    loss: LossName
+    slope_offset: _Share
     optimizer: str
     rate: Annotated[float, Field(gt=0)] | Literal["auto"]
     rule: dict[str, Any]
-    batch_size: Annotated[int, Field(ge=1, le=65536)]
+    batch_size: Annotated[int, Field(ge=0, le=65536)]
     run_length: Annotated[int, Field(ge=1, le=4096)]
-    schedule: Literal["warmup-decay", "newbob", "newbob+"]
+    schedule: Literal["warmup-decay", "newbob", "newbob+", "constant", "restarts"]
     epochs: Annotated[float, Field(gt=0)]
     min_steps: _Count
     warmup_steps: _Count
@@ -72,12 +82,24 @@ class Recipe(BaseModel):
     halve_below: _Fraction
     stop_below: _Fraction
     min_epochs: _Count
+    trial_epochs: Annotated[int, Field(ge=1)]
+    goal: _Fraction
     realignments: _Count
     ngram: Literal[2, 3]
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
         architecture = Architecture(
-            inputs, self.hidden, outputs, self.activation, self.bottlenecks, self.stack, self.stack_width, self.stride
+            inputs,
+            self.hidden,
+            outputs,
+            self.activation,
+            self.bottlenecks,
+            self.stack,
+            self.stack_width,
+            self.stride,
+            output="softmax" if self.loss == "cross-entropy" else "sigmoid",
+            quadratic=self.quadratic,
+            recurrent=self.recurrent,
         )
         weights = sum(shape.inputs * shape.outputs for shape in architecture.layer_shapes())
         if weights > MAX_WEIGHTS:
@@ -88,11 +110,14 @@ class Recipe(BaseModel):
         return TypeAdapter(RULES[self.optimizer]).validate_python(self.rule)
 
     def weight_initialization(self) -> Initialization:
-        return SUITED_TO[self.activation] if self.initialization == "auto" else self.initialization
+        if self.initialization != "auto":
+            return self.initialization
+        of_method = RULES[self.optimizer].sigmoid_initialization
+        return of_method if of_method and self.activation == "sigmoid" else SUITED_TO[self.activation]
 
     def initial_rate(self, architecture: Architecture) -> float:
         if self.rate == "auto":
-            return self.update_rule().default_rate(architecture, self.batch_size)
+            return self.update_rule().default_rate(architecture, self.batch_size or FULL_BATCH_ROWS)
         return self.rate
 
     def resolved(self, architecture: Architecture) -> dict[str, Any]:
@@ -133,6 +158,10 @@ def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[st
             f"The stacked blocks reach {sum(recipe.stack)} positions to each side, so run_length must be "
             f"longer than that, not {recipe.run_length}."
         )
+    if recipe.recurrent and not recipe.hidden:
+        raise SettingError("recurrent links the units of the last hidden layer, but hidden is empty.")
+    if recipe.quadratic and recipe.cepstra:
+        raise SettingError(f"Quadratic units square every feature, so cepstra must be 0, not {recipe.cepstra}.")
     return recipe
 
 
@@ -178,9 +207,21 @@ def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     for key, resets in _RESET_BY.items():
         if key in changes and (changes[key] != settings[key] or key == "epochs"):
             merged |= resets
+    if changes.get("optimizer", settings["optimizer"]) != settings["optimizer"]:
+        merged |= _change_of_method(str(settings["optimizer"]), str(changes["optimizer"]))
     if not isinstance(rule := changes.get("rule", {}), dict):
         raise SettingError(f"The setting rule cannot be {rule!r}: it holds the optimizer's settings, such as beta1.")
     return merged | dict(changes) | {"rule": merged["rule"] | rule}
+
+
+def _change_of_method(old: str, new: str) -> dict[str, Any]:
+    """What the new optimizer brings along. What the old one brought goes back to the default, but for the length."""
+    _check_names([old, new], RULES, "optimizer")
+    defaults = _read(DEFAULT_RECIPE)
+    undone = {key: defaults[key] for key in RULES[old].recipe_settings if key != "epochs"}
+    if RULES[old].sigmoid_initialization != RULES[new].sigmoid_initialization:
+        undone["initialization"] = "auto"
+    return undone | dict(RULES[new].recipe_settings)
 
 
 def _check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:

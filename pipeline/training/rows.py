@@ -31,8 +31,9 @@ class TrainedRows(NamedTuple):
 
 class RowExamples(Examples):
     def __init__(self, inputs: Floats, targets: Ints, speakers: Ints | None = None) -> None:
-        super().__init__(targets)
-        self._positions, self._speakers = inputs[:, None], speakers
+        # A speaker who is held out must not leave a hint output behind.
+        super().__init__(targets, speakers=None if speakers is None else np.unique(speakers, return_inverse=True)[1])
+        self._positions = inputs[:, None]
 
     def batch(self, runs: Ints) -> tuple[Floats, Ints]:
         return self._positions.take(runs, axis=0), self.targets[runs]
@@ -60,7 +61,7 @@ def train_on_rows(
         errors.append([_error_rate(network, *pair) for pair in [(inputs, targets), *watched]])
 
     rows = RowExamples(inputs, targets, speakers)
-    network = new_network(recipe.architecture(inputs.shape[1], class_count), recipe)
+    network = new_network(recipe.architecture(inputs.shape[1], class_count), recipe, rows)
     history = fit(network, rows, rows, recipe, thread_count=threads, after_epoch=measure, progress=progress)
     if missing := max(math.ceil(recipe.epochs) - len(errors), 0):
         measure(network)

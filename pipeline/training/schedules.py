@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pipeline.training.recipe import Recipe
 
 _CHECKS_PER_RUN = 10
+_STALLED_EPOCHS = 30
 
 
 class Verdict(NamedTuple):
@@ -20,6 +21,7 @@ class Verdict(NamedTuple):
     accepted: bool
     is_best: bool
     is_last: bool
+    restarts: bool = False
 
 
 @dataclass
@@ -41,9 +43,7 @@ class WarmupDecay:
         return "Training", step, self.total_steps
 
     def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
-        finite = math.isfinite(train_loss + dev_loss)
-        is_last = step == self.total_steps or not finite
-        return Verdict(accepted=finite, is_best=is_last and finite, is_last=is_last)
+        return _keeping_the_last(step == self.total_steps, train_loss + dev_loss)
 
 
 @dataclass
@@ -97,7 +97,61 @@ class Newbob:
         return Verdict(accepted, is_best, is_last=is_spent or step == self.total_steps)
 
 
-Schedule = WarmupDecay | Newbob
+@dataclass
+class Constant:
+    """One rate throughout, which a rule may adapt by itself. The last weights are the result."""
+
+    only_rate: float
+    epoch_steps: int
+    total_steps: int
+
+    def rate(self, step: int) -> float:
+        return self.only_rate
+
+    def next_check(self, step: int) -> int:
+        return min((step // self.epoch_steps + 1) * self.epoch_steps, self.total_steps)
+
+    def stage(self, step: int) -> tuple[str, int, int]:
+        return "Training", step, self.total_steps
+
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+        return _keeping_the_last(step == self.total_steps, train_loss + dev_loss)
+
+
+@dataclass
+class Restarts(Constant):
+    """A trial that runs out of epochs or stalls gives way to one from new weights, until one meets the goal.
+
+    Failing that, the result is the trial that ended with the lowest training cost.
+    """
+
+    trial_epochs: int
+    trial: int = 0
+    trial_start: int = 0
+    lowest_cost: float = math.inf
+    lowest_step: int = 0
+    best_trial_cost: float = math.inf
+
+    def judge_trial(self, step: int, cost: float, *, meets_goal: bool) -> Verdict:
+        if cost < self.lowest_cost:
+            self.lowest_cost, self.lowest_step = cost, step
+        is_stalled = step - self.lowest_step >= _STALLED_EPOCHS * self.epoch_steps
+        is_spent = step - self.trial_start >= self.trial_epochs * self.epoch_steps
+        is_last = meets_goal or step == self.total_steps
+        if not (is_last or is_stalled or is_spent):
+            return Verdict(accepted=True, is_best=False, is_last=False)
+        is_best = meets_goal or cost < self.best_trial_cost
+        self.best_trial_cost = min(self.best_trial_cost, cost)
+        self.trial, self.trial_start, self.lowest_cost = self.trial + 1, step, math.inf
+        return Verdict(accepted=True, is_best=is_best, is_last=is_last, restarts=not is_last)
+
+
+def _keeping_the_last(is_due: bool, loss: float) -> Verdict:
+    finite = math.isfinite(loss)
+    return Verdict(accepted=finite, is_best=is_due and finite, is_last=is_due or not finite)
+
+
+Schedule = WarmupDecay | Newbob | Constant
 
 
 def make_schedule(recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: float, dev_loss: float) -> Schedule:
@@ -105,6 +159,10 @@ def make_schedule(recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: 
     total_steps = max(round(recipe.epochs * epoch_steps), 1)
     if recipe.schedule == "warmup-decay":
         return WarmupDecay(rate, recipe.warmup_steps, max(total_steps, recipe.min_steps))
+    if recipe.schedule == "constant":
+        return Constant(rate, epoch_steps, total_steps)
+    if recipe.schedule == "restarts":
+        return Restarts(rate, epoch_steps, total_steps, recipe.trial_epochs)
     return Newbob(
         rate,
         epoch_steps,

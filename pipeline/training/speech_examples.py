@@ -28,7 +28,8 @@ class SpeechExamples(Examples):
                 f"{store.path} has no frame with a known phone to train or tune on. "
                 "The summary of prepare tells which words or labels were not understood."
             )
-        super().__init__(np.concatenate([each.states for each in labels]), recipe.run_length * recipe.stride)
+        speakers = _frame_speakers(store.labelled()) if recipe.hints else None
+        super().__init__(np.concatenate([each.states for each in labels]), recipe.run_length * recipe.stride, speakers)
         self._store, self._front_end, self._recipe = store.labelled(), front_end, recipe
         self._neighbours = np.concatenate(list(map(neighbour_targets, labels))) if recipe.neighbour_targets else None
         self._frames_in_run = np.arange(self.run_rows).reshape(recipe.run_length, recipe.stride)
@@ -67,6 +68,12 @@ class SpeechExamples(Examples):
         if self._neighbours is not None:
             targets = np.concatenate([targets, self._neighbours[centres]], axis=2)
         return windows[centres], targets.ravel()
+
+
+def _frame_speakers(store: Store) -> Ints:
+    numbers: dict[str | None, int] = {speaker: number for number, speaker in enumerate(store.speakers)}
+    speakers = np.array([numbers.get(utterance.speaker, IGNORED) for utterance in store.utterances], np.int32)
+    return speakers.repeat([len(utterance.frames) for utterance in store.utterances])
 
 
 class _Distortions:
