@@ -1,4 +1,4 @@
-"""Using all cores. Threads suffice, because decoding, array work and the search all release the GIL."""
+"""Using all cores. Threads mostly suffice, because decoding, array work and the search all release the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,6 +34,16 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def process_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`parallel_map` in processes, for work in steps so small that it holds the GIL, such as a small network's."""
+    import joblib
+
+    # joblib hands large arrays over as memory maps, and keeps its workers for the next call.
+    with threadpool_limits(1):
+        workers = joblib.Parallel(n_jobs=-1 if len(items) > 1 else 1, return_as="generator")
+        yield from workers(joblib.delayed(function)(item) for item in items)
 
 
 class Threads(NamedTuple):

@@ -9,13 +9,12 @@ import numpy as np
 from pipeline.arrays import Floats, Ints
 from pipeline.phones import IGNORED, STATES_PER_PHONE
 from pipeline.scoring import edits
+from pipeline.scoring.intervals import speaker_interval
 from pipeline.scoring.protocols import Edits, Protocol
 from pipeline.scoring.results import Confusion, Interval, Intervals, Scores, SpeakerFigures
 
 LOG_POSTERIOR_FLOOR = float(np.log(1e-20))
 """Keeps the cross-entropy finite when the reference has a state that the model rules out."""
-
-RESAMPLES = 2000
 
 _RATES = {
     "cross_entropy": ("nats", "frames", 1),
@@ -91,11 +90,8 @@ def _figures(sums: Sums) -> dict[str, Any]:
 
 
 def _interval(by_speaker: Mapping[str | None, Sums], part: str, whole: str, scale: int) -> Interval | None:
-    """Speakers are resampled, not frames, because one speaker's errors are far from independent."""
     measured = {speaker: sums for speaker, sums in by_speaker.items() if sums[whole]}
     if len(measured.keys() - {None}) < 2:
         return None
     parts, wholes = np.array([(sums[part], sums[whole]) for sums in measured.values()]).T
-    draws = np.random.default_rng(0).integers(len(measured), size=(RESAMPLES, len(measured)))
-    rates = scale * parts[draws].sum(axis=1) / wholes[draws].sum(axis=1)
-    return Interval(*np.percentile(rates, [2.5, 97.5]).tolist())
+    return speaker_interval(parts, wholes, scale)

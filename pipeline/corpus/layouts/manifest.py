@@ -3,7 +3,9 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
@@ -17,11 +19,13 @@ _COMMON_VOICE_EXTRAS = re.compile(r"(invalidated|other|reported|clip_durations|(
 _TIME_HEADING = re.compile(r"(start|begin|onset|end|stop|offset)_")
 
 
-def find(place: Place) -> Listing | None:
+def find(place: Place, text_headings: Sequence[str] = ()) -> Listing | None:
+    """`text_headings` may also head the text, and come before the usual ones."""
     paths = [p for p in place.files if p.parent == place.root and p.suffix.lower() in TABLE_SUFFIXES]
     if not paths:
         return None
-    tables = _manifests_among(place, paths) if place.path.is_dir() else {place.path: table.read(place.path)}
+    read = partial(_read, text_headings=text_headings)
+    tables = _manifests_among(place, paths, read) if place.path.is_dir() else {place.path: read(place.path)}
     if not tables:
         return None
     entries = [entry for path, rows in tables.items() for entry in _entries(place, path, rows)]
@@ -29,12 +33,22 @@ def find(place: Place) -> Listing | None:
     return Listing(layout, "the manifest's speaker column", _named(place.root, entries))
 
 
-def _manifests_among(place: Place, paths: list[Path]) -> dict[Path, list[table.Row]]:
+def _read(path: Path, text_headings: Sequence[str]) -> list[table.Row]:
+    rows = table.read(path)
+    if heading := next((heading for heading in text_headings if rows and heading in rows[0].cells), None):
+        for row in rows:
+            row.cells["text"] = row.cells[heading]
+    return rows
+
+
+def _manifests_among(
+    place: Place, paths: list[Path], read: Callable[[Path], list[table.Row]]
+) -> dict[Path, list[table.Row]]:
     """Other tables, such as one of speakers, may lie in a corpus too; a manifest has audio and text."""
     tables = {}
     for path in prefer_splits(place.root, [p for p in paths if not _COMMON_VOICE_EXTRAS.fullmatch(p.name)]):
         try:
-            rows = table.read(path)
+            rows = read(path)
         except FormatError as error:
             place.leave_out(str(path), error)
             continue

@@ -5,7 +5,8 @@ import random
 from pipeline.corpus.synthetic.espeak import Voice
 from pipeline.errors import SettingError
 
-LANGUAGE_CODES = {"english": "en-us", "catalan": "ca"}
+DIALECTS = {"english": ("en-us", "en", "en-gb-x-rp", "en-us-nyc"), "catalan": ("ca", "ca-va", "ca-ba", "ca-nw")}
+"""Sentences use the first of each."""
 
 VARIANTS = (
     "m1", "f1", "m3", "Annie", "klatt", "linda", "m4", "steph", "Andy", "belinda", "m5", "Andrea", "adam",
@@ -23,7 +24,7 @@ def choose_voices(language: str, count: int, rng: random.Random) -> list[Voice]:
         raise SettingError(f"A synthetic corpus can have 1 to {len(VARIANTS)} speakers, not {count}.")
     return [
         Voice(
-            LANGUAGE_CODES[language],
+            DIALECTS[language][0],
             variant,
             words_per_minute=rng.randint(155, 195),
             pitch=rng.randint(40, 60),

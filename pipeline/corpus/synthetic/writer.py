@@ -43,8 +43,7 @@ def generate(
     Every recording gets a transcript. English also gets TextGrids, and Catalan one `lexicon.txt` that
     lists each word in IPA in all the ways that it was spoken.
     """
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise SettingError(f"{folder} is already in use. Choose a new or empty folder.")
+    require_unused(folder)
     if sentences_per_speaker < 1:
         raise SettingError(f"Each speaker needs at least one sentence, not {sentences_per_speaker}.")
     rng = random.Random(seed)
@@ -53,16 +52,16 @@ def generate(
     sentences = grammar.sentences(language, rng)
     scripts = [list(islice(sentences, sentences_per_speaker)) for _ in voices]
     lexicon: set[str] = set()
-    with whole_folder(folder) as scratch, _new_process() as synthesizer:
+    with whole_folder(folder) as scratch, new_process() as synthesizer:
         readings = synthesizer.map(espeak.speak, voices, scripts, repeat(rng.getrandbits(31)))
         for done, (voice, script, reading) in enumerate(zip(voices, scripts, readings, strict=True), 1):
             speaker = f"espeak-{voice.variant.lower()}"
             (scratch / speaker).mkdir()
             for number, (sentence, bare_speech) in enumerate(zip(script, reading, strict=True), 1):
                 stem = scratch / speaker / f"{speaker}-{number:03}"
-                speech = _with_lead_in(bare_speech, rng.uniform(*_LEAD_IN_S))
+                speech = with_lead_in(bare_speech, rng.uniform(*_LEAD_IN_S))
                 words = re.findall(r"\w+", sentence)
-                _write_audio(stem.with_suffix(".wav"), speech, noise_rng)
+                write_audio(stem.with_suffix(".wav"), speech, noise_rng)
                 stem.with_suffix(".txt").write_text(f"{sentence}\n", encoding="utf-8")
                 if language == "english":
                     _write_textgrid(stem.with_suffix(".TextGrid"), speech, words)
@@ -73,7 +72,12 @@ def generate(
             (scratch / "lexicon.txt").write_text("".join(sorted(lexicon)), encoding="utf-8")
 
 
-def _new_process() -> ProcessPoolExecutor:
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise SettingError(f"{folder} is already in use. Choose a new or empty folder.")
+
+
+def new_process() -> ProcessPoolExecutor:
     """espeak-ng keeps state that no call resets, so only a new process repeats a corpus exactly.
 
     It leaves Ctrl-C to its parent, because inside a ctypes callback that only prints a traceback.
@@ -81,13 +85,13 @@ def _new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
 
 
-def _with_lead_in(speech: Speech, seconds: float) -> Speech:
+def with_lead_in(speech: Speech, seconds: float) -> Speech:
     lead = round(seconds * espeak.SAMPLE_RATE)
     phonemes = [phoneme._replace(onset=phoneme.onset + lead) for phoneme in speech.phonemes]
     return Speech(np.pad(speech.samples, (lead, 0)), phonemes)
 
 
-def _write_audio(path: Path, speech: Speech, rng: np.random.Generator) -> None:
+def write_audio(path: Path, speech: Speech, rng: np.random.Generator) -> None:
     """Faint noise is added, since digital silence would give away every pause and closure."""
     samples = soxr.resample(speech.samples, espeak.SAMPLE_RATE, SAMPLE_RATE)
     samples *= _PEAK / np.abs(samples).max()
