@@ -12,16 +12,46 @@ from pipeline.progress import Progress
 if TYPE_CHECKING:
     from pipeline.api.commands import demo, download, prepare, run, train
     from pipeline.api.model import PhoneModel, load
+    from pipeline.api.studies import add_optimizer, compare
+    from pipeline.api.words import WordModel, evaluate_words, load_words, train_words
+    from pipeline.optim.rule import Rule
+    from pipeline.parallel import cluster
 else:
+    _NAMES = {
+        "api.commands": ("demo", "download", "prepare", "run", "train"),
+        "api.model": ("PhoneModel", "load"),
+        "api.studies": ("add_optimizer", "compare"),
+        "api.words": ("WordModel", "evaluate_words", "load_words", "train_words"),
+        "optim.rule": ("Rule",),
+        "parallel": ("cluster",),
+    }
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "model" if name in ("PhoneModel", "load") else "commands"
-        return getattr(import_module(f"pipeline.api.{module}"), name)
+        for module, names in _NAMES.items():
+            if name in names:
+                return getattr(import_module(f"pipeline.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
-__all__ = ["PhoneModel", "PhonepipeError", "Progress", "demo", "download", "load", "prepare", "run", "train"]
+__all__ = [
+    "PhoneModel",
+    "PhonepipeError",
+    "Progress",
+    "Rule",
+    "WordModel",
+    "add_optimizer",
+    "cluster",
+    "compare",
+    "demo",
+    "download",
+    "evaluate_words",
+    "load",
+    "load_words",
+    "prepare",
+    "run",
+    "train",
+    "train_words",
+]

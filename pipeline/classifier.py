@@ -1,13 +1,19 @@
 """From log-Mel frames to state posteriors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, to_host
+from pipeline.devices import HOST, Device
 from pipeline.features.front_end import FrontEnd
+from pipeline.features.logmel import FFT_SIZE
+from pipeline.features.normalization import Normalization
 from pipeline.network.mlp import Network
+from pipeline.network.storage import Arrays, network_arrays, read_network
 from pipeline.phones import STATES_PER_PHONE
 
 _BLOCK_POSITIONS = 512
@@ -17,11 +23,41 @@ _LOWEST_ALIGNMENT_SCORE = -20.0
 
 @dataclass(frozen=True)
 class Classifier:
-    """`state_frames` counts each state's training frames."""
+    """`state_frames` counts each state's training frames. All is kept on the host, and computed on `device`."""
 
     front_end: FrontEnd
     network: Network
     state_frames: Ints
+    device: Device = HOST
+
+    def arrays(self, *, half_precision: bool = False) -> Arrays:
+        """All of it but the architecture, as model files hold it."""
+        front_end = self.front_end
+        return {
+            "mel_filters": front_end.filters,
+            "training_mean": front_end.training_mean,
+            "context_basis": front_end.basis,
+            "feature_mean": front_end.normalization.mean,
+            "feature_std": front_end.normalization.std,
+            "state_frames": self.state_frames,
+            **network_arrays(self.network, half_precision=half_precision),
+        }
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays, architecture: Mapping[str, Any]) -> "Classifier":
+        # The filters go to compiled code that trusts its indices.
+        if arrays["mel_filters"].shape != (FFT_SIZE // 2 + 1, len(arrays["training_mean"])):
+            raise ValueError("the Mel filters have the wrong shape")
+        normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
+        front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
+        return cls(front_end, read_network(arrays, architecture), arrays["state_frames"])
+
+    def on(self, device: Device) -> "Classifier":
+        return replace(self, device=device)
+
+    @cached_property
+    def _placed(self) -> tuple[FrontEnd, Network]:
+        return self.front_end.on(self.device), self.network.on(self.device)
 
     @property
     def log_priors(self) -> Floats:
@@ -31,17 +67,27 @@ class Classifier:
 
     def log_posteriors(self, frames: Floats) -> Iterator[Floats]:
         """Blocks of (frames, states) for one utterance."""
+        stride = self.network.architecture.stride
+        for number, block in enumerate(self._blocks(frames, Network.log_posteriors, stride)):
+            yield block[: len(frames) - number * _BLOCK_POSITIONS * stride]
+
+    def hidden_features(self, frames: Floats) -> Iterator[Floats]:
+        """Blocks of the output layer's inputs, with a row for every `stride`-th frame."""
+        return self._blocks(frames, Network.hidden_features, 1)
+
+    def _blocks(self, frames: Floats, outputs: Callable[[Network, Floats], Floats], rows: int) -> Iterator[Floats]:
+        """`outputs` gives that many `rows` per position."""
         if not len(frames):
             return
-        windows = self.front_end.windows(frames)
-        architecture = self.network.architecture
-        stride, margin = architecture.stride, sum(architecture.stack)
-        centres = np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1)
+        front_end, network = self._placed
+        windows = front_end.windows(frames)
+        stride, margin = network.architecture.stride, sum(network.architecture.stack)
+        centres = self.device.put(np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1))
         for first in range(0, len(centres), _BLOCK_POSITIONS):
             lead = min(first, margin)
             run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
-            block = self.network.log_posteriors(self.front_end.features(windows[run]))
-            yield block[lead * stride :][: min(_BLOCK_POSITIONS * stride, len(frames) - first * stride)]
+            block = outputs(network, front_end.features(windows[run]))
+            yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])
 
     def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
         """Scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""

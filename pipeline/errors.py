@@ -27,3 +27,7 @@ class DivergedError(PhonepipeError):
 
 class DownloadError(PhonepipeError):
     """A public corpus could not be fetched or unpacked."""
+
+
+class WorkerError(PhonepipeError):
+    """A process that shared the work has died."""

@@ -1,5 +1,6 @@
 """Writing files and folders so that they appear whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -20,8 +21,17 @@ def whole_file(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        raise _naming(error, path) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _naming(error: OSError, path: Path) -> OSError:
+    """A failed write, as on a full disk, does not say where it was going."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return OSError(error.errno, f"{error.strerror}. Make room and repeat the command", str(path))
+    return error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -48,6 +58,8 @@ def whole_folder(path: Path, *, replacing: Iterable[str] = ()) -> Iterator[Path]
                 (path / name).unlink(missing_ok=True)
             path.rmdir()
         scratch.rename(path)
+    except OSError as error:
+        raise _naming(error, path) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

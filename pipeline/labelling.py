@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.classifier import Classifier
+from pipeline.features.steadiness import is_steady
 from pipeline.hmm.alignment import Alignment, Transcript
 from pipeline.hmm.recognition import Recognizer
 from pipeline.labels import PhoneSpans
@@ -43,6 +44,8 @@ def mean_posteriors(phone_posteriors: Floats, spans: PhoneSpans) -> Floats:
 
 
 def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) -> Recognized:
+    if is_steady(frames):
+        return Recognized(PhoneSpans(*np.array([[0], [len(frames)], [recognizer.silence]])), np.ones(1))
     kept = _room_for_phone_posteriors(classifier, frames)
     phones = recognizer.recognize(_keeping(classifier.log_posteriors(frames), kept)).with_runs_merged(
         recognizer.silence

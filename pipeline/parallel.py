@@ -1,17 +1,25 @@
-"""Using all cores. Threads mostly suffice, because decoding, array work and the search all release the GIL."""
+"""Using all cores, or a Dask cluster. Threads mostly suffice, as decoding, array work and the search free the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
+
+from pipeline.errors import SettingError, WorkerError
+from pipeline.extras import import_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _AHEAD_PER_THREAD = 4
+_CONNECT_SECONDS = 10
+_CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 def core_count() -> int:
@@ -20,12 +28,41 @@ def core_count() -> int:
     return int(joblib.cpu_count())
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Results in the order of the items, computed on all cores and only a little ahead of the consumer."""
+def worker_count() -> int:
+    """How many portable items `parallel_map` works on at once."""
+    client = _CLUSTER.get()
+    return sum(client.nthreads().values()) if client else core_count()
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    local: Literal["threads", "processes"] = "threads",
+    portable: bool = False,
+    in_order: bool = True,
+) -> Iterator[Result]:
+    """Results in the order of the items, computed on all cores.
+
+    Args:
+        local: Processes are for work in steps so small that it holds the GIL, such as a small network's.
+        portable: Inside `cluster`, the work goes there. It must then be safe to repeat, need no memory of
+            the caller's, and name its files by `reachable` paths.
+        in_order: Without it, results may come as they are ready.
+    """
     items = list(items)
-    if len(items) <= 1:
+    if portable and _CLUSTER.get():
+        yield from _on_cluster(function, items, in_order)
+    elif len(items) <= 1:
         yield from map(function, items)
-        return
+    elif local == "processes":
+        yield from _in_joblib("loky", function, items, in_order)
+    else:
+        yield from _in_threads(function, items)
+
+
+def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C."""
     with threads() as (pool, size):
         pending: deque[Future[Result]] = deque()
         for item in items:
@@ -36,14 +73,62 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
             yield pending.popleft().result()
 
 
-def process_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`parallel_map` in processes, for work in steps so small that it holds the GIL, such as a small network's."""
+def _in_joblib(backend: str, function: Callable[[Item], Result], items: list[Item], in_order: bool) -> Iterator[Result]:
     import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    # joblib hands large arrays over as memory maps, and keeps its workers for the next call.
-    with threadpool_limits(1):
-        workers = joblib.Parallel(n_jobs=-1 if len(items) > 1 else 1, return_as="generator")
-        yield from workers(joblib.delayed(function)(item) for item in items)
+    # As arguments, large items would be scattered to one Dask worker, and be lost with it.
+    calls = (joblib.delayed(partial(function, item))() for item in items)
+    try:
+        yield from joblib.Parallel(
+            n_jobs=-1, backend=backend, return_as="generator" if in_order else "generator_unordered"
+        )(calls)
+    except TerminatedWorkerError:
+        raise WorkerError("A worker process was killed, perhaps for lack of memory.") from None
+
+
+def _on_cluster(function: Callable[[Item], Result], items: list[Item], in_order: bool) -> Iterator[Result]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    try:
+        yield from _in_joblib("dask", function, items, in_order)
+    except KilledWorker:
+        raise WorkerError(
+            "One piece of work killed several Dask workers in turn, perhaps for lack of memory."
+        ) from None
+    except (CancelledError, FutureCancelledError):
+        raise WorkerError("The Dask scheduler was lost. Start it again, and repeat the command.") from None
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Within the block, portable work runs on the Dask cluster whose scheduler is at `address`, if one is given."""
+    if address is None:
+        yield
+        return
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise SettingError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise SettingError(f"The scheduler has no workers. Start some with: dask worker {address}") from None
+        token = _CLUSTER.set(client)
+        try:
+            yield
+        finally:
+            _CLUSTER.reset(token)
+
+
+def reachable(path: Path) -> Path:
+    """The workers of a cluster share our files, but not our working directory."""
+    return path.absolute() if _CLUSTER.get() else path
 
 
 class Threads(NamedTuple):
@@ -63,7 +148,7 @@ def threads(count: int | None = None) -> Iterator[Threads]:
     count = count or core_count()
     pool = ThreadPoolExecutor(count)
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1, "blas"):
             yield Threads(pool, count)
     finally:
         pool.shutdown(cancel_futures=True)

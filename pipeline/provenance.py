@@ -1,7 +1,23 @@
 """What a model was trained on, so that a score can say whether it is held out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+
+class Spoken(Protocol):
+    """An utterance or a clip."""
+
+    @property
+    def speaker(self) -> str | None: ...
+    @property
+    def fingerprint(self) -> int: ...
+    @property
+    def file_fingerprint(self) -> int: ...
+
+
+def fingerprint_of(sha256: str) -> int:
+    return int.from_bytes(bytes.fromhex(sha256)[:8], signed=True)
 
 
 @dataclass(frozen=True)
@@ -12,6 +28,12 @@ class Heard:
     fingerprints: list[int]
     file_fingerprints: list[int]
     hours: float
+
+    @classmethod
+    def of(cls, spoken: Sequence[Spoken], hours: float) -> "Heard":
+        speakers = sorted({each.speaker for each in spoken if each.speaker is not None})
+        files = sorted({each.file_fingerprint for each in spoken})
+        return cls(speakers, [each.fingerprint for each in spoken], files, hours)
 
     def __add__(self, other: "Heard") -> "Heard":
         speakers = sorted({*self.speakers, *other.speakers})

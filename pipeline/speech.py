@@ -5,12 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.arrays import Floats
-from pipeline.audio import SAMPLE_RATE, read_blocks, to_mono
-from pipeline.errors import SettingError
+from pipeline.audio import SAMPLE_RATE, array_to_mono, read_blocks
 from pipeline.features.front_end import FrontEnd
 
 Audio: TypeAlias = str | PathLike[str] | ArrayLike
@@ -29,13 +27,7 @@ def sample_blocks(audio: Audio, sample_rate: int | None = None, channel: int | N
     index = None if channel is None else channel - 1
     if isinstance(audio, str | PathLike):
         return read_blocks(Path(audio), channel=index)
-    if sample_rate is None:
-        raise SettingError("An array of samples needs its rate, such as sample_rate=16000.")
-    samples = np.asarray(audio)
-    if samples.dtype.kind == "i" and samples.itemsize > 2:
-        # Wide integers often hold 16-bit values, which scaling by the type's range would turn into silence.
-        samples = samples.astype(np.float32)
-    return [to_mono(samples, sample_rate, channel=index)]
+    return [array_to_mono(audio, sample_rate, channel=index)]
 
 
 def read_speech(

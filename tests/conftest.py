@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +54,21 @@ def tiny_run(tiny_store, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_run):
     return Model.load(tiny_run)
+
+
+@pytest.fixture(scope="session")
+def tiny_digits(tmp_path_factory):
+    """Four synthetic voices, three takes of each Catalan digit."""
+    folder = tmp_path_factory.mktemp("tiny-digits")
+    synthetic.generate_digits(folder, speakers=4, takes=3)
+    return folder
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class Result(NamedTuple):

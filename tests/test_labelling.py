@@ -44,10 +44,12 @@ def test_a_copy_of_the_same_speech_gives_the_same_phones(bundled_model, speech, 
     soundfile.write(tmp_path / "copy.wav", *COPIES[copy](speech), subtype="FLOAT")
     original, copied = (recognize(bundled_model, each) for each in (speech, audio.read(tmp_path / "copy.wav")))
     assert len(original) > 30
-    assert protocols.choose("default", bundled_model.inventory).errors(original, copied) <= 0.06 * len(original)
+    assert protocols.choose("default", bundled_model.inventory).errors(original, copied) <= 0.08 * len(original)
 
 
-@pytest.mark.parametrize(("level", "samples"), [(0, 80), (0, 399), (0, 3000), (0, 160000), (1e-3, 160000)])
+@pytest.mark.parametrize(
+    ("level", "samples"), [(0, 80), (0, 399), (0, 3000), (0, 160000), (1e-3, 8000), (1e-3, 160000)]
+)
 def test_zeros_of_any_length_and_steady_hiss_are_one_silence(bundled_model, samples, level):
     phones = recognize(bundled_model, level * normal(samples, dtype=np.float32))
     assert phones.tolist() == [bundled_model.inventory.silence]

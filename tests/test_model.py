@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 
 from pipeline.errors import FormatError
 from pipeline.formats import tensors
-from pipeline.model import MODEL_FILE, MODEL_VERSION, Model
+from pipeline.formats.tensors import MODEL_FILE
+from pipeline.model import MODEL_VERSION, Model
 from tests.builders import cut_short
 
 KIND = "phone model"

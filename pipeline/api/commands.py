@@ -7,10 +7,12 @@ from typing import Any, Literal, Unpack
 from pipeline.api.arguments import CORPUS_KEYWORDS, AnyPath, CorpusKeywords, corpus_options, optional_path
 from pipeline.api.model import PhoneModel, load
 from pipeline.corpus.download import download as download_corpus
+from pipeline.devices import find_device
 from pipeline.features.logmel import BANDS
 from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.training.recipe import Recipe, default_recipe, load_recipe
+from pipeline.training.team import joined_team
 from pipeline.workflows.demo import demo as run_demo
 from pipeline.workflows.prepare import Prepared
 from pipeline.workflows.prepare import prepare as prepare_store
@@ -43,21 +45,24 @@ def train(
     dev: AnyPath | None = None,
     recipe: AnyPath | None = None,
     start_from: PhoneModel | AnyPath | None = None,
+    device: str = "cpu",
     overwrite: bool = False,
     progress: Progress = SILENT,
     **settings: Any,
 ) -> PhoneModel:
     """Train into the run folder `output`, or adapt `start_from`. The same call resumes."""
-    model = train_model(
-        Path(store),
-        Path(output),
-        dev=optional_path(dev),
-        recipe=_recipe(recipe, settings, adapting=start_from is not None),
-        start_from=_parts(start_from),
-        overwrite=overwrite,
-        progress=progress,
-    )
-    return PhoneModel(model)
+    with joined_team(device) as team:
+        model = train_model(
+            Path(store),
+            Path(output),
+            dev=optional_path(dev),
+            recipe=_recipe(recipe, settings, adapting=start_from is not None),
+            start_from=_parts(start_from),
+            team=team,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    return PhoneModel(model.on(team.device))
 
 
 def run(
@@ -69,6 +74,7 @@ def run(
     recipe: AnyPath | None = None,
     start_from: PhoneModel | AnyPath | None = None,
     protocol: str = "default",
+    device: str = "cpu",
     bands: int = BANDS,
     strict: bool = False,
     overwrite: bool = False,
@@ -86,6 +92,7 @@ def run(
         recipe=_recipe(recipe, settings, adapting=start_from is not None),
         start_from=_parts(start_from),
         protocol=protocol,
+        device=find_device(device),
         bands=bands,
         strict=strict,
         overwrite=overwrite,

@@ -7,6 +7,7 @@ from pipeline.api.arguments import AnyPath, CorpusKeywords, Paths, all_paths, co
 from pipeline.api.text import pronounce
 from pipeline.arrays import Floats
 from pipeline.corpus.records import Split
+from pipeline.devices import find_device
 from pipeline.errors import CorpusError
 from pipeline.misfit import TOO_LONG
 from pipeline.model import Model
@@ -186,6 +187,6 @@ class PhoneModel:
         return read_speech(self.parts.classifier.front_end, audio, sample_rate=sample_rate, channel=channel)
 
 
-def load(path: AnyPath | None = None) -> PhoneModel:
+def load(path: AnyPath | None = None, *, device: str = "cpu") -> PhoneModel:
     """Load a model file or run folder, or else the bundled English model."""
-    return PhoneModel(Model.load(optional_path(path)))
+    return PhoneModel(Model.load(optional_path(path)).on(find_device(device)))

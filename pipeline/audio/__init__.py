@@ -1,12 +1,13 @@
 """Recordings of any common kind, as mono float32 samples at one rate."""
 
-from pipeline.audio.reading import SAMPLE_RATE, AudioInfo, inspect, read, read_blocks, to_mono
+from pipeline.audio.reading import SAMPLE_RATE, AudioInfo, array_to_mono, inspect, read, read_blocks, to_mono
 from pipeline.audio.search import AUDIO_SUFFIXES, find_audio
 
 __all__ = [
     "AUDIO_SUFFIXES",
     "SAMPLE_RATE",
     "AudioInfo",
+    "array_to_mono",
     "find_audio",
     "inspect",
     "read",

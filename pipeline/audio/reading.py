@@ -12,7 +12,7 @@ from pipeline.arrays import Floats
 from pipeline.audio import sndfile
 from pipeline.audio.headers import sphere_sample_count
 from pipeline.audio.source import Source
-from pipeline.errors import AudioError
+from pipeline.errors import AudioError, SettingError
 
 SAMPLE_RATE = 16000
 MAX_HOURS = 24
@@ -91,6 +91,19 @@ def to_mono(
     _check_limits(name, len(block), sample_rate_in, block.shape[1])
     _check_channel(name, channel, block.shape[1])
     return _join(_resample([_mix(name, block, channel)], sample_rate_in, sample_rate))
+
+
+def array_to_mono(
+    samples: ArrayLike, sample_rate_in: int | None, *, channel: int | None = None, sample_rate: int = SAMPLE_RATE
+) -> Floats:
+    """`to_mono` for what a Python caller hands over."""
+    if sample_rate_in is None:
+        raise SettingError("An array of samples needs its rate, such as sample_rate=16000.")
+    given = np.asarray(samples)
+    if given.dtype.kind == "i" and given.itemsize > 2:
+        # Wide integers often hold 16-bit values, which scaling by the type's range would turn into silence.
+        given = given.astype(np.float32)
+    return to_mono(given, sample_rate_in, channel=channel, sample_rate=sample_rate)
 
 
 @contextmanager

@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import align, demo, download, export, posteriors, prepare, run, score, train, transcribe
+from pipeline.cli import (
+    align,
+    compare,
+    demo,
+    download,
+    export,
+    posteriors,
+    prepare,
+    run,
+    score,
+    train,
+    transcribe,
+    words,
+)
 from pipeline.errors import PhonepipeError
 
 app = typer.Typer(
@@ -28,10 +41,12 @@ for _command in (
     transcribe.transcribe,
     align.align,
     posteriors.posteriors,
+    compare.compare,
     export.export,
     download.download,
 ):
     app.command()(_command)
+app.add_typer(words.app, name="words")
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -76,3 +91,7 @@ def main() -> None:
         sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. In training, use a smaller network or batch_size.")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # PyTorch's, which need not be installed.
+            raise
+        sys.exit("Error: the GPU is out of memory. It has to hold the stores, the network and a batch.")

@@ -19,15 +19,17 @@ def align(
     channel: options.Channel = None,
     transcripts: options.Transcripts = "auto",
     strict: options.Strict = False,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find word and phone times from transcripts."""
     reading = options.corpus_options(locals())
     from pipeline.cli.terminal import shown
     from pipeline.model import Model
+    from pipeline.parallel import cluster
     from pipeline.workflows.align import align
 
-    with shown() as progress:
+    with cluster(scheduler), shown() as progress:
         aligned = align(
             Model.load(model),
             corpus,

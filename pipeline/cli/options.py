@@ -39,6 +39,19 @@ Channel = Annotated[int | None, Option(min=1, help="The audio channel, from 1. [
 Transcripts = Annotated[Literal["auto", "words", "phones"], Option(help="What the transcripts hold.")]
 IgnoreTimes = Annotated[bool, Option("--ignore-times", help="Use the transcripts even where phone times exist.")]
 
+Report = Annotated[Path | None, Option(help="Also write a self-contained HTML page.")]
+FrontEnd = Annotated[Literal["lpc", "posteriors"] | None, Option(help="The features of words. [default: lpc]")]
+PhoneModel = Annotated[Path | None, Option(help="The phone model behind posteriors. [default: the bundled one]")]
+WordLayout = Annotated[Literal["auto", "names", "folders"], Option(help="What gives the words, if that is in doubt.")]
+SpeakerDependent = Annotated[
+    bool, Option("--speaker-dependent", help="Score words on other takes of the training speakers.")
+]
+
+Device = Annotated[str, Option(help="cpu, or with the torch extra cuda, cuda:N or torch-cpu.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster, which must share your files.")
+]
+
 RecipeName = Annotated[
     str | None, Option(help="fast, best, classic or a TOML file. [default: fast; with --from, adapt]")
 ]
@@ -65,9 +78,16 @@ def corpus_options(arguments: Mapping[str, Any]) -> CorpusOptions:
     return CorpusOptions(**given)
 
 
-def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
-    from pipeline.training.recipe import default_recipe, load_recipe, parse_overrides
+def overrides(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of --set and of the options that stand for one."""
+    from pipeline.settings import parse_overrides
 
-    flags = {key: arguments[key] for key in ("optimizer", "rate", "epochs", "seed") if arguments[key] is not None}
+    flags = {key: arguments.get(key) for key in ("optimizer", "rate", "epochs", "seed", "front_end")}
+    return parse_overrides(arguments["settings"] or ()) | {key: flag for key, flag in flags.items() if flag is not None}
+
+
+def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
+    from pipeline.training.recipe import default_recipe, load_recipe
+
     name = arguments["recipe"] or default_recipe(adapting=arguments.get("start_from") is not None)
-    return load_recipe(name, parse_overrides(arguments["settings"] or ()) | flags)
+    return load_recipe(name, overrides(arguments))

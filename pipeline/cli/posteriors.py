@@ -18,14 +18,16 @@ def posteriors(
         bool, Option("--log-likelihoods", help="Write log(posterior / prior), as a hybrid decoder takes it.")
     ] = False,
     channel: options.Channel = None,
+    device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write the posteriors of every 10 ms frame of recordings."""
     from pipeline.cli.terminal import shown
+    from pipeline.devices import find_device
     from pipeline.model import Model
     from pipeline.workflows.posteriors import FrameScores, write_posteriors
 
-    scores = FrameScores(Model.load(model), per, log_likelihoods)
+    scores = FrameScores(Model.load(model).on(find_device(device)), per, log_likelihoods)
     with shown() as progress:
         written = write_posteriors(
             scores, audio, output, format=format, channel=channel, overwrite=overwrite, progress=progress

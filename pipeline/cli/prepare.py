@@ -15,13 +15,15 @@ def prepare(
     ignore_times: options.IgnoreTimes = False,
     bands: options.Bands = 40,
     strict: options.Strict = False,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Check a corpus and compute its features into a store."""
     reading = options.corpus_options(locals())
     from pipeline.cli.terminal import shown
+    from pipeline.parallel import cluster
     from pipeline.workflows.prepare import prepare
 
-    with shown() as progress:
+    with cluster(scheduler), shown() as progress:
         prepared = prepare(corpus, output, reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
     print("\n".join(prepared.summary()))

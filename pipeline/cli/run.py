@@ -34,11 +34,13 @@ def run(
     protocol: options.Protocol = "default",
     as_json: options.Json = False,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Prepare, split by speaker, train, score and report."""
     reading, chosen = options.corpus_options(locals()), options.chosen_recipe(locals())
     from pipeline.cli.terminal import shown
+    from pipeline.devices import find_device
     from pipeline.model import Model
     from pipeline.workflows.run import run
 
@@ -53,6 +55,7 @@ def run(
             start_from=Model.load(Path(start_from)) if start_from else None,
             protocol=protocol,
             bands=bands,
+            device=find_device(device),
             strict=strict,
             overwrite=overwrite,
             progress=progress,

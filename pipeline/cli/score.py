@@ -9,29 +9,32 @@ from pipeline.cli import options
 def score(
     model: Annotated[Path, Argument(help="A model file, or the run folder that holds it.")],
     store: Annotated[Path, Argument(help="A store made by prepare.")],
+    against: Annotated[Path | None, Option(help="A second model to compare it with, speaker by speaker.")] = None,
     split: Annotated[
         Literal["train", "dev", "test", "all"] | None,
         Option(help="The part of the store. [default: test if it has one, else all]"),
     ] = None,
     protocol: options.Protocol = "default",
     as_json: options.Json = False,
-    report: Annotated[Path | None, Option(help="Also write a self-contained HTML page.")] = None,
+    report: options.Report = None,
+    device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model on a store, overall and per speaker."""
-    from pipeline.cli.score_text import print_scores
+    from pipeline.cli.score_text import print_comparison, print_scores
     from pipeline.cli.terminal import shown
+    from pipeline.devices import find_device
     from pipeline.model import Model
     from pipeline.workflows.score import score
 
+    place = find_device(device)
+    first, second = Model.load(model).on(place), Model.load(against).on(place) if against else None
     with shown() as progress:
         scores = score(
-            Model.load(model),
-            store,
-            split=split,
-            protocol=protocol,
-            report=report,
-            overwrite=overwrite,
-            progress=progress,
+            first, store, split=split, protocol=protocol, report=report, overwrite=overwrite, progress=progress
         )
-    print_scores(scores, as_json=as_json)
+        other = score(second, store, split=split, protocol=protocol, progress=progress) if second else None
+    if other:
+        print_comparison(scores, other, (str(model), str(against)), as_json=as_json)
+    else:
+        print_scores(scores, as_json=as_json)

@@ -2,10 +2,8 @@
 
 import json
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from pipeline.cli.terminal import print_table
+from pipeline.scoring.comparison import compare_scores
 from pipeline.scoring.results import Figures, Scores
 
 _RATES = {
@@ -20,13 +18,8 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores.to_json(), indent=2))
         return
-    speakers = Table("Speaker", box=None, pad_edge=False)
-    for title, _ in _RATES.values():
-        speakers.add_column(title, justify="right")
-    for row in scores.speakers:
-        speakers.add_row(Text(row.speaker or "unknown"), *(_figure(row, rate) for rate in _RATES))
-    Console().print(speakers)
-
+    rows = [[row.speaker or "unknown", *(_figure(row, rate) for rate in _RATES)] for row in scores.speakers]
+    print_table(["Speaker", *(title for title, _ in _RATES.values())], rows)
     print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
     for rate, (title, form) in _RATES.items():
         interval = getattr(scores.intervals, rate)
@@ -39,6 +32,24 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
     print(f"  Protocol {scores.protocol}: {scores.protocol_description}")
     for caveat in scores.caveats:
         print(f"  {caveat}")
+
+
+def print_comparison(first: Scores, second: Scores, names: tuple[str, str], *, as_json: bool) -> None:
+    differences = compare_scores(first, second, names)
+    if as_json:
+        shown = {rate: difference.to_json() for rate, difference in differences.items()}
+        print(json.dumps(first.to_json() | {"against": second.to_json(), "differences": shown}, indent=2))
+        return
+    rows = []
+    for rate, (one, two, difference, interval, verdict) in differences.items():
+        title, form = _RATES[rate]
+        signed = form.replace(":", ":+").removesuffix("%").format
+        bounds = " to ".join(map(signed, interval or ()))
+        rows.append([title, verdict, form.format(one), form.format(two), signed(difference), bounds])
+    print_table(["", "Verdict", *names, "Difference", "95% interval"], rows, text_columns=2)
+    print(f"\nPaired over {len(first.speakers):,} speakers. Protocol {first.protocol}: {first.protocol_description}")
+    for name, scores in zip(names, (first, second), strict=True):
+        print("\n  ".join([f"{name}: {'held-out speakers' if scores.held_out else 'NOT held out'}", *scores.caveats]))
 
 
 def _figure(figures: Figures, rate: str) -> str:

@@ -1,7 +1,8 @@
-"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
+"""Tables, and progress on standard error: bars in a terminal, and a line now and then in a log."""
 
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -32,7 +33,7 @@ class _Terminal(Progress):
         if done >= total:
             self._live.update("", refresh=True)
             if elapsed > _WORTH_A_LINE_SECONDS:
-                self.note(f"{task}: done in {_clock(elapsed)}  {detail}".rstrip())
+                self.note(f"{task}: done in {clock(elapsed)}  {detail}".rstrip())
             self._task = None
             return
         is_terminal = self._live.console.is_terminal
@@ -40,7 +41,7 @@ class _Terminal(Progress):
             return
         self._shown = now
         left = elapsed * (total - done) / (done - self._first_done)
-        status = f"{done / total:.0%}, {_clock(left)} left  {detail}".rstrip()
+        status = f"{done / total:.0%}, {clock(left)} left  {detail}".rstrip()
         if is_terminal:
             row = Table.grid(padding=(0, 1))
             row.add_row(Text(task), ProgressBar(total, done, width=20), Text(status))
@@ -52,7 +53,17 @@ class _Terminal(Progress):
         self._live.console.print(Text(message), soft_wrap=True)
 
 
-def _clock(seconds: float) -> str:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
+    """On standard output, with figures to the right. Cells are plain text, and a log's lines are not folded."""
+    table = Table(box=None, pad_edge=False)
+    for number, title in enumerate(header):
+        table.add_column(Text(title), justify="left" if number < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 

@@ -17,15 +17,21 @@ def train(
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
+    device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model on a store. The same command resumes."""
     chosen = options.chosen_recipe(locals())
     from pipeline.cli.terminal import shown
-    from pipeline.model import MODEL_FILE, Model
+    from pipeline.formats.tensors import MODEL_FILE
+    from pipeline.model import Model
+    from pipeline.training.team import joined_team
     from pipeline.workflows.train import train
 
     start = Model.load(Path(start_from)) if start_from else None
-    with shown(resumable=True) as progress:
-        train(store, output, dev=dev, recipe=chosen, start_from=start, overwrite=overwrite, progress=progress)
-    print(f"Model: {output / MODEL_FILE}")
+    with joined_team(device) as team, shown(resumable=True) as progress:
+        train(
+            store, output, dev=dev, recipe=chosen, start_from=start, team=team, overwrite=overwrite, progress=progress
+        )
+    if team.is_leader:
+        print(f"Model: {output / MODEL_FILE}")

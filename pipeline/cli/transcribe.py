@@ -21,6 +21,7 @@ def transcribe(
     ipa: Annotated[bool, Option("--ipa", help="Spell the English phones in IPA.")] = False,
     plot: Annotated[bool, Option("--plot", help="Also draw the start of each recording as a PNG. Needs -o.")] = False,
     channel: options.Channel = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Recognize timed phones in recordings."""
@@ -28,10 +29,11 @@ def transcribe(
         raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
     from pipeline.cli.terminal import shown
     from pipeline.model import Model
+    from pipeline.parallel import cluster
     from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder, transcribe_to_text
 
     transcriber = Transcriber(Model.load(model), ipa)
-    with shown() as progress:
+    with cluster(scheduler), shown() as progress:
         if output:
             written = transcribe_to_folder(
                 transcriber,

@@ -17,11 +17,12 @@ from pipeline.labels import Labels, PhoneSpans
 from pipeline.parallel import parallel_map
 from pipeline.phones import IGNORED, STATES_PER_PHONE
 from pipeline.progress import Progress
+from pipeline.provenance import fingerprint_of
 
 
 def hash_recordings(corpus: Corpus) -> dict[Path, Source]:
     paths = list(dict.fromkeys(utterance.recording.path for utterance in corpus.utterances))
-    return dict(zip(paths, parallel_map(Source.of, paths), strict=True))
+    return dict(zip(paths, parallel_map(Source.of, paths, portable=True), strict=True))
 
 
 def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int) -> str:
@@ -44,7 +45,8 @@ def fill_store(
     earlier_faults = len(left_out)
 
     def usable() -> Iterator[StoredUtterance]:
-        results = parallel_map(partial(_compute, sources=sources, filters=mel_filters(bands)), corpus.utterances)
+        with_sources = ((utterance, sources[utterance.recording.path]) for utterance in corpus.utterances)
+        results = parallel_map(partial(_compute, filters=mel_filters(bands)), with_sources, portable=True)
         for done, result in enumerate(results, 1):
             if isinstance(result, LeftOut):
                 left_out.append(result)
@@ -70,7 +72,8 @@ def read_blocks(utterance: Utterance) -> Iterator[Floats]:
     return audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s)
 
 
-def _compute(utterance: Utterance, sources: dict[Path, Source], filters: Floats) -> StoredUtterance | LeftOut:
+def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> StoredUtterance | LeftOut:
+    utterance, source = with_source
     samples_hash = hashlib.sha256()
 
     def hashed_blocks() -> Iterator[Floats]:
@@ -91,18 +94,14 @@ def _compute(utterance: Utterance, sources: dict[Path, Source], filters: Floats)
         name=utterance.name,
         speaker=utterance.speaker,
         split=utterance.split,
-        fingerprint=_fingerprint(samples_hash.hexdigest()),
-        file_fingerprint=_fingerprint(sources[utterance.recording.path].sha256),
+        fingerprint=fingerprint_of(samples_hash.hexdigest()),
+        file_fingerprint=fingerprint_of(source.sha256),
         frames=frames,
         detail=detail,
         labels=labels,
         closure_of=closure_of,
         words=utterance.words,
     )
-
-
-def _fingerprint(sha256: str) -> int:
-    return int.from_bytes(bytes.fromhex(sha256)[:8], signed=True)
 
 
 def _on_frames(times: PhoneTimes, frame_count: int) -> tuple[Labels, Ints | None]:

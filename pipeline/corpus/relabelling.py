@@ -73,3 +73,10 @@ def _closures_merged(utterance: StoredUtterance, stops: list[int]) -> StoredUtte
     phone = np.where(is_closure, utterance.closure_of, phone)
     spans = PhoneSpans(start[~joins_next], end[~joins_next], phone[~joins_next])
     return replace(utterance, labels=Labels(spans.even_states(len(utterance.frames)), spans), closure_of=None)
+
+
+def in_terms_of(training: Store, other: Store) -> Store:
+    """`other`, fit to measure a network that is trained on `training`."""
+    other.require_bands(training.bands, str(training.path))
+    other = in_inventory(other, training.inventory)
+    return other if has_closures(training) else with_closures_merged(other)

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
 from pipeline.corpus.drafts import Draft
 from pipeline.corpus.paths import split_named
-from pipeline.corpus.records import Findings, Utterance
+from pipeline.corpus.records import Findings, Split
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import SettingError
 from pipeline.formats import kaldi, table
@@ -20,6 +21,13 @@ _HOW_TO_NAME = (
     "Name them with --speakers: a folder depth such as 2, a file-name pattern such as '{speaker}_*', "
     "or a table of files and speakers."
 )
+
+
+class _Attributed(Protocol):
+    @property
+    def speaker(self) -> str | None: ...
+    @property
+    def split(self) -> Split | None: ...
 
 
 def find_speakers(drafts: Sequence[Draft], rule: str, findings: Findings) -> list[str | None]:
@@ -38,7 +46,7 @@ def find_speakers(drafts: Sequence[Draft], rule: str, findings: Findings) -> lis
     return [draft.tier or speaker for draft, speaker in zip(drafts, found, strict=True)]
 
 
-def describe_speakers(utterances: Sequence[Utterance], source: str) -> list[str]:
+def describe_speakers(utterances: Sequence[_Attributed], source: str) -> list[str]:
     splits_of = defaultdict(set)
     for utterance in utterances:
         if utterance.speaker is not None:
@@ -55,7 +63,7 @@ def describe_speakers(utterances: Sequence[Utterance], source: str) -> list[str]
     return notes
 
 
-def describe_splits(utterances: Sequence[Utterance]) -> list[str]:
+def describe_splits(utterances: Sequence[_Attributed]) -> list[str]:
     sizes = Counter(utterance.split for utterance in utterances)
     parts = [f"{split or 'in none'} {sizes[split]:,}" for split in ("train", "dev", "test", None) if sizes[split]]
     return [f"The corpus comes split, and the split is kept. Utterances: {', '.join(parts)}."] if len(sizes) > 1 else []

@@ -83,6 +83,27 @@ def part_or_all(store: Store, split: Split) -> Store:
     return chosen if chosen.utterances else store
 
 
+def with_test_part(store: Store, test: Store | None) -> tuple[Store, Store]:
+    """The rest, and the test speech: that of `test`, the store's own, or speakers held out as in `with_test_split`."""
+    if test is not None:
+        return store, part_or_all(test, "test")
+    if (own := part(store, "test")).utterances:
+        return store, own
+    names, _ = hold_out(_turns(part(store, "train")), "test")
+    if not names:
+        raise CorpusError(f"{store.path} has too few utterances to set some aside for testing.")
+    return _parted(store, names)
+
+
+def _parted(store: Store, names: set[str]) -> tuple[Store, Store]:
+    rest = store.only(utterance for utterance in store.utterances if utterance.name not in names)
+    return rest, store.only(utterance for utterance in store.utterances if utterance.name in names)
+
+
+def _turns(store: Store) -> list[Turn]:
+    return [Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND) for u in store.utterances]
+
+
 def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
     """Never the test part. The sentence says where the dev speech comes from."""
     train = part(store, "train")
@@ -95,10 +116,7 @@ def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
         return train, chosen, f"Dev speech: {dev.path}."
     if (own := part(store, "dev")).utterances:
         return train, own, "Dev speech: the corpus's own dev part."
-    names, note = hold_out(
-        [Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND) for u in train.utterances], "dev"
-    )
+    names, note = hold_out(_turns(train), "dev")
     if not names:
         return train, train, "There is only one utterance, so it serves for tuning too."
-    rest = train.only(utterance for utterance in train.utterances if utterance.name not in names)
-    return rest, train.only(utterance for utterance in train.utterances if utterance.name in names), note
+    return *_parted(train, names), note

@@ -42,21 +42,22 @@ def describe_store(store: Store) -> list[str]:
     ]
 
 
-def describe_findings(findings: Findings, folder: Path) -> list[str]:
-    """`folder` is where `write_lists` put the whole lists."""
+def describe_findings(findings: Findings, folder: Path | None) -> list[str]:
+    """`folder` is where `write_lists` put the whole lists. Without one, all that was left out is named here."""
     lines = [
         *findings.notes,
         *(f"Mended: {what} ({count:,})." for what, count in findings.mended.most_common()),
     ]
-    if missing := findings.missing_words:
+    if (missing := findings.missing_words) and folder:
         commonest = some((word for word, _ in missing.most_common()), _ITEMS_SHOWN)
         lines.append(
             f"Not in the lexicon: {counted(len(missing), 'word')}, spoken {counted(missing.total(), 'time')} "
             f"({commonest}). They get no phones; to add them, see {folder / MISSING_WORDS_FILE} and --lexicon."
         )
     if findings.left_out:
-        lines.append(f"Left out: {counted(len(findings.left_out), 'item')}, listed in {folder / LEFT_OUT_FILE}")
-        lines += describe_items(findings.left_out[:_ITEMS_SHOWN])
+        where = f", listed in {folder / LEFT_OUT_FILE}" if folder else ""
+        lines.append(f"Left out: {counted(len(findings.left_out), 'item')}{where}")
+        lines += describe_items(findings.left_out[: _ITEMS_SHOWN if folder else None])
     return lines
 
 

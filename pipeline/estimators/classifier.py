@@ -18,7 +18,7 @@ from pipeline.arrays import Floats
 from pipeline.network.architecture import ActivationName
 from pipeline.optim import RULES
 from pipeline.training.recipe import load_recipe
-from pipeline.training.rows import train_on_rows
+from pipeline.training.rows import RowExamples, train_on_rows
 
 _DEFAULTS = {"batch_size": 128, "epochs": 20}
 
@@ -72,8 +72,8 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         settings |= {key: of_method.get(key, value) for key, value in _DEFAULTS.items() if settings[key] is None}
         recipe = load_recipe(overrides=settings)
         self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
-        trained = train_on_rows(self.scaler_.transform(X).astype(np.float32), targets, len(self.classes_), recipe)
-        self.network_, self.history_ = trained.network, trained.history
+        rows = RowExamples(self.scaler_.transform(X).astype(np.float32), targets)
+        self.network_, self.history_ = train_on_rows(rows, len(self.classes_), recipe)
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, namespace, take_rows
+from pipeline.devices import HOST, Device
 from pipeline.features.speech_mean import BLOCK_FRAMES, block_means
 
 CONTEXT_FRAMES = 31
 BASES = 16
-
-_OFFSETS = np.arange(CONTEXT_FRAMES + 1) - CONTEXT_FRAMES // 2
 
 
 def context_basis(bases: int = BASES) -> Floats:
@@ -22,39 +21,47 @@ def context_basis(bases: int = BASES) -> Floats:
 
 def with_mean_removal(basis: Floats) -> Floats:
     """Append the column that makes `basis @ window` subtract the mean in the window's last row."""
-    return np.concatenate([basis, -basis.sum(axis=-1, keepdims=True)], axis=-1)
+    joined: Floats = namespace(basis).concatenate([basis, -basis.sum(axis=-1, keepdims=True)], axis=-1)
+    return joined
 
 
 class Windows:
     """The context windows of some utterances of a frame array, addressed as if those were laid end to end."""
 
-    def __init__(self, frames: Floats, starts: Ints, lengths: Ints, means: Floats) -> None:
-        """`means` holds the block means of one utterance after the other."""
-        self._frames = frames
-        self._starts = starts
-        self._lengths = lengths
-        self._means = means
-        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
-        self._first_blocks = np.concatenate([[0], np.cumsum(-(-lengths // BLOCK_FRAMES))])
+    def __init__(self, frames: Floats, starts: Ints, lengths: Ints, means: Floats, device: Device = HOST) -> None:
+        """`means` holds the block means of one utterance after the other. Everything is put on `device`."""
+        self._length = int(lengths.sum())
+        self._frames, self._means = device.put(frames), device.put(means)
+        self._starts, self._lengths = device.put(starts), device.put(lengths)
+        self._offsets = device.put(np.concatenate([[0], np.cumsum(lengths)]))
+        self._first_blocks = device.put(np.concatenate([[0], np.cumsum(-(-lengths // BLOCK_FRAMES))]))
+        self._context = device.put(np.arange(CONTEXT_FRAMES + 1) - CONTEXT_FRAMES // 2)
 
     @classmethod
     def around_speech_mean(
-        cls, frames: Floats, starts: Ints, lengths: Ints, sums: Sequence[Floats], training_mean: Floats
+        cls,
+        frames: Floats,
+        starts: Ints,
+        lengths: Ints,
+        sums: Sequence[Floats],
+        training_mean: Floats,
+        device: Device = HOST,
     ) -> "Windows":
         """`sums` holds each utterance's `speech_sums`."""
-        return cls(frames, starts, lengths, np.concatenate([block_means(s, training_mean) for s in sums]))
+        return cls(frames, starts, lengths, np.concatenate([block_means(s, training_mean) for s in sums]), device)
 
     def __len__(self) -> int:
-        return int(self.offsets[-1])
+        return self._length
 
     def __getitem__(self, positions: Ints) -> Floats:
         """(*positions.shape, 32, bands): 31 frames, the utterance's edge frames repeated, and then the mean."""
-        utterances = np.searchsorted(self.offsets, positions, side="right") - 1
-        within = positions - self.offsets[utterances]
-        rows = np.maximum(within[..., None] + _OFFSETS, 0)
-        np.minimum(rows, self._lengths[utterances, None] - 1, out=rows)
-        rows += self._starts[utterances, None]
-        windows: Floats = self._frames.take(rows, axis=0)
+        xp = namespace(positions)
+        utterances = xp.searchsorted(self._offsets, positions, side="right") - 1
+        within = positions - self._offsets[utterances]
+        rows = (within[..., None] + self._context).clip(0, None)
+        xp.minimum(rows, self._lengths[utterances][..., None] - 1, out=rows)
+        rows += self._starts[utterances][..., None]
+        windows = take_rows(self._frames, rows)
         windows[..., -1, :] = self._means[self._first_blocks[utterances] + within // BLOCK_FRAMES]
         return windows
 

@@ -1,12 +1,13 @@
 """The whole way from samples to the network's inputs, with the statistics that training fixed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from pipeline.arrays import Floats
+from pipeline.devices import HOST, Device
 from pipeline.features.context import Windows, context_features, with_mean_removal
 from pipeline.features.logmel import log_mel
 from pipeline.features.normalization import Normalization
@@ -18,6 +19,7 @@ class FrontEnd:
     """Shapes: `filters` (FFT bins, bands), `training_mean` (bands,), `basis` (bases, 31).
 
     Training may work on fewer inputs, with `band_basis` (bands, cepstra). A finished model has none.
+    Log-Mel frames are made on the host, and all that follows on `device`.
     """
 
     filters: Floats
@@ -25,6 +27,16 @@ class FrontEnd:
     basis: Floats
     normalization: Normalization
     band_basis: Floats | None = None
+    device: Device = HOST
+
+    def on(self, device: Device) -> "FrontEnd":
+        return replace(
+            self,
+            basis=device.put(self.basis),
+            normalization=Normalization(*map(device.put, self.normalization)),
+            band_basis=None if self.band_basis is None else device.put(self.band_basis),
+            device=device,
+        )
 
     @property
     def bands(self) -> int:
@@ -44,7 +56,9 @@ class FrontEnd:
     def windows(self, frames: Floats) -> Windows:
         """The windows of one utterance's log-Mel frames."""
         starts, lengths = np.array([0]), np.array([len(frames)])
-        return Windows.around_speech_mean(frames, starts, lengths, [speech_sums(frames)], self.training_mean)
+        return Windows.around_speech_mean(
+            frames, starts, lengths, [speech_sums(frames)], self.training_mean, self.device
+        )
 
     def features(self, windows: Floats) -> Floats:
         features = context_features(windows, self._basis_with_mean_removal, self.band_basis)

@@ -108,7 +108,7 @@ def _level(power: Floats) -> float:
     frame_power = np.maximum(frame_power.astype(np.float64), LOWEST_LEVEL)
     if not len(frame_power):
         return LOWEST_LEVEL
-    burst = min(BURST_FRAMES, np.count_nonzero(frame_power > LOWEST_LEVEL) // BURST_SHARE)
+    burst = min(BURST_FRAMES, int(np.count_nonzero(frame_power > LOWEST_LEVEL)) // BURST_SHARE)
     sustained = np.partition(frame_power, -1 - burst)[-1 - burst]
     np.minimum(frame_power, BURST_RATIO * sustained, out=frame_power)
     return float(np.exp(np.log(frame_power) @ frame_power / frame_power.sum()))

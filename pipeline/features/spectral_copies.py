@@ -9,7 +9,9 @@ _NOISE_COLOUR_DB = 8.0
 _BELOW_PEAK_DB = (15, 45)
 
 
-def spectral_copies(power: Floats, count: int, random: np.random.Generator, *, colour_db: float, noise: float) -> Floats:
+def spectral_copies(
+    power: Floats, count: int, random: np.random.Generator, *, colour_db: float, noise: float
+) -> Floats:
     """(1 + count, frames, bins), of which the first is `power` itself.
 
     Each copy gets a smooth random frequency response of about `colour_db`. The share `noise` of them also get

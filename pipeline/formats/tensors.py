@@ -1,7 +1,8 @@
 """Named arrays and a JSON description in one safetensors file, with its kind and format version."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from pipeline.errors import FormatError
 from pipeline.files import whole_file
+
+MODEL_FILE = "model.safetensors"
 
 # One key, because safetensors writes several in a random order and equal models should be equal files.
 _KEY = "phonepipe"
@@ -44,3 +47,16 @@ def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[
         raise FormatError(f"{path} is not a {kind} file, or is cut short: {error}") from None
     except (KeyError, TypeError, ValueError):
         raise FormatError(f"{path} is a safetensors file, but not a phonepipe {kind}.") from None
+
+
+def model_file(path: Path) -> Path:
+    """A folder stands for the model in it."""
+    return path / MODEL_FILE if (path / MODEL_FILE).is_file() else path
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"The model {path} is damaged: its parts do not fit together ({error}).") from None

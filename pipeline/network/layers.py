@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, namespace
 from pipeline.network.sums import Sums
 
 
@@ -73,8 +73,9 @@ class Elementwise:
 
 def _logistic(x: Floats, out: Floats | None = None) -> Floats:
     # Through tanh, which cannot overflow.
-    y: Floats = np.multiply(x, 0.5, out=out)
-    np.tanh(y, out=y)
+    xp = namespace(x)
+    y: Floats = xp.multiply(x, 0.5, out=out)
+    xp.tanh(y, out=y)
     y *= 0.5
     y += 0.5
     return y
@@ -94,7 +95,7 @@ class Sigmoid(Elementwise):
 
 class Tanh(Elementwise):
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
-        np.tanh(x, out=x)
+        namespace(x).tanh(x, out=x)
         if tape:
             tape.saved.append(1 - x * x)
         return x
@@ -102,9 +103,11 @@ class Tanh(Elementwise):
 
 class Relu(Elementwise):
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        xp = namespace(x)
         if tape:
-            tape.saved.append((x > 0).astype(x.dtype))
-        return np.maximum(x, 0, out=x)
+            tape.saved.append(xp.asarray(x > 0, dtype=x.dtype))
+        xp.clip(x, 0, None, out=x)
+        return x
 
 
 class Silu(Elementwise):
@@ -139,7 +142,8 @@ class Squares:
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape:
             tape.saved.append(x)
-        return np.concatenate([x, x * x], axis=-1)
+        joined: Floats = namespace(x).concatenate([x, x * x], axis=-1)
+        return joined
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         x = tape.saved.pop()
@@ -152,7 +156,7 @@ class Dropout:
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape and tape.dropout:
             kept = tape.random.random((len(x), 1, x.shape[-1]), np.float32) >= tape.dropout
-            tape.saved.append(kept * x.dtype.type(1 / (1 - tape.dropout)))
+            tape.saved.append(namespace(x).asarray(kept, dtype=x.dtype) * (1 / (1 - tape.dropout)))
             x *= tape.saved[-1]
         return x
 

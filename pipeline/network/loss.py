@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, filled, namespace, number
 from pipeline.phones import IGNORED
 
 LossName = Literal["cross-entropy", "squared", "franzini", "atanh"]
@@ -28,6 +26,9 @@ class Fit(NamedTuple):
     def total(cls, parts: Iterable["Fit"]) -> "Fit":
         return cls(*map(sum, zip(*parts, strict=True)))
 
+    def on_host(self) -> "Fit":
+        return Fit(float(self.nats), int(self.right), int(self.rows), float(self.cost), int(self.unsettled))
+
     @property
     def loss(self) -> float:
         return self.nats / max(self.rows, 1)
@@ -43,8 +44,9 @@ class Fit(NamedTuple):
 
 def log_softmax(logits: Floats) -> Floats:
     """Overwrites `logits`."""
-    logits -= logits.max(axis=1, keepdims=True)
-    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    xp = namespace(logits)
+    logits -= xp.amax(logits, axis=1, keepdims=True)
+    logits -= xp.log(xp.exp(logits).sum(axis=1, keepdims=True))
     return logits
 
 
@@ -55,16 +57,18 @@ def as_side_targets(classes: Ints) -> Ints:
 
 def cross_entropy(logits: Floats, targets: Ints) -> tuple[Fit, Floats]:
     """The fit, and the summed loss's gradient in place of `logits`. IGNORED rows count for nothing."""
-    rows = np.arange(len(targets))
+    xp = namespace(logits)
+    rows = xp.arange(len(targets), device=logits.device)
     trained, reported = targets != IGNORED, targets > IGNORED
-    classes = np.maximum(targets, as_side_targets(targets))
+    weights = xp.asarray(trained, dtype=logits.dtype)
+    classes = xp.maximum(targets, as_side_targets(targets))
     best = logits.argmax(axis=1)
     logits -= logits[rows, best][:, None]
     of_target = logits[rows, classes]
-    delta = np.exp(logits, out=logits)
-    totals = delta @ np.ones(delta.shape[1], delta.dtype)
-    delta *= (trained / totals)[:, None]
-    delta[rows, classes] -= trained
-    losses = np.log(totals) - of_target
-    nats, cost = (float(losses[counted].sum(dtype=np.float64)) for counted in (reported, trained))
-    return Fit(nats, int((best == targets).sum()), int(reported.sum()), cost), delta
+    delta = xp.exp(logits, out=logits)
+    totals = delta @ filled(delta, delta.shape[1], 1)
+    delta *= (weights / totals)[:, None]
+    delta[rows, classes] -= weights
+    losses = xp.log(totals) - of_target
+    nats, cost = (number((losses * counted).sum(dtype=xp.float64)) for counted in (reported, trained))
+    return Fit(nats, number(xp.count_nonzero(best == targets)), number(xp.count_nonzero(reported)), cost), delta

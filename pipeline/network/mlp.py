@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, namespace
+from pipeline.devices import Device
 from pipeline.network.architecture import Architecture
 from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Squares, Tape
 from pipeline.network.loss import log_softmax
@@ -39,12 +40,22 @@ class Network:
                 case _:
                     self.layers.append(affine)
 
+    def on(self, device: Device) -> "Network":
+        return Network(self.architecture, [device.put(layer) for layer in self.parameters])
+
     def logits(self, inputs: Floats, tape: Tape | None = None) -> Floats:
         """From (runs, positions, inputs) to (runs * positions * stride, outputs), in time order within each run."""
         x = inputs
         for layer in self.layers:
             x = layer.forward(x, tape)
         return x.reshape(-1, self.architecture.outputs)
+
+    def hidden_features(self, inputs: Floats) -> Floats:
+        """What the output layer takes, (runs * positions, units)."""
+        x = inputs
+        for layer in self.layers[:-1]:
+            x = layer.forward(x, None)
+        return x.reshape(-1, x.shape[-1])
 
     def log_posteriors(self, inputs: Floats) -> Floats:
         """Laid out like `logits`. Sigmoid outputs are scaled to add up to 1."""
@@ -71,4 +82,6 @@ class Network:
 
 
 def _log_sigmoid(logits: Floats) -> Floats:
-    return -np.logaddexp(0, -logits)
+    xp = namespace(logits)
+    logs: Floats = -xp.logaddexp(xp.zeros_like(logits), -logits)
+    return logs

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, namespace
 from pipeline.network.layers import Affine, Layer, Tape
 
 MOST_SWEEPS = 500
@@ -27,10 +25,10 @@ class Recurrent:
         def sweep(y: Floats, tape: Tape | None = None) -> Floats:
             return self.activation.forward(x + self.feedback.forward(y, tape), tape)
 
-        return sweep(_fixed_point(sweep, np.zeros_like(x), tape), tape)
+        return sweep(_fixed_point(sweep, namespace(x).zeros_like(x), tape), tape)
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
-        slope = self.activation.backward(np.ones_like(delta), tape)
+        slope = self.activation.backward(namespace(delta).ones_like(delta), tape)
         transposed = self.feedback.parameters[:-1].T
 
         def sweep(error: Floats) -> Floats:
@@ -43,10 +41,10 @@ class Recurrent:
 
 def _fixed_point(sweep: Callable[[Floats], Floats], state: Floats, tape: Tape | None) -> Floats:
     """If there is none within reach, the last state, which the tape counts as unsettled."""
-    tolerance = np.finfo(state.dtype).eps ** 0.75
+    tolerance = namespace(state).finfo(state.dtype).eps ** 0.75
     for number in range(MOST_SWEEPS):
         swept = sweep(state)
-        if not np.abs(swept - state).max() > tolerance * np.abs(swept).max():
+        if not abs(swept - state).max() > tolerance * abs(swept).max():
             return swept
         # Half steps calm a layer that swings between two states.
         state = swept if number < _UNDAMPED_SWEEPS else (state + swept) / 2

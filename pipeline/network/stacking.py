@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, copy_of, filled, namespace
 from pipeline.network.architecture import JOINED_POSITIONS
 from pipeline.network.layers import Layer, Tape
 
@@ -16,7 +14,7 @@ class RmsNorm:
     """Scales each position to a mean square of 1. It leaves its input as it is."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
-        scale = 1 / np.sqrt(_mean_product(x, x) + RMS_EPSILON)
+        scale = 1 / namespace(x).sqrt(_mean_product(x, x) + RMS_EPSILON)
         y: Floats = x * scale
         if tape:
             tape.saved += [y, scale]
@@ -30,7 +28,7 @@ class RmsNorm:
 
 
 def _mean_product(a: Floats, b: Floats) -> Floats:
-    means: Floats = np.vecdot(a, b)[..., None] / a.shape[-1]
+    means: Floats = namespace(a).linalg.vecdot(a, b)[..., None] / a.shape[-1]
     return means
 
 
@@ -42,7 +40,7 @@ class Join:
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         runs, length, width = x.shape
-        joined = np.zeros((runs, length, JOINED_POSITIONS, width), x.dtype)
+        joined = filled(x, (runs, length, JOINED_POSITIONS, width), 0)
         joined[:, self.distance :, 0] = x[:, : -self.distance]
         joined[:, :, 1] = x
         joined[:, : -self.distance, 2] = x[:, self.distance :]
@@ -50,7 +48,7 @@ class Join:
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         joined = delta.reshape(*delta.shape[:2], JOINED_POSITIONS, -1)
-        total = joined[:, :, 1].copy()
+        total = copy_of(joined[:, :, 1])
         total[:, : -self.distance] += joined[:, self.distance :, 0]
         total[:, self.distance :] += joined[:, : -self.distance, 2]
         return total
@@ -70,7 +68,7 @@ class Residual:
         return y
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
-        inner = delta.copy()
+        inner = copy_of(delta)
         for layer in reversed(self.layers):
             inner = layer.backward(inner, tape)
         inner += delta

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import NonNegativeFloat
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled, namespace
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.rule import Decay, Rule, State
@@ -29,7 +28,7 @@ class AdamW(Rule):
         return min(0.004, 1.5 / _widest(architecture))
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"momentum": np.zeros_like(parameters), "energy": np.zeros_like(parameters)}
+        return {"momentum": filled(parameters, parameters.shape, 0), "energy": filled(parameters, parameters.shape, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         change = self._change(sums.gradient, state, rate, step)
@@ -38,15 +37,16 @@ class AdamW(Rule):
 
     def _change(self, gradient: Floats, state: State, rate: float, step: int) -> Floats:
         # The means are kept as decaying sums; their factors and Adam's debiasing are all in `scale`.
+        xp = namespace(gradient)
         momentum, energy = state["momentum"], state["energy"]
         momentum *= self.beta1
         momentum += gradient
         energy *= self.beta2
-        energy += np.square(gradient, out=gradient)
+        energy += xp.square(gradient, out=gradient)
         scale = (1 - self.beta1) / (1 - self.beta1**step) * ((1 - self.beta2**step) / (1 - self.beta2)) ** 0.5
-        change = np.sqrt(energy, out=gradient)
+        change: Floats = xp.sqrt(energy, out=gradient)
         change += _EPSILON
-        np.divide(momentum, change, out=change)
+        xp.divide(momentum, change, out=change)
         change *= rate * scale
         return change
 

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import FULL_BATCH, AdaptiveRate
 from pipeline.optim.rule import Growth, Shrinkage, State
@@ -29,16 +27,19 @@ class Ambp(AdaptiveRate):
 
     def initial_state(self, parameters: Floats) -> State:
         # A direction is a change over its rate, which spares keeping the last rate.
-        arrays = {"direction": np.zeros_like(parameters), "gradient": np.zeros_like(parameters)}
-        return {"gain": np.ones(1, parameters.dtype), **arrays}
+        arrays = {
+            "direction": filled(parameters, parameters.shape, 0),
+            "gradient": filled(parameters, parameters.shape, 0),
+        }
+        return {"gain": filled(parameters, 1, 1), **arrays}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         assert sums.cost_after is not None
         gradient, earlier, direction = sums.gradient, state["gradient"], state["direction"]
-        energy = np.vdot(earlier, earlier)
-        direction *= max(0, np.vdot(gradient, gradient - earlier) / energy) if energy else 0
+        energy = float(earlier @ earlier)
+        direction *= max(0, float(gradient @ (gradient - earlier)) / energy) if energy else 0
         direction -= gradient
-        if not np.vdot(direction, gradient) < 0:
+        if not direction @ gradient < 0:
             direction[:] = -gradient
         earlier[:] = gradient
         change = rate * state["gain"] * direction

@@ -1,11 +1,11 @@
 """Franzini's adaptive rate."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import PositiveFloat
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import FULL_BATCH, AdaptiveRate
 from pipeline.optim.momentum import momentum_step
@@ -29,12 +29,12 @@ class Franzini(AdaptiveRate):
     momentum: Decay = 0.5
 
     def initial_state(self, parameters: Floats) -> State:
-        return super().initial_state(parameters) | {"gradient": np.zeros_like(parameters)}
+        return super().initial_state(parameters) | {"gradient": filled(parameters, parameters.shape, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         gradient, earlier = sums.gradient, state["gradient"]
-        if norms := np.linalg.norm(gradient) * np.linalg.norm(earlier):
-            cosine = np.clip(np.vdot(gradient, earlier) / norms, -1, 1)
-            state["gain"] *= max(_LEAST_FACTOR, self.growth * np.sqrt((1 + cosine) / 2))
+        if norms := math.sqrt(float(gradient @ gradient) * float(earlier @ earlier)):
+            cosine = max(-1, min(float(gradient @ earlier) / norms, 1))
+            state["gain"] *= max(_LEAST_FACTOR, self.growth * math.sqrt((1 + cosine) / 2))
         earlier[:] = gradient
         momentum_step(parameters, gradient, state["change"], rate * state["gain"].item(), self.momentum)

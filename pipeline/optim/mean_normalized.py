@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled, is_on_host
 from pipeline.network.sums import Sums
 from pipeline.optim.rule import Decay, State
 from pipeline.optim.sgd import Sgd
@@ -20,22 +18,29 @@ class MeanNormalizedSgd(Sgd):
 
     `m` moves toward each batch's mean by `max(mean_rate, 1 / step)`. The default of 0 makes it the mean
     of all inputs so far, which follows a drifting layer more and more slowly.
+
+    `printed_sign`, for studies, follows the formulas of Klusáček's thesis to the letter. They put `-m` for
+    `m`, which doubles the inputs' offset and does not remove it.
     """
 
     needs_input_sums = True
 
     mean_rate: Decay = 0.0
+    printed_sign: bool = False
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"mean": np.zeros(len(parameters) - 1, parameters.dtype)}
+        return {"mean": filled(parameters, len(parameters) - 1, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         assert sums.inputs is not None
         mean = state["mean"]
         mean += max(self.mean_rate, 1 / step) * (sums.inputs / sums.rows - mean)
         weight_gradient, bias_gradient = sums.gradient[:-1], sums.gradient[-1]
-        for first in range(0, len(mean), _ROWS_IN_CACHE):
-            rows = slice(first, first + _ROWS_IN_CACHE)
+        if self.printed_sign:
+            mean = -mean
+        at_once = _ROWS_IN_CACHE if is_on_host(mean) else len(mean)
+        for first in range(0, len(mean), at_once):
+            rows = slice(first, first + at_once)
             weight_gradient[rows] -= mean[rows, None] * bias_gradient
         bias_gradient -= mean @ weight_gradient
         super().update(parameters, sums, state, rate=rate, step=step)

@@ -1,12 +1,11 @@
 """What the methods of the 1991 comparison have in common."""
 
 from abc import ABC
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled
 from pipeline.network.architecture import Architecture
+from pipeline.network.initialization import Initialization
 from pipeline.optim.rule import Rule, State
 
 ON_LINE: dict[str, Any] = {"loss": "squared", "batch_size": 1, "schedule": "constant"}
@@ -25,11 +24,11 @@ class AdaptiveRate(Rule, ABC):
     """One rate for the whole network, `eta = rate * gain`, where the rule adapts the gain."""
 
     sees_whole_network = True
-    sigmoid_initialization = "uniform"
+    sigmoid_initialization: ClassVar[Initialization | None] = "uniform"
     recipe_settings = FULL_BATCH
 
     def default_rate(self, architecture: Architecture, batch_size: int) -> float:
         return adapted_rate(0.002, architecture)
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"gain": np.ones(1, parameters.dtype), "change": np.zeros_like(parameters)}
+        return {"gain": filled(parameters, 1, 1), "change": filled(parameters, parameters.shape, 0)}

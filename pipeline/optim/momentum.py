@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import ON_LINE, adapted_rate
@@ -28,7 +26,7 @@ class Momentum(Rule):
         return adapted_rate(0.1, architecture) * min(1, 4 / batch_size)
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"change": np.zeros_like(parameters)}
+        return {"change": filled(parameters, parameters.shape, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         momentum_step(parameters, sums.gradient, state["change"], rate, self.momentum)

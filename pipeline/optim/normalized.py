@@ -1,13 +1,11 @@
 """Normalized backpropagation."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled, number
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import ON_LINE
@@ -42,17 +40,19 @@ class NormalizedBackpropagation(Rule):
         return 1.0
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"energy": np.full(1, self.initial_energy, parameters.dtype), "change": np.zeros_like(parameters)}
+        return {"energy": filled(parameters, 1, self.initial_energy), "change": filled(parameters, parameters.shape, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         assert sums.energy is not None
-        energy = (1 - self.beta) * state["energy"].item() + self.beta * (1 + sums.energy / sums.rows)
-        state["energy"][0] = energy
+        energy = (1 - self.beta) * number(state["energy"]) + self.beta * (1 + number(sums.energy) / sums.rows)
+        state["energy"][:] = energy
         eta = rate / energy
         share = min(1, self.most_rows / sums.rows)
         momentum_step(parameters, sums.gradient, state["change"], share * eta, self._momentum(eta))
 
     def _momentum(self, eta: float) -> float:
         if isinstance(self.momentum, str):
-            return min(eta if self.momentum == "eta" else math.sqrt(eta), _MOST_MOMENTUM)
+            free: float = eta if self.momentum == "eta" else eta**0.5
+            # Not `min`, which would wait for a device.
+            return free - (free - _MOST_MOMENTUM) * (free > _MOST_MOMENTUM)
         return self.momentum

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled, namespace
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import FULL_BATCH, adapted_rate
@@ -32,15 +31,16 @@ class Quickprop(Rule):
         return adapted_rate(0.55, architecture)
 
     def initial_state(self, parameters: Floats) -> State:
-        return {"slope": np.zeros_like(parameters), "change": np.zeros_like(parameters)}
+        return {"slope": filled(parameters, parameters.shape, 0), "change": filled(parameters, parameters.shape, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         slope = -sums.gradient - self.weight_decay * parameters
         last_slope, change = state["slope"], state["change"]
-        direction, flattening = np.sign(change), last_slope - slope
-        growth = np.divide(slope, flattening, out=np.zeros_like(slope), where=flattening != 0)
-        growth[direction * slope > self.max_growth / (1 + self.max_growth) * direction * last_slope] = self.max_growth
-        change *= growth
+        xp = namespace(slope)
+        direction, flattening = xp.sign(change), last_slope - slope
+        growth = slope / xp.where(flattening == 0, xp.inf, flattening)
+        is_far = direction * slope > self.max_growth / (1 + self.max_growth) * direction * last_slope
+        change *= xp.where(is_far, self.max_growth, growth)
         change += rate / len(parameters) * slope * (direction * slope >= 0)
         last_slope[:] = slope
         parameters += change

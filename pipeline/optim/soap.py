@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, namespace
 from pipeline.network.architecture import Architecture
 from pipeline.optim.adamw import AdamW
 from pipeline.optim.rule import Decay, State
@@ -35,7 +34,7 @@ class Soap(AdamW):
         return 2.5 * super().default_rate(architecture, batch_size)
 
     def initial_state(self, parameters: Floats) -> State:
-        identity = np.eye(len(parameters), dtype=parameters.dtype)
+        identity = namespace(parameters).eye(len(parameters), dtype=parameters.dtype, device=parameters.device)
         return super().initial_state(parameters) | {"basis": identity, "covariance": 0 * identity}
 
     def _change(self, gradient: Floats, state: State, rate: float, step: int) -> Floats:
@@ -50,15 +49,16 @@ class Soap(AdamW):
 
 def _renew_basis(state: State, *, exactly: bool) -> None:
     old = state["basis"]
+    xp = namespace(old)
     if exactly:
-        new = np.linalg.eigh(state["covariance"]).eigenvectors[:, ::-1]
+        new = xp.fliplr(xp.linalg.eigh(state["covariance"]).eigenvectors)
     else:
         # One step of orthogonal iteration, strongest directions first.
         stretched = state["covariance"] @ old
-        order = np.argsort(-(stretched * old).sum(axis=0), kind="stable")
-        new = np.linalg.qr(stretched[:, order]).Q
+        order = xp.argsort(-(stretched * old).sum(axis=0), stable=True)
+        new = xp.linalg.qr(stretched[:, order]).Q
     turn = new.T @ old
     state["momentum"][:] = turn @ state["momentum"]
     # Were the energies only reordered, momentum turned into a once quiet direction would give a huge step.
-    state["energy"][:] = np.square(turn) @ state["energy"]
+    state["energy"][:] = xp.square(turn) @ state["energy"]
     old[:] = new

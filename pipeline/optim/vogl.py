@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, filled
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import AdaptiveRate
 from pipeline.optim.rule import Decay, Growth, Shrinkage, State
@@ -25,7 +23,7 @@ class Vogl(AdaptiveRate):
     tolerance: Growth = 1.04
 
     def initial_state(self, parameters: Floats) -> State:
-        return super().initial_state(parameters) | {"momentum": np.zeros(1, parameters.dtype)}
+        return super().initial_state(parameters) | {"momentum": filled(parameters, 1, 0)}
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         assert sums.cost_after is not None

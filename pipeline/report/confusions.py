@@ -1,9 +1,10 @@
 """The confusion matrix, as rows for the page."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pipeline.scoring.results import Scores
+from pipeline.scoring.results import Confusion
 
 
 class Cell(NamedTuple):
@@ -16,17 +17,14 @@ class Cell(NamedTuple):
 Matrix = dict[str | None, dict[str | None, Cell]]
 
 
-def confusion_matrix(scores: Scores) -> Matrix:
-    """Cells by reference and then recognized phone, over the phones that occur.
-
-    The last row and column are None: the insertions and the deletions.
-    """
-    tokens = Counter({(pair.reference, pair.recognized): pair.tokens for pair in scores.confusions})
-    occurring = {phone for pair in tokens for phone in pair}
-    phones = [*(phone for phone in scores.classes if phone in occurring), None]
+def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | None]) -> Matrix:
+    """Cells by reference and then recognized class, over those that occur. None is for insertions and deletions."""
+    tokens = Counter({(pair.reference, pair.recognized): pair.tokens for pair in confusions})
+    occurring = {None, *(name for pair in tokens for name in pair)}
+    shown = [name for name in classes if name in occurring]
     matrix = {}
-    for reference in phones:
-        row = {recognized: tokens[reference, recognized] for recognized in phones}
+    for reference in shown:
+        row = {recognized: tokens[reference, recognized] for recognized in shown}
         total = max(sum(row.values()), 1)
         matrix[reference] = {recognized: Cell(count, count / total) for recognized, count in row.items()}
     return matrix

@@ -18,21 +18,13 @@ from pipeline.segments import Segment
 
 _EXAMPLE_FRAMES = 350
 _MOST_FRAMES_DECODED = 6000
-_SIGNATURE = b'<meta name="generator" content="phonepipe">'
-
-
-def is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return _SIGNATURE in file.read(1000)
 
 
 def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None:
     recipe, weights = model.provenance.recipe, model.recognizer.weights
     ngram = {2: "bigram", 3: "trigram"}[model.recognizer.language_model.ndim]
     facts = {
-        "Scored on": _extent(Heard(evaluation.store.speakers, [], [], evaluation.store.hours)),
+        "Scored on": _extent(Heard.of(evaluation.store.utterances, evaluation.store.hours)),
         "Trained on": _extent(model.provenance.train),
         "Tuned on": _extent(model.provenance.dev),
         "Network": str(model.classifier.network.architecture),

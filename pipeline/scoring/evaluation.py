@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
 def evaluate(model: Model, store: Store, *, protocol: str = "default", progress: Progress = SILENT) -> Evaluation:
     rules = protocols.choose(protocol, model.inventory)
     store.require_bands(model.classifier.front_end.bands, "the model")
-    overlaps = reasons_not_held_out(model.provenance, store)
+    overlaps = reasons_not_held_out(model.provenance.train, model.provenance.dev, store.utterances)
     store, caveats = _with_references(model, store, progress)
 
     total = Tally(rules)

@@ -1,7 +1,6 @@
 """Starting from a trained model in place of random weights."""
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def weights_digest(model: Model) -> str:
     return hashlib.sha256(b"".join(layer.tobytes() for layer in model.classifier.network.parameters)).hexdigest()
 
 
-def network_for(model: Model, inventory: Inventory) -> Network:
+def network_for(model: Model, inventory: Inventory, recipe: Recipe) -> Network:
     """A copy with outputs for `inventory`. A phone that the model lacks starts as the mean of its phones."""
     network = model.classifier.network
     *inner, last = network.parameters
@@ -35,7 +34,7 @@ def network_for(model: Model, inventory: Inventory) -> Network:
     unknown = by_phone.mean(axis=2)
     columns = [known.get(name, unknown) for name in _names(inventory, model.inventory)]
     output: Floats = np.stack(columns, axis=2).reshape(len(last), -1)
-    architecture = replace(network.architecture, outputs=inventory.state_count)
+    architecture = recipe.architecture(network.architecture.inputs, inventory.state_count)
     return Network(architecture, [*(layer.copy() for layer in inner), output])
 
 

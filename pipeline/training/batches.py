@@ -1,23 +1,32 @@
 """Labelled rows as batches. A batch is a set of runs of rows; a plain MLP's runs have length 1."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
+from pipeline.devices import HOST, Device
 from pipeline.phones import IGNORED
 from pipeline.training.randomness import keyed_random
+
+POOL_ROWS = 4_000_000
+"""The most rows that are shuffled together: 11 hours, or 640 MB of a store."""
+PIECE_ROWS = 1000
 
 
 class Examples(ABC):
     """What the loop trains or measures on. A run is named by the row that it starts on.
 
-    `speakers` numbers each row's speaker from 0, for hints. An unknown one is IGNORED.
+    `speakers` numbers each row's speaker from 0, for hints. An unknown one is IGNORED. Runs and batches
+    are on `device`.
     """
 
-    def __init__(self, targets: Ints, run_rows: int = 1, speakers: Ints | None = None) -> None:
-        self.targets = targets
-        self.speakers = speakers
+    def __init__(self, targets: Ints, run_rows: int = 1, speakers: Ints | None = None, device: Device = HOST) -> None:
+        self.device = device
+        self.targets = device.put(targets)
+        self.speakers = None if speakers is None else device.put(speakers)
+        self.speaker_count = 0 if speakers is None else int(speakers.max()) + 1
         self.run_rows = run_rows
         self.labelled_rows: Ints = np.flatnonzero(targets != IGNORED)
 
@@ -33,11 +42,14 @@ class Examples(ABC):
 
     def spread(self, row_count: int) -> Ints:
         """Evenly spaced runs with at most about that many rows."""
-        return self.labelled_rows[:: self.run_rows * -(-len(self.labelled_rows) // row_count)]
+        return self.device.put(self.labelled_rows[:: self.run_rows * -(-len(self.labelled_rows) // row_count)])
 
 
 class Shuffler:
     """Each epoch is a new permutation, so an epoch that was undone is not simply replayed.
+
+    More than POOL_ROWS are dealt into pools, in pieces from all over the corpus, and shuffled within each.
+    Only one pool's frames are then in use at a time, so the store need not fit in memory.
 
     A `batch_size` of 0 is the full batch, for which every epoch is the first again.
     """
@@ -49,14 +61,26 @@ class Shuffler:
         self._is_full = batch_size == 0
         self._batch_runs = run_count if self._is_full else min(max(batch_size // examples.run_rows, 1), run_count)
         self.epoch_steps = run_count // self._batch_runs
-        self._epoch, self._order = -1, examples.labelled_rows
+        self._pool_steps = math.ceil(self.epoch_steps / math.ceil(len(examples.labelled_rows) / POOL_ROWS))
+        self._place, self._order = (-1, -1), examples.labelled_rows
 
     def runs(self, step: int) -> Ints:
-        epoch, number = (0, 0) if self._is_full else divmod(step, self.epoch_steps)
-        if epoch != self._epoch:
-            self._epoch = epoch
-            random = keyed_random(self._seed, "order", epoch)
-            rows, run_rows = self._examples.labelled_rows, self._examples.run_rows
-            self._order = random.permutation(rows[random.integers(min(run_rows, len(rows))) :: run_rows])
-            self._examples.begin_epoch(epoch)
-        return self._order[number * self._batch_runs :][: self._batch_runs]
+        epoch, within = (0, 0) if self._is_full else divmod(step, self.epoch_steps)
+        pool, number = divmod(within, self._pool_steps)
+        if (epoch, pool) != self._place:
+            if epoch != self._place[0]:
+                self._examples.begin_epoch(epoch)
+            self._place, self._order = (epoch, pool), self._examples.device.put(self._shuffled_pool(epoch, pool))
+        return self._order[number * self._batch_runs : (number + 1) * self._batch_runs]
+
+    def _shuffled_pool(self, epoch: int, pool: int) -> Ints:
+        random = keyed_random(self._seed, "order", epoch)
+        rows, run_rows = self._examples.labelled_rows, self._examples.run_rows
+        starts = rows[random.integers(min(run_rows, len(rows))) :: run_rows]
+        if self._pool_steps < self.epoch_steps:
+            piece_runs, pool_runs = max(PIECE_ROWS // run_rows, 1), self._pool_steps * self._batch_runs
+            whole_pieces = len(starts) // piece_runs
+            dealt = np.append(random.permutation(whole_pieces), whole_pieces)
+            piece, within = np.divmod(np.arange(pool * pool_runs, min((pool + 1) * pool_runs, len(starts))), piece_runs)
+            starts, random = starts[dealt[piece] * piece_runs + within], keyed_random(self._seed, "pool", epoch, pool)
+        return random.permutation(starts)

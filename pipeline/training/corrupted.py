@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.corpus.store import Store
+from pipeline.devices import HOST, Device
 from pipeline.features.context import Windows
 from pipeline.features.corruption import Corrupter
 from pipeline.features.logmel import relative_log
@@ -17,7 +18,9 @@ from pipeline.training.recipe import Recipe
 _SHORT_CLIP_SHARE = 0.1
 
 
-def corrupted_windows(store: Store, training_mean: Floats, recipe: Recipe, epoch: int) -> Windows:
+def corrupted_windows(
+    store: Store, training_mean: Floats, recipe: Recipe, epoch: int, device: Device = HOST
+) -> Windows:
     """The copy lives in a nameless temporary file, so it needs no memory of its own and leaves nothing behind."""
     corrupter = Corrupter(store.bands)
 
@@ -47,4 +50,4 @@ def corrupted_windows(store: Store, training_mean: Floats, recipe: Recipe, epoch
             means.append(utterance_means)
         copy = np.asarray(np.memmap(file, np.float32, "r", shape=(store.frame_count, store.bands)))
     lengths = np.array([len(utterance.frames) for utterance in store.utterances])
-    return Windows(copy, np.cumsum(lengths) - lengths, lengths, np.concatenate(means))
+    return Windows(copy, np.cumsum(lengths) - lengths, lengths, np.concatenate(means), device)

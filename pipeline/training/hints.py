@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, to_host
 from pipeline.network.mlp import Network
 
 
 def with_hint_outputs(network: Network, count: int) -> Network:
-    """They follow the classes and start at zero. All layers but the last are shared with `network`."""
+    """They follow the classes and start at zero."""
     if not count:
         return network
     *inner, last = network.parameters
@@ -17,10 +17,11 @@ def with_hint_outputs(network: Network, count: int) -> Network:
     return Network(replace(network.architecture, outputs=network.architecture.outputs + count), [*inner, widened])
 
 
-def copy_class_outputs(hinted: Network, network: Network) -> None:
-    """Bring `network` up to date with the `hinted` one that was made from it."""
-    last = network.parameters[-1]
-    last[:] = _by_frame(hinted)[:, :, : network.architecture.outputs].reshape(last.shape)
+def copy_without_hints(trained: Network, network: Network) -> None:
+    """Bring `network` up to date with the one that was `trained` in its place, on whatever device."""
+    class_outputs = _by_frame(trained)[:, :, : network.architecture.outputs]
+    for layer, source in zip(network.parameters, [*trained.parameters[:-1], class_outputs], strict=True):
+        layer[:] = to_host(source).reshape(layer.shape)
 
 
 def _by_frame(network: Network) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.classifier import Classifier
 from pipeline.corpus.store import Store
+from pipeline.devices import HOST, Device
 from pipeline.features.context import Windows, context_basis, context_features, with_mean_removal
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import band_cosines, mel_filters
@@ -19,10 +20,10 @@ _SAMPLED_FRAMES = 300_000
 _NORMALIZATION_FRAMES = 20_000
 
 
-def store_windows(store: Store, training_mean: Floats) -> Windows:
+def store_windows(store: Store, training_mean: Floats, device: Device = HOST) -> Windows:
     starts = np.array([utterance.first_frame for utterance in store.utterances])
     lengths = np.array([len(utterance.frames) for utterance in store.utterances])
-    return Windows.around_speech_mean(store.frames, starts, lengths, _speech_sums(store), training_mean)
+    return Windows.around_speech_mean(store.frames, starts, lengths, _speech_sums(store), training_mean, device)
 
 
 def _speech_sums(store: Store) -> list[Floats]:

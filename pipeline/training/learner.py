@@ -1,4 +1,4 @@
-"""A network with its update rule: one step of training, shared among threads."""
+"""A network with its update rule: one step of training, shared among workers and their threads."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, beside, is_on_host, namespace, to_host
 from pipeline.network.layers import Tape
 from pipeline.network.loss import Fit
 from pipeline.network.mlp import Network
@@ -16,8 +16,9 @@ from pipeline.network.sums import Sums
 from pipeline.parallel import Threads
 from pipeline.training.batches import Examples
 from pipeline.training.objective import class_loss, hinted_loss
-from pipeline.training.randomness import deferred_random
+from pipeline.training.randomness import step_random
 from pipeline.training.recipe import FULL_BATCH_ROWS, Recipe
+from pipeline.training.team import ALONE, Team
 
 Snapshot = dict[str, NDArray[Any]]
 
@@ -29,52 +30,91 @@ _PIECE_FRAMES = 2048
 
 
 class Learner:
-    """Each thread takes a share of the batch through the network; then each takes layers to update.
+    """Each thread of each worker takes a share of the batch through the network; then each takes layers to update.
 
-    The network's last `hint_count` outputs are hints.
+    All workers make the same update. The network is on the team's device, and its last `hint_count` outputs
+    are hints.
     """
 
-    def __init__(self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0) -> None:
+    def __init__(
+        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, team: Team = ALONE
+    ) -> None:
         self.network = network
-        self._recipe, self._hint_count = recipe, hint_count
+        self._recipe, self._hint_count, self._team = recipe, hint_count, team
         self._threads = threads
         self._step_threads = threads._replace(size=1) if 0 < recipe.batch_size < _FEWEST_ROWS_FOR_THREADS else threads
         self._rule = recipe.update_rule()
         updated = [_flat(network.parameters)] if self._rule.sees_whole_network else network.parameters
         self._states = [self._rule.initial_state(parameters) for parameters in updated]
         self._updates = np.zeros(1, np.int64)
-        most_shares = recipe.batch_size // recipe.stride // _FEWEST_ROWS_PER_THREAD
+        most_shares = recipe.batch_size // team.size // recipe.stride // _FEWEST_ROWS_PER_THREAD
         shares = max(1, min(threads.size, most_shares)) if recipe.batch_size else threads.size
         self._sums = [self._new_sums() for _ in range(shares)]
-        self._largest_first = sorted(range(len(network.parameters)), key=lambda i: -network.parameters[i].size)
-
-    def step(self, examples: Examples, runs: Ints, *, rate: float, step: int) -> Fit:
-        """The fit is that before the update."""
-        share_count = min(len(self._sums), len(runs))
-        shares = np.array_split(runs, share_count) if share_count > 1 else [runs]
-        self._updates += 1
-
-        def run_batch(*, backward: bool) -> Fit:
-            run_share = partial(self._run_share, examples, shares, step, backward=backward)
-            return Fit.total(self._step_threads.map(run_share, range(share_count)))
-
-        fit = run_batch(backward=True)
-        if not math.isfinite(fit.nats):
-            return fit
-        if self._rule.sees_whole_network:
-            self._update_network(share_count, rate, fit.cost, lambda: run_batch(backward=False).cost)
-        else:
-            self._step_threads.map(partial(self._update_layer, share_count, rate), self._largest_first)
-        return fit
+        sizes = [math.prod(parameters.shape) for parameters in network.parameters]
+        self._largest_first = sorted(range(len(sizes)), key=lambda layer: -sizes[layer])
 
     # An overflow shows as a loss that is not finite, which the loop reports.
     @np.errstate(all="ignore")
-    def _run_share(self, examples: Examples, shares: list[Ints], step: int, share: int, *, backward: bool) -> Fit:
-        runs, sums, seed = shares[share], self._sums[share], self._recipe.seed
+    def step(self, examples: Examples, runs: Ints, *, rate: float, step: int) -> Fit:
+        """The fit is that before the update. On a device, its figures are still there."""
+        self._updates += 1
+        fit = self._run_batch(examples, runs, step, backward=True)
+        if is_on_host(fit.nats) and not math.isfinite(fit.nats):
+            return fit
+        if not self._recipe.batch_size:
+            for total in self._sums[0]:
+                total.shrink_to(min(total.rows, FULL_BATCH_ROWS))
+        if self._rule.sees_whole_network:
+            self._update_network(rate, fit, partial(self._run_batch, examples, runs, step, backward=False))
+        else:
+            self._step_threads.map(partial(self._update_layer, rate), self._largest_first)
+        return fit
+
+    def _run_batch(self, examples: Examples, runs: Ints, step: int, *, backward: bool) -> Fit:
+        """Leave the whole batch's sums in the first share's. A batch too small to split is done by every worker."""
+        team = self._team if len(runs) >= self._team.size else ALONE
+        count = min(len(self._sums), len(runs) // team.size)
+        if count * team.size == 1:
+            return self._run_share(examples, runs, self._sums[0], step, 0, backward)
+        shares = _split(runs, count * team.size)
+
+        @np.errstate(all="ignore")
+        def run_share(own: int) -> Fit:
+            share = team.rank * count + own
+            return self._run_share(examples, shares[share], self._sums[own], step, share, backward)
+
+        @np.errstate(all="ignore")
+        def add_shares(layer: int) -> None:
+            for sums in self._sums[1:count]:
+                self._sums[0][layer].add(sums[layer])
+
+        fit = Fit.total(self._step_threads.map(run_share, range(count)))
+        if backward and count > 1:
+            self._step_threads.map(add_shares, self._largest_first)
+        if backward and team.size > 1:
+            own_runs = sum(map(len, shares[team.rank * count :][:count]))
+            for total in self._sums[0]:
+                total.rows = total.rows // own_runs * len(runs)
+            team.add_up([array for total in self._sums[0] for array in total.arrays()])
+        return self._over_team(fit) if team.size > 1 else fit
+
+    def _over_team(self, fit: Fit) -> Fit:
+        first = self.network.parameters[0]
+        xp = namespace(first)
+        figures = xp.zeros(len(fit), dtype=xp.float64, device=first.device)
+        for index, figure in enumerate(fit):
+            figures[index] = figure
+        self._team.add_up([figures])
+        return Fit(*figures).on_host() if is_on_host(figures) else Fit(*figures)
+
+    def _run_share(
+        self, examples: Examples, runs: Ints, sums: list[Sums], step: int, share: int, backward: bool
+    ) -> Fit:
+        device, seed = self._team.device, self._recipe.seed
         if self._recipe.batch_size:
-            return self._run_piece(examples, runs, sums, deferred_random(seed, "step", step, share), backward)
+            return self._run_piece(examples, runs, sums, step_random(device, seed, "step", step, share), backward)
         # Rules compare a full batch with the last one, so every step draws the same distortions and dropout.
-        random = deferred_random(seed, "full batch", share)
+        random = step_random(device, seed, "full batch", share)
         size = max(_PIECE_FRAMES // examples.run_rows, 1)
         fit = self._run_piece(examples, runs[:size], sums, random, backward)
         for first in range(size, len(runs), size):
@@ -92,8 +132,7 @@ class Learner:
         tape = Tape(sums, random, recipe.dropout, recipe.slope_offset)
         logits = self.network.logits(inputs, tape)
         if self._hint_count and examples.speakers is not None:
-            speakers = examples.speakers[runs].repeat(len(targets) // len(runs))
-            fit, delta = hinted_loss(recipe, logits, targets, speakers, self._hint_count)
+            fit, delta = hinted_loss(recipe, logits, targets, examples.speakers[runs], self._hint_count)
         else:
             fit, delta = class_loss(recipe, logits, targets)
         if backward:
@@ -101,32 +140,22 @@ class Learner:
         return fit._replace(unsettled=tape.unsettled) if tape.unsettled else fit
 
     @np.errstate(all="ignore")
-    def _update_layer(self, share_count: int, rate: float, layer: int) -> None:
-        parameters, total = self.network.parameters[layer], self._total(layer, share_count)
+    def _update_layer(self, rate: float, layer: int) -> None:
+        parameters, total = self.network.parameters[layer], self._sums[0][layer]
         self._rule.update(parameters, total, self._states[layer], rate=rate, step=self._updates.item())
 
-    @np.errstate(all="ignore")
-    def _update_network(self, share_count: int, rate: float, cost: float, batch_cost: Callable[[], float]) -> None:
-        layers = self.network.parameters
-        totals = [self._total(layer, share_count) for layer in range(len(layers))]
+    def _update_network(self, rate: float, fit: Fit, run_again: Callable[[], Fit]) -> None:
+        layers, totals = self.network.parameters, self._sums[0]
         weights = _flat(layers)
 
         def cost_after(change: Floats) -> float:
             _unflatten(weights + change, layers)
-            return batch_cost()
+            return float(run_again().cost)
 
         gradient = _flat([total.gradient for total in totals])
-        sums = Sums(gradient, None, totals[0].rows, cost=cost, cost_after=cost_after)
+        sums = Sums(gradient, None, totals[0].rows, cost=float(fit.cost), cost_after=cost_after)
         self._rule.update(weights, sums, self._states[0], rate=rate, step=self._updates.item())
         _unflatten(weights, layers)
-
-    def _total(self, layer: int, share_count: int) -> Sums:
-        total = self._sums[0][layer]
-        for sums in self._sums[1:share_count]:
-            total.add(sums[layer])
-        if not self._recipe.batch_size and total.rows > FULL_BATCH_ROWS:
-            total.shrink_to(FULL_BATCH_ROWS)
-        return total
 
     def _new_sums(self) -> list[Sums]:
         wanted = {"with_inputs": self._rule.needs_input_sums, "with_energy": self._rule.needs_input_energy}
@@ -134,7 +163,7 @@ class Learner:
 
     def evaluate(self, examples: Examples, frame_count: int) -> Fit:
         """The fit on about that many evenly spaced frames."""
-        runs = examples.spread(frame_count)
+        runs, team = examples.spread(frame_count), self._team
         size = max(_EVALUATION_FRAMES // examples.run_rows, 1)
         class_count = self.network.architecture.outputs - self._hint_count
 
@@ -143,10 +172,10 @@ class Learner:
             inputs, targets = examples.batch(runs[first : first + size])
             return class_loss(self._recipe, self.network.logits(inputs)[:, :class_count], targets)[0]
 
-        return Fit.total(self._threads.map(measure, range(0, len(runs), size)))
+        fit = Fit.total(self._threads.map(measure, range(team.rank * size, len(runs), team.size * size)))
+        return (self._over_team(fit) if team.size > 1 else fit).on_host()
 
-    def arrays(self) -> Snapshot:
-        """All that training has changed, not copied."""
+    def _arrays(self) -> Snapshot:
         arrays: Snapshot = {"updates": self._updates}
         arrays |= {f"{layer}.parameters": parameters for layer, parameters in enumerate(self.network.parameters)}
         for layer, state in enumerate(self._states):
@@ -154,18 +183,24 @@ class Learner:
         return arrays
 
     def snapshot(self) -> Snapshot:
-        return {name: array.copy() for name, array in self.arrays().items()}
+        """A copy, on the host, of all that training has changed."""
+        return {name: to_host(array).copy() for name, array in self._arrays().items()}
 
     def restore(self, snapshot: Snapshot) -> None:
-        for name, array in self.arrays().items():
-            array[...] = snapshot[name]
+        for name, array in self._arrays().items():
+            array[...] = beside(array, snapshot[name])
+
+
+def _split(runs: Ints, count: int) -> list[Ints]:
+    return [runs[len(runs) * share // count : len(runs) * (share + 1) // count] for share in range(count)]
 
 
 def _flat(layers: list[Floats]) -> Floats:
-    return np.concatenate(layers, axis=None)
+    weights: Floats = namespace(layers[0]).concatenate([layer.reshape(-1) for layer in layers])
+    return weights
 
 
 def _unflatten(weights: Floats, layers: list[Floats]) -> None:
     for layer in layers:
-        layer[:] = weights[: layer.size].reshape(layer.shape)
-        weights = weights[layer.size :]
+        size = math.prod(layer.shape)
+        layer[:], weights = weights[:size].reshape(layer.shape), weights[size:]

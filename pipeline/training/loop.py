@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.arrays import Floats, Ints, to_host
 from pipeline.errors import DivergedError, SettingError
 from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import initial_parameters
@@ -19,17 +20,20 @@ from pipeline.parallel import Threads, threads
 from pipeline.progress import SILENT, Progress
 from pipeline.training.batches import Examples, Shuffler
 from pipeline.training.checkpoint import History, LoopState, load_checkpoint, save_checkpoint
-from pipeline.training.hints import copy_class_outputs, with_hint_outputs
+from pipeline.training.hints import copy_without_hints, with_hint_outputs
 from pipeline.training.learner import Learner
 from pipeline.training.randomness import keyed_random
 from pipeline.training.recipe import Recipe
 from pipeline.training.schedules import Newbob, Restarts, make_schedule
+from pipeline.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 15.0
 _RECORDS_PER_CHECK = 5
 _PROBE_FRAMES = 4_000
 _GLANCE_FRAMES = 20_000
 _DEV_FRAMES = 250_000
+_STEPS_AT_ONCE = 32
+"""Between two looks at the loss, where a look would stall a device or outweigh a tiny step."""
 _BLOWN_UP = 10
 """A batch's loss of this many times that of guessing counts as infinite."""
 _FEWEST_BLOWN_UP_ROWS = 32
@@ -44,11 +48,16 @@ def new_network(architecture: Architecture, recipe: Recipe, train: Examples | No
     if initialization not in ("scawi", "paralysis-free"):
         return Network(architecture, draw())
     assert train is not None
-    inputs, targets = train.batch(train.spread(_PROBE_FRAMES))
+    inputs, targets = _probe(train)
     network = Network(architecture, draw(input_power=float(np.mean(np.square(inputs)))))
     if initialization == "paralysis-free":
         cure_paralysis(network, inputs, targets, recipe.weight_range, random)
     return network
+
+
+def _probe(examples: Examples) -> tuple[Floats, Ints]:
+    inputs, targets = examples.batch(examples.spread(_PROBE_FRAMES))
+    return to_host(inputs), to_host(targets)
 
 
 def fit(
@@ -58,35 +67,45 @@ def fit(
     recipe: Recipe,
     *,
     checkpoint: Path | None = None,
-    thread_count: int | None = None,
+    team: Team = ALONE,
     after_epoch: Callable[[Network], None] | None = None,
     progress: Progress = SILENT,
 ) -> History:
     """Train `network` in place. With `checkpoint`, carry on from that file and keep it up to date.
 
     `after_epoch` is shown the network after each epoch, and after a last one that is not whole.
+    The network stays on the host, and the examples must be on the team's device.
     """
-    with threads(thread_count) as pool:
-        loop = _Loop(network, train, dev, recipe, pool, progress)
+    with threads(1 if team.device.of_torch else team.thread_count) as pool:
+        loop = _Loop(network, train, dev, recipe, pool, team, progress)
         if checkpoint and checkpoint.exists():
             loop.resume(checkpoint)
-        return loop.run(checkpoint, after_epoch)
+        team.wait()
+        return loop.run(checkpoint if team.is_leader else None, after_epoch)
 
 
 def _hint_count(train: Examples, recipe: Recipe) -> int:
     if not recipe.hints:
         return 0
-    if train.speakers is None or train.speakers.max() < 1:
+    if train.speaker_count < 2:
         raise SettingError("Hints name the training speakers, so at least two must be known. Use --set hints=0.")
-    return int(train.speakers.max()) + 1
+    return train.speaker_count
 
 
 class _Loop:
     def __init__(
-        self, network: Network, train: Examples, dev: Examples, recipe: Recipe, pool: Threads, progress: Progress
+        self,
+        network: Network,
+        train: Examples,
+        dev: Examples,
+        recipe: Recipe,
+        pool: Threads,
+        team: Team,
+        progress: Progress,
     ) -> None:
         self._network, self._train, self._dev = network, train, dev
-        self._recipe, self._pool, self._progress = recipe, pool, progress
+        self._recipe, self._pool, self._team, self._progress = recipe, pool, team, progress
+        self._steps_at_once = _STEPS_AT_ONCE if team.device.of_torch or 0 < recipe.batch_size < _STEPS_AT_ONCE else 1
         self._learner = learner = self._learner_of(network)
         self._shuffler = Shuffler(train, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)
@@ -107,10 +126,11 @@ class _Loop:
 
     def _learner_of(self, network: Network) -> Learner:
         hint_count = _hint_count(self._train, self._recipe)
-        return Learner(with_hint_outputs(network, hint_count), self._recipe, self._pool, hint_count)
+        placed = with_hint_outputs(network, hint_count).on(self._team.device)
+        return Learner(placed, self._recipe, self._pool, hint_count, self._team)
 
     def _trained_network(self) -> Network:
-        copy_class_outputs(self._learner.network, self._network)
+        copy_without_hints(self._learner.network, self._network)
         return self._network
 
     def resume(self, checkpoint: Path) -> None:
@@ -124,8 +144,8 @@ class _Loop:
         seconds_before, frames = state.seconds, 0
         while not state.is_finished:
             check = state.schedule.next_check(state.step)
-            rate = state.schedule.rate(state.step)
-            frames += self._step(rate)
+            frames += self._steps(check)
+            rate = state.schedule.rate(state.step - 1)
             now = time.perf_counter()
             state.seconds = seconds_before + now - began
             recent = state.since_record
@@ -142,7 +162,7 @@ class _Loop:
             if after_epoch and (state.is_finished or state.step % self._shuffler.epoch_steps == 0):
                 after_epoch(self._trained_network())
             if checkpoint and (state.is_finished or now - saved > CHECKPOINT_SECONDS):
-                save_checkpoint(checkpoint, state, self._learner.arrays())
+                save_checkpoint(checkpoint, state, self._learner.snapshot())
                 saved = time.perf_counter()
         if state.unsettled:
             self._progress.note(
@@ -157,13 +177,20 @@ class _Loop:
     def _record_every(self) -> int:
         return math.ceil(self._state.schedule.next_check(0) / _RECORDS_PER_CHECK)
 
-    def _step(self, rate: float) -> int:
+    def _steps(self, check: int) -> int:
+        """Go on toward `check`, but not past a record or an epoch's end. Return the number of rows."""
         state = self._state
-        result = self._learner.step(self._train, self._shuffler.runs(state.step), rate=rate, step=state.step)
+        periods = (self._steps_at_once, self._record_every, self._shuffler.epoch_steps)
+        stop = min(check, *((state.step // period + 1) * period for period in periods))
+        fits = [
+            self._learner.step(self._train, self._shuffler.runs(step), rate=state.schedule.rate(step), step=step)
+            for step in range(state.step, stop)
+        ]
+        result = Fit.total(fits).on_host()
         most_nats = _BLOWN_UP * self._useless_loss * max(result.rows, _FEWEST_BLOWN_UP_ROWS)
         if not result.nats < (math.inf if self._is_judged_by_cost else most_nats):
             result = result._replace(nats=math.inf)
-        state.step += 1
+        state.step = stop
         state.unsettled += result.unsettled
         state.since_check = Fit.total([state.since_check, result])
         state.since_record = Fit.total([state.since_record, result])
@@ -202,12 +229,12 @@ class _Loop:
             )
 
     def _meets_goal(self) -> bool:
-        errors = self._trained_network().largest_errors(*self._train.batch(self._train.spread(_PROBE_FRAMES)))
+        errors = self._trained_network().largest_errors(*_probe(self._train))
         return bool(errors.max() < self._recipe.goal)
 
     def _restart(self, trial: int) -> None:
         network = new_network(self._network.architecture, self._recipe, self._train, trial)
-        self._learner.restore(self._learner_of(network).arrays())
+        self._learner.restore(self._learner_of(network).snapshot())
         epoch = self._state.step // self._shuffler.epoch_steps
         self._progress.note(f"Trial {trial} has not met the goal by epoch {epoch}; restarting from new weights.")
 

@@ -1,8 +1,6 @@
 """What a recipe minimizes."""
 
-import numpy as np
-
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, namespace
 from pipeline.network.loss import Fit, cross_entropy
 from pipeline.network.sigmoid_losses import sigmoid_loss
 from pipeline.training.recipe import Recipe
@@ -16,8 +14,10 @@ def class_loss(recipe: Recipe, logits: Floats, targets: Ints) -> tuple[Fit, Floa
 
 
 def hinted_loss(recipe: Recipe, logits: Floats, targets: Ints, speakers: Ints, hint_count: int) -> tuple[Fit, Floats]:
-    """The last `hint_count` outputs name the speaker, under a loss of their own that adds only to the cost."""
+    """The last `hint_count` outputs name each run's speaker, under a loss of their own that adds only to the cost."""
+    xp = namespace(logits)
+    speakers = xp.tile(speakers[:, None], (1, len(targets) // len(speakers))).reshape(-1)
     fit, delta = class_loss(recipe, logits[:, :-hint_count], targets)
     hint_fit, hint_delta = class_loss(recipe, logits[:, -hint_count:], speakers)
     cost = fit.cost + recipe.hints * hint_fit.cost
-    return fit._replace(cost=cost), np.concatenate([delta, recipe.hints * hint_delta], axis=1)
+    return fit._replace(cost=cost), xp.concatenate([delta, recipe.hints * hint_delta], axis=1)

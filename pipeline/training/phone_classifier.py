@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.arrays import to_host
 from pipeline.classifier import Classifier
 from pipeline.corpus.store import Store
 from pipeline.network.mlp import Network
@@ -16,6 +17,7 @@ from pipeline.training.loop import fit, new_network
 from pipeline.training.neighbours import NEIGHBOURS, without_neighbour_head
 from pipeline.training.recipe import Recipe
 from pipeline.training.speech_examples import SpeechExamples
+from pipeline.training.team import ALONE, Team
 
 
 class Trained(NamedTuple):
@@ -31,18 +33,19 @@ def train_classifier(
     *,
     start: Network | None = None,
     checkpoint: Path | None = None,
+    team: Team = ALONE,
     progress: Progress = SILENT,
 ) -> Trained:
     """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""
-    examples = SpeechExamples(train, inputs.trained, recipe)
+    examples = SpeechExamples(train, inputs.trained, recipe, team.device)
     state_count = train.inventory.state_count
     architecture = recipe.architecture(inputs.trained.size, state_count)
     if recipe.neighbour_targets:
         architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS)
     network = Network(architecture, start.parameters) if start else new_network(architecture, recipe, examples)
-    dev_examples = SpeechExamples(dev, inputs.trained, recipe)
-    history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, progress=progress)
+    dev_examples = SpeechExamples(dev, inputs.trained, recipe, team.device)
+    history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, team=team, progress=progress)
     if recipe.neighbour_targets:
         network = without_neighbour_head(network)
-    state_frames = np.bincount(examples.targets[examples.labelled_rows], minlength=state_count)
+    state_frames = np.bincount(to_host(examples.targets)[examples.labelled_rows], minlength=state_count)
     return Trained(Classifier(inputs.trained, network, state_frames), history)

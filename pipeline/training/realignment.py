@@ -1,5 +1,6 @@
 """State labels for utterances that lack them, from rounds of training a small network and realigning."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from pipeline import labelling
 from pipeline.classifier import Classifier
 from pipeline.corpus.records import LeftOut
 from pipeline.corpus.store import Store, StoredUtterance
+from pipeline.devices import HOST, Device
 from pipeline.errors import CorpusError
 from pipeline.hmm.alignment import Transcript
 from pipeline.hmm.refinement import refine_states
@@ -21,6 +23,7 @@ from pipeline.training.flat_start import flat_start
 from pipeline.training.inputs import Inputs
 from pipeline.training.phone_classifier import train_classifier
 from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.training.team import Team
 
 _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
@@ -29,32 +32,37 @@ _ENOUGH_TIMED_FRAMES = 30_000
 
 
 class Relabelled(NamedTuple):
-    """The stores hold only utterances with labels; `left_out` tells why the others have none."""
+    """The stores, by role, hold only utterances with labels; `left_out` tells why the others have none."""
 
-    train: Store
-    dev: Store
+    stores: dict[str, Store]
     left_out: list[LeftOut]
 
 
-def needs_realignment(train: Store, dev: Store, recipe: Recipe) -> bool:
-    details = {utterance.detail for store in (train, dev) for utterance in store.utterances}
+def needs_realignment(stores: Mapping[str, Store], recipe: Recipe) -> bool:
+    details = {utterance.detail for store in stores.values() for utterance in store.utterances}
     return "none" in details or ("phones" in details and recipe.realignments > 0)
 
 
 def realign(
-    train: Store, dev: Store, recipe: Recipe, progress: Progress, aligner: Classifier | None = None
+    stores: Mapping[str, Store],
+    recipe: Recipe,
+    progress: Progress,
+    aligner: Classifier | None = None,
+    device: Device = HOST,
 ) -> Relabelled:
     """Given states stay, given phones get their states placed, and transcripts are aligned.
 
-    Without an `aligner` for the stores' phones, one is trained first.
+    Without an `aligner` for the stores' phones, one is trained first, on the store whose role is `train`.
     """
-    aligner = aligner or _train_aligner(train, recipe, progress)
-    train, train_left_out = _relabel(train, aligner, progress, "Aligning the training speech")
-    dev, dev_left_out = _relabel(dev, aligner, progress, "Aligning the dev speech")
-    return Relabelled(train, dev, train_left_out + dev_left_out)
+    aligner = (aligner or _train_aligner(stores["train"], recipe, device, progress)).on(device)
+    relabelled = Relabelled({}, [])
+    for role, store in stores.items():
+        relabelled.stores[role], left_out = _relabel(store, aligner, progress, f"Aligning the {role} part")
+        relabelled.left_out.extend(left_out)
+    return relabelled
 
 
-def _train_aligner(train: Store, recipe: Recipe, progress: Progress) -> Classifier:
+def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
     settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
     inputs = Inputs.fit(train, settings.bases, settings.cepstra)
     timed = train.labelled()
@@ -68,10 +76,15 @@ def _train_aligner(train: Store, recipe: Recipe, progress: Progress) -> Classifi
     for number in range(1, rounds + 1):
         name = f"Realignment {number} of {rounds}"
         classifier, _ = train_classifier(
-            labelled, labelled.sample(_WATCHED_FRAMES), inputs, settings, progress=_Renamed(progress, name)
+            labelled,
+            labelled.sample(_WATCHED_FRAMES),
+            inputs,
+            settings,
+            team=Team(device),
+            progress=_Renamed(progress, name),
         )
         if number < rounds:
-            labelled, _ = _relabel(train.sample(_ROUND_FRAMES), classifier, progress, f"{name}: aligning")
+            labelled, _ = _relabel(train.sample(_ROUND_FRAMES), classifier.on(device), progress, f"{name}: aligning")
     return classifier
 
 

@@ -1,24 +1,23 @@
 """Recipes: every setting of a training run, from a TOML file and overrides."""
 
 import dataclasses
-import difflib
-import tomllib
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from pipeline.errors import SettingError
 from pipeline.features.context import CONTEXT_FRAMES
-from pipeline.formats.text import read_text
 from pipeline.network.architecture import ActivationName, Architecture
 from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.loss import LossName
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
+from pipeline.settings import check_names, naming_bad_values, read_toml, shipped_in
 
-_SHIPPED = Path(__file__).with_name("recipes")
+SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
 DEFAULT_RECIPE = "fast"
 MAX_WEIGHTS = 500_000_000
 FULL_BATCH_ROWS = 1000
@@ -135,19 +134,29 @@ def default_recipe(*, adapting: bool) -> str:
 
 def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
-    settings = _merged(_read(name_or_file), overrides or {})
-    _check_names(settings, Recipe.model_fields, "setting")
-    try:
+    return layered_recipe([*recipe_layers(name_or_file), overrides or {}])
+
+
+def recipe_layers(name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPED) -> list[dict[str, Any]]:
+    """The settings of a recipe's bases, and then its own."""
+    settings = read_toml(name_or_file, shipped, "recipe")
+    if "base" not in settings:
+        return [settings]
+    base = str(settings.pop("base"))
+    check_names([base], shipped, "base recipe")
+    return [*recipe_layers(base, shipped), settings]
+
+
+def layered_recipe(layers: Iterable[Mapping[str, Any]]) -> Recipe:
+    """The default recipe, changed by each layer of settings in turn."""
+    settings = functools.reduce(_merged, layers, _defaults())
+    check_names(settings, Recipe.model_fields, "setting")
+    with naming_bad_values():
         recipe = Recipe.model_validate(settings)
-        _check_names([recipe.optimizer], RULES, "optimizer")
+        check_names([recipe.optimizer], RULES, "optimizer")
         rule_settings = [field.name for field in dataclasses.fields(RULES[recipe.optimizer])]
-        _check_names(recipe.rule, rule_settings, f"{recipe.optimizer} setting")
+        check_names(recipe.rule, rule_settings, f"{recipe.optimizer} setting")
         recipe.update_rule()
-    except ValidationError as error:
-        faults = error.errors()
-        name = faults[0]["loc"][0]
-        causes = dict.fromkeys(fault["msg"].lower() for fault in faults if fault["loc"][0] == name)
-        raise SettingError(f"The setting {name} cannot be {faults[0]['input']!r}: {', or '.join(causes)}.") from None
     if len(recipe.bottlenecks) > len(recipe.hidden) + 1:
         raise SettingError(
             f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "
@@ -165,41 +174,9 @@ def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[st
     return recipe
 
 
-def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` as typed on a command line: text needs no quotes, and a list no brackets."""
-    overrides: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise SettingError(f"--set takes KEY=VALUE, such as dropout=0.1, not {assignment!r}.")
-        key = key.replace("-", "_")
-        if key in ("hidden", "bottlenecks", "stack"):
-            text = f"[{text.strip('[]')}]"
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
-        if key.startswith("rule."):
-            overrides.setdefault("rule", {})[key.removeprefix("rule.")] = value
-        else:
-            overrides[key] = value
-    return overrides
-
-
-def _read(name_or_file: str | Path) -> dict[str, Any]:
-    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
-    path = shipped.get(str(name_or_file), Path(name_or_file))
-    if not path.is_file():
-        _check_names([str(name_or_file)], shipped, "recipe or recipe file")
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SettingError(f"The recipe {path} is not valid TOML: {error}.") from None
-    if path == shipped[DEFAULT_RECIPE]:
-        return settings
-    base = str(settings.pop("base", DEFAULT_RECIPE))
-    _check_names([base], shipped, "base recipe")
-    return _merged(_read(base), settings)
+@functools.cache
+def _defaults() -> dict[str, Any]:
+    return read_toml(DEFAULT_RECIPE, SHIPPED, "recipe")
 
 
 def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -216,18 +193,9 @@ def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 def _change_of_method(old: str, new: str) -> dict[str, Any]:
     """What the new optimizer brings along. What the old one brought goes back to the default, but for the length."""
-    _check_names([old, new], RULES, "optimizer")
-    defaults = _read(DEFAULT_RECIPE)
+    check_names([old, new], RULES, "optimizer")
+    defaults = _defaults()
     undone = {key: defaults[key] for key in RULES[old].recipe_settings if key != "epochs"}
     if RULES[old].sigmoid_initialization != RULES[new].sigmoid_initialization:
         undone["initialization"] = "auto"
     return undone | dict(RULES[new].recipe_settings)
-
-
-def _check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:
-    known = list(known)
-    for name in names:
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1)
-            advice = f"Did you mean {nearest[0]}?" if nearest else f"There are: {', '.join(known) or 'none'}."
-            raise SettingError(f"There is no {kind} {name!r}. {advice}")

@@ -2,23 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 
-from pipeline.corpus.records import LeftOut
 from pipeline.corpus.store import Store
-from pipeline.corpus.summary import MISFITS_FILE, write_list
+from pipeline.corpus.summary import MISFITS_FILE
 from pipeline.errors import SettingError
 from pipeline.files import is_occupied, write_text
-from pipeline.formats import table, tensors
-from pipeline.labels import Labels, PhoneSpans
-from pipeline.model import MODEL_FILE
+from pipeline.formats import table
+from pipeline.formats.tensors import MODEL_FILE
 from pipeline.training.checkpoint import History
-from pipeline.training.realignment import Relabelled
 
 RUN_VERSION = 1
 RUN_FILE = "run.json"
@@ -104,26 +100,3 @@ class RunFolder:
     def save_history(self, history: History) -> None:
         rows = [[None if key not in row else float(f"{row[key]:.5g}") for key in _HISTORY_COLUMNS] for row in history]
         write_text(self.history, table.render_rows(_HISTORY_COLUMNS, rows))
-
-    def save_labels(self, relabelled: Relabelled) -> None:
-        write_list(self.misfits, LeftOut._fields, relabelled.left_out)
-        arrays, names = {}, {}
-        for role, store in (("train", relabelled.train), ("dev", relabelled.dev)):
-            labels = {u.name: u.labels for u in store.utterances if u.labels}
-            names[role] = [(name, len(each.states), len(each.phones.phone)) for name, each in labels.items()]
-            arrays[f"{role}.states"] = np.concatenate([each.states for each in labels.values()])
-            arrays[f"{role}.phones"] = np.hstack([np.array(each.phones, np.int32) for each in labels.values()])
-        tensors.write(self.labels, "label set", RUN_VERSION, arrays, names | {"left_out": relabelled.left_out})
-
-    def load_labels(self, train: Store, dev: Store) -> Relabelled:
-        arrays, description = tensors.read(self.labels, "label set", RUN_VERSION)
-
-        def labelled(role: str, store: Store) -> Store:
-            names, frame_counts, phone_counts = zip(*description[role], strict=True)
-            states = np.split(arrays[f"{role}.states"], np.cumsum(frame_counts)[:-1])
-            phones = np.split(arrays[f"{role}.phones"], np.cumsum(phone_counts)[:-1], axis=1)
-            labels = {name: Labels(s, PhoneSpans(*p)) for name, s, p in zip(names, states, phones, strict=True)}
-            return store.only(replace(u, labels=labels[u.name]) for u in store.utterances if u.name in labels)
-
-        left_out = [LeftOut(*row) for row in description["left_out"]]
-        return Relabelled(labelled("train", train), labelled("dev", dev), left_out)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, copy_of, namespace
 from pipeline.corpus.store import Store
+from pipeline.devices import HOST, Device
 from pipeline.errors import CorpusError
 from pipeline.features.context import Windows, context_features, with_mean_removal
 from pipeline.features.distortion import band_masks, frequency_warps, tempo_changes
@@ -21,7 +22,7 @@ _DISTORTIONS = 512
 class SpeechExamples(Examples):
     """The labelled utterances, end to end."""
 
-    def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe) -> None:
+    def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST) -> None:
         labels = [utterance.labels for utterance in store.utterances if utterance.labels]
         if not any((each.states != IGNORED).any() for each in labels):
             raise CorpusError(
@@ -29,23 +30,25 @@ class SpeechExamples(Examples):
                 "The summary of prepare tells which words or labels were not understood."
             )
         speakers = _frame_speakers(store.labelled()) if recipe.hints else None
-        super().__init__(np.concatenate([each.states for each in labels]), recipe.run_length * recipe.stride, speakers)
-        self._store, self._front_end, self._recipe = store.labelled(), front_end, recipe
-        self._neighbours = np.concatenate(list(map(neighbour_targets, labels))) if recipe.neighbour_targets else None
-        self._frames_in_run = np.arange(self.run_rows).reshape(recipe.run_length, recipe.stride)
-        self._windows = self._training_windows = store_windows(self._store, front_end.training_mean)
-        self._distortions = (
-            _Distortions(front_end, recipe) if recipe.tempo or recipe.warp or recipe.mask_bands else None
-        )
+        states = np.concatenate([each.states for each in labels])
+        super().__init__(states, recipe.run_length * recipe.stride, speakers, device)
+        self._store, self._front_end, self._recipe = store.labelled(), front_end.on(device), recipe
+        self._neighbours = None
+        if recipe.neighbour_targets:
+            self._neighbours = device.put(np.concatenate(list(map(neighbour_targets, labels))))
+        self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, recipe.run_length, recipe.stride))
+        self._windows = self._training_windows = store_windows(self._store, front_end.training_mean, device)
+        is_distorted = recipe.tempo or recipe.warp or recipe.mask_bands
+        self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
 
     def batch(self, runs: Ints) -> tuple[Floats, Ints]:
-        windows, targets = self._gather(self._windows, runs, tempo=1.0)
+        windows, targets = self._gather(self._windows, runs)
         return self._front_end.features(windows), targets
 
     def training_batch(self, runs: Ints, random: np.random.Generator) -> tuple[Floats, Ints]:
         stock = self._distortions
         if stock is None:
-            windows, targets = self._gather(self._training_windows, runs, tempo=1.0)
+            windows, targets = self._gather(self._training_windows, runs)
             return self._front_end.features(windows), targets
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
         windows, targets = self._gather(self._training_windows, runs, stock.tempos[in_time])
@@ -58,15 +61,19 @@ class SpeechExamples(Examples):
             from pipeline.training.corrupted import corrupted_windows  # scipy.signal is slow to import.
 
             self._training_windows = self._windows  # Frees the last copy before the next is made.
-            self._training_windows = corrupted_windows(self._store, self._front_end.training_mean, recipe, epoch)
+            self._training_windows = corrupted_windows(
+                self._store, self._front_end.training_mean, recipe, epoch, self.device
+            )
 
-    def _gather(self, windows: Windows, runs: Ints, tempo: Floats | float) -> tuple[Floats, Ints]:
-        """Windows and targets, with each run played `tempo` times as fast. A run wraps around at the end."""
-        offsets = np.rint(np.reshape(tempo, (-1, 1, 1)) * self._frames_in_run).astype(np.intp)
+    def _gather(self, windows: Windows, runs: Ints, tempos: Floats | None = None) -> tuple[Floats, Ints]:
+        """Windows and targets, with each run played at its tempo. A run wraps around at the end."""
+        xp, offsets = namespace(runs), self._frames_in_run
+        if tempos is not None:
+            offsets = xp.asarray(xp.round(tempos.reshape(-1, 1, 1) * offsets), dtype=xp.int64)
         frames = (runs[:, None, None] + offsets) % len(self.targets)
-        centres, targets = frames[:, :, frames.shape[2] // 2], self.targets[frames]
+        centres, targets = copy_of(frames[:, :, frames.shape[2] // 2]), self.targets[frames]
         if self._neighbours is not None:
-            targets = np.concatenate([targets, self._neighbours[centres]], axis=2)
+            targets = xp.concatenate([targets, self._neighbours[centres]], axis=2)
         return windows[centres], targets.ravel()
 
 
@@ -79,12 +86,13 @@ def _frame_speakers(store: Store) -> Ints:
 class _Distortions:
     """A stock of front-end bases with a change of tempo, or a frequency warp and a band mask, folded in."""
 
-    def __init__(self, front_end: FrontEnd, recipe: Recipe) -> None:
+    def __init__(self, front_end: FrontEnd, recipe: Recipe, device: Device) -> None:
         random = keyed_random(recipe.seed, "distortions")
         bands = front_end.bands
-        self.tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
-        self.bases = with_mean_removal(front_end.basis @ tempo_changes(self.tempos))
+        tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
+        bases = with_mean_removal(front_end.basis @ tempo_changes(tempos))
         warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), bands)
-        self.band_bases = warps * band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)[:, None, :]
+        band_bases = warps * band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)[:, None, :]
         if front_end.band_basis is not None:
-            self.band_bases = self.band_bases @ front_end.band_basis
+            band_bases = band_bases @ front_end.band_basis
+        self.tempos, self.bases, self.band_bases = device.put(tempos), device.put(bases), device.put(band_bases)

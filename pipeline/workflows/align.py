@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,7 +110,7 @@ def align(
     in_order = [utterance for utterances in by_recording.values() for utterance in utterances]
     misfits, written = [], 0
     turns: list[tuple[Utterance, Times]] = []
-    results = zip(in_order, parallel_map(lambda u: align_utterance(model, u), in_order), strict=True)
+    results = zip(in_order, parallel_map(partial(align_utterance, model), in_order, portable=True), strict=True)
     for done, (utterance, result) in enumerate(results, 1):
         if isinstance(result, LeftOut):
             read.findings.left_out.append(result)

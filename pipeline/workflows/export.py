@@ -1,17 +1,16 @@
 """A model as a file for other runtimes."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.errors import SettingError
+from pipeline.extras import import_extra
 from pipeline.files import whole_file
 from pipeline.model import Model
 from pipeline.workflows.outputs import require_free
 
 
 def export(model: Model, output: Path, *, overwrite: bool = False) -> None:
-    if find_spec("onnx") is None:
-        raise SettingError("Exporting needs the onnx package. Install it with: pip install '.[onnx]'")
+    import_extra("onnx", "onnx", "Exporting")
     from pipeline.export.model import onnx_model
 
     if output.is_dir():

@@ -13,6 +13,8 @@ from pipeline.segments import Annotation
 
 Format = TypeVar("Format")
 
+_REPORT_SIGNATURE = b'<meta name="generator" content="phonepipe">'
+
 
 def choose_format(name: str, formats: Mapping[str, Format]) -> Format:
     if name.lower() not in formats:
@@ -31,6 +33,18 @@ def require_free(files: Iterable[Path]) -> None:
             f"{counted(len(taken), 'output file')} would be overwritten, such as {taken[0]}. "
             "Name another place with -o, or add --overwrite."
         )
+
+
+def require_report_place(path: Path, overwrite: bool) -> None:
+    """An earlier report is replaced unasked, as nobody edits one."""
+    if path.is_dir():
+        raise SettingError(f"{path} is a folder. Name a file for the report, such as {path / 'report.html'}.")
+    if path.exists() and not overwrite:
+        with path.open("rb") as file:
+            if _REPORT_SIGNATURE not in file.read(1000):
+                raise SettingError(
+                    f"{path} exists and is not a phonepipe report. Name another file, or add --overwrite."
+                )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pipeline.files import write_text
 from pipeline.formats.matrices import MATRIX_FORMATS, Matrix, render_scp
 from pipeline.labelling import sum_states
 from pipeline.model import Model
+from pipeline.parallel import reachable
 from pipeline.phones import STATES_PER_PHONE
 from pipeline.progress import SILENT, Progress
 from pipeline.speech import read_speech
@@ -74,7 +75,7 @@ def write_posteriors(
     """Write one matrix per recording into `output`, with the names of the columns and, for Kaldi, an index."""
     chosen = choose_format(format, MATRIX_FORMATS)
     recordings = name_recordings(paths)
-    files = {name: output / f"{name}{chosen.suffix}" for name in recordings}
+    files = {name: reachable(output) / f"{name}{chosen.suffix}" for name in recordings}
     has_index = chosen is MATRIX_FORMATS["ark"]
     columns_file, columns_text = output / COLUMNS_FILE, "".join(f"{column}\n" for column in scores.columns)
     if not overwrite:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,7 +13,7 @@ from typing import Generic, TypeVar
 from pipeline.audio import find_audio
 from pipeline.errors import AudioError
 from pipeline.formats.text import one_token
-from pipeline.parallel import parallel_map
+from pipeline.parallel import parallel_map, reachable
 from pipeline.progress import Progress
 
 Result = TypeVar("Result")
@@ -29,18 +30,11 @@ class Processed(Generic[Result]):
 def process_recordings(
     recordings: Mapping[str, Path], work: Callable[[str, Path], Result], task: str, progress: Progress
 ) -> Processed[Result]:
-    """Call `work` with each name and path, on all cores."""
-
-    def attempt(name: str) -> Result | AudioError:
-        if recordings[name].is_dir():
-            return AudioError(f"{recordings[name]}: there is no audio file in this folder")
-        try:
-            return work(name, recordings[name])
-        except AudioError as error:
-            return error.with_traceback(None)
-
+    """Call `work` with each name and path, on all cores or the cluster."""
+    named = [(name, reachable(path)) for name, path in recordings.items()]
+    results = parallel_map(partial(_attempt, work), named, portable=True)
     processed: Processed[Result] = Processed({}, {})
-    for done, (name, result) in enumerate(zip(recordings, parallel_map(attempt, recordings), strict=True), 1):
+    for done, (name, result) in enumerate(zip(recordings, results, strict=True), 1):
         if isinstance(result, AudioError):
             processed.failures[name] = result
             progress.note(f"Error: {result}")
@@ -48,6 +42,16 @@ def process_recordings(
             processed.results[name] = result
         progress.advance(task, done, len(recordings))
     return processed
+
+
+def _attempt(work: Callable[[str, Path], Result], named: tuple[str, Path]) -> Result | AudioError:
+    name, path = named
+    if path.is_dir():
+        return AudioError(f"{path}: there is no audio file in this folder")
+    try:
+        return work(name, path)
+    except AudioError as error:
+        return error.with_traceback(None)
 
 
 def name_recordings(paths: Iterable[Path]) -> dict[str, Path]:

@@ -8,6 +8,8 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus
 from pipeline.corpus.split import with_test_split
+from pipeline.devices import HOST, Device
+from pipeline.errors import SettingError
 from pipeline.features.logmel import BANDS
 from pipeline.files import write_text
 from pipeline.model import Model
@@ -17,6 +19,7 @@ from pipeline.scoring import protocols
 from pipeline.scoring.results import Scores
 from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import RunFolder
+from pipeline.training.team import Team, is_under_torchrun
 from pipeline.workflows.prepare import store_corpus
 from pipeline.workflows.score import score
 from pipeline.workflows.train import train
@@ -39,11 +42,14 @@ def run(
     start_from: Model | None = None,
     protocol: str = "default",
     bands: int = BANDS,
+    device: Device = HOST,
     strict: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
     """Dev and test speakers come from `dev` and `test`, from the corpus's own split, or are held out of it."""
+    if is_under_torchrun():
+        raise SettingError("Only train runs under torchrun. Use prepare before it, and score after it.")
 
     def read(path: Path, inventory: Inventory | None = None) -> Corpus:
         others = [other for other in (corpus, dev, test) if other and other != path]
@@ -70,11 +76,14 @@ def run(
         dev=dev_store,
         recipe=recipe,
         start_from=start_from,
+        team=Team(device),
         overwrite=overwrite,
         progress=progress,
     )
 
     test_store = output / ("test-store" if test else "store")
-    scores = score(model, test_store, protocol=protocol, report=folder.report, overwrite=overwrite, progress=progress)
+    scores = score(
+        model.on(device), test_store, protocol=protocol, report=folder.report, overwrite=overwrite, progress=progress
+    )
     write_text(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
     return Outcome(scores, folder.model, folder.report)

@@ -6,11 +6,12 @@ from typing import Literal
 from pipeline.corpus.records import Split
 from pipeline.corpus.split import part, part_or_all
 from pipeline.corpus.store import open_store
-from pipeline.errors import CorpusError, SettingError
+from pipeline.errors import CorpusError
 from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring.evaluation import evaluate
 from pipeline.scoring.results import Scores
+from pipeline.workflows.outputs import require_report_place
 
 
 def score(
@@ -25,10 +26,7 @@ def score(
 ) -> Scores:
     """Without `split`, a store that has a test part is scored on that part alone."""
     if report:
-        from pipeline.report import contents  # Matplotlib is slow to import.
-
-        if report.exists() and not overwrite and not contents.is_report(report):
-            raise SettingError(f"{report} exists and is not a phonepipe report. Name another file, or add --overwrite.")
+        require_report_place(report, overwrite)
     whole = open_store(store)
     chosen = whole if split == "all" else part(whole, split) if split else part_or_all(whole, "test")
     if not chosen.utterances:
@@ -37,5 +35,7 @@ def score(
         progress.note(f"Scoring the {split or 'test'} part of {store}.")
     evaluation = evaluate(model, chosen, protocol=protocol, progress=progress)
     if report:
-        contents.write_model_report(report, model, evaluation)
+        from pipeline.report.contents import write_model_report  # Matplotlib is slow to import.
+
+        write_model_report(report, model, evaluation)
     return evaluation.scores

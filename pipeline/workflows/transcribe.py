@@ -12,6 +12,7 @@ from pipeline import labelling
 from pipeline.errors import AudioError, SettingError
 from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.model import Model
+from pipeline.parallel import reachable
 from pipeline.phones import ENGLISH, ENGLISH_IPA
 from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment, Tier
@@ -73,18 +74,21 @@ def transcribe_to_folder(
     progress: Progress = SILENT,
 ) -> Processed[Path]:
     """Write one file per recording into `output`, and with `plot` a picture beside it."""
-    folder = OutputFolder(output, output_format(format))
+    folder = OutputFolder(reachable(output), output_format(format))
     recordings = name_recordings(paths)
-    pictures = {name: output / f"{name}.png" for name in recordings if plot}
+
+    def picture(name: str) -> Path:
+        return folder.path / f"{name}.png"
+
     if not overwrite:
-        require_free([*map(folder.file, recordings), *pictures.values()])
+        require_free([*map(folder.file, recordings), *map(picture, recordings if plot else ())])
 
     def write(name: str, path: Path) -> Path:
         speech = read_speech(transcriber.model.classifier.front_end, path, channel=channel)
         phones = transcriber.phones(speech)
         folder.write(_annotation(name, speech, phones))
         if plot:
-            transcriber.plot(name, speech, phones, pictures[name])
+            transcriber.plot(name, speech, phones, picture(name))
         return folder.file(name)
 
     return process_recordings(recordings, write, "Transcribing", progress)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.model import MODEL_FILE, Model
+from pipeline.formats.tensors import MODEL_FILE
+from pipeline.model import Model
 from pipeline.workflows import demo
 from tests.builders import TINY_OPTIONS, copy_corpus, files_in
 from tests.corpus.builders import labelled, write

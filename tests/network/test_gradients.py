@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from pipeline.network.architecture import Architecture
 from pipeline.network.layers import ACTIVATIONS, Dropout, Tape
 from pipeline.network.loss import cross_entropy
+from pipeline.network.mlp import Network
+from pipeline.network.sigmoid_losses import SIGMOID_LOSSES, sigmoid_loss
 from pipeline.network.stacking import RMS_EPSILON
 from pipeline.phones import IGNORED
 from tests.builders import differentiate, normal, random_network
@@ -15,6 +17,8 @@ SHAPES = {
     "plain": {},
     "no hidden layer": {"hidden": ()},
     "bottlenecks": {"bottlenecks": (2, 3, 2)},
+    "quadratic": {"quadratic": True},
+    "recurrent": {"recurrent": True},
     "stride": {"stride": 2},
     "stacked": {"stack": (1, 2), "stack_width": 2, "stride": 3},
     "stacked first": {"hidden": (), "stack": (1,), "stack_width": 2},
@@ -98,3 +102,40 @@ def test_dropout_keeps_the_mean_and_acts_only_in_training():
     dropped = Dropout().forward(np.ones((100, 1, 100)), Tape([], np.random.default_rng(0), 0.25))
     assert ((dropped == 0).mean(), dropped.mean()) == pytest.approx((0.25, 1), abs=0.02)
     assert Dropout().forward(np.ones((1, 1, 100)), None).all()
+
+
+@pytest.mark.parametrize("name", SIGMOID_LOSSES)
+def test_sigmoid_losses_match_central_differences(name):
+    logits, targets = normal(4, 3), np.array([0, 2, IGNORED, 1])
+    steps = 1e-6 * np.eye(12).reshape(12, 4, 3)
+    costs = [[sigmoid_loss(name, logits + sign * step, targets)[0].cost for step in steps] for sign in (1, -1)]
+    assert_allclose(sigmoid_loss(name, logits, targets)[1].ravel(), np.subtract(*costs) / 2e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(("name", "slope"), [("squared", 0), ("franzini", -1)])
+def test_only_franzinis_loss_keeps_a_gradient_on_a_saturated_wrong_output(name, slope):
+    assert sigmoid_loss(name, np.array([[-20.0]]), np.array([0]))[1].item() == pytest.approx(slope, abs=1e-6)
+
+
+def test_quickprops_error_is_stretched_up_to_17_and_its_slope_is_offset():
+    _, delta = sigmoid_loss("atanh", np.array([[0.0], [-50]]), np.array([0, 0]), slope_offset=0.1)
+    assert_allclose(delta.ravel(), [-np.log(3) * 0.35, -1.7])
+
+
+def test_quadratic_units_are_ordinary_ones_on_the_inputs_and_their_squares():
+    quadratic = random_network(Architecture(3, (4,), 2, "sigmoid", quadratic=True))
+    plain = Network(Architecture(6, (4,), 2, "sigmoid"), quadratic.parameters)
+    assert_allclose(quadratic.logits(INPUTS), plain.logits(np.concatenate([INPUTS, INPUTS**2], axis=-1)))
+
+
+def test_strictly_triangular_feedback_is_ordinary_backpropagation():
+    recurrent = random_network(Architecture(3, (2,), 3, "sigmoid", recurrent=True))
+    first, feedback, last = recurrent.parameters
+    feedback[:] = [[0, 1.5], [0, 0], [0, 0]]
+    first[:, 1], last[0] = 0, 0
+    chain = Network(Architecture(3, (1, 1), 3, "sigmoid"), [first[:, :1], np.array([[1.5], [0]]), last[1:]])
+    targets = np.arange(10) % 3
+    (loss, sums), (chain_loss, chain_sums) = (differentiate(each, INPUTS, targets) for each in (recurrent, chain))
+    assert loss == pytest.approx(chain_loss)
+    assert_allclose(sums[0].gradient[:, :1], chain_sums[0].gradient)
+    assert sums[1].gradient[0, 1] == pytest.approx(chain_sums[1].gradient[0, 0])

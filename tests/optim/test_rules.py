@@ -4,52 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pipeline.network.architecture import Architecture
-from pipeline.network.sums import Sums
 from pipeline.optim import RULES, AdamW, MeanNormalizedSgd, Sgd, Soap
-from tests.builders import differentiate, normal, random_network
+from tests.builders import normal
+from tests.optim.builders import START, Layer
 
-Z, D, START = normal(8, 4) + 1, normal(8, 3, seed=1), normal(5, 3, seed=2)
+Z, D = normal(8, 4) + 1, normal(8, 3, seed=1)
 every_rule = pytest.mark.parametrize("rule", [rule() for rule in RULES.values()], ids=list(RULES))
-
-
-class Layer:
-    """One affine layer under a rule."""
-
-    def __init__(self, rule, parameters=START):
-        self.rule, self.parameters, self.steps = rule, parameters.copy(), 0
-        self.state = rule.initial_state(self.parameters)
-
-    def predict(self, inputs):
-        return inputs @ self.parameters[:-1] + self.parameters[-1]
-
-    def step(self, inputs, delta, rate=0.01):
-        sums = Sums.for_layer(self.parameters, with_inputs=self.rule.needs_input_sums)
-        sums.record(inputs, delta)
-        self.steps += 1
-        self.rule.update(self.parameters, sums, self.state, rate=rate, step=self.steps)
-        return self.parameters
-
-    def regress(self, inputs, targets, steps, rate=0.01):
-        for _ in range(steps):
-            self.step(inputs, self.predict(inputs) - targets, rate)
-        return self.predict(inputs)
-
-
-@every_rule
-def test_every_rule_trains_a_network_at_its_default_rate(rule):
-    network = random_network(Architecture(4, (16,), 3, "tanh"), np.float32)
-    inputs = normal(512, 1, 4, dtype=np.float32)
-    targets = inputs[:, 0, :3].argmax(axis=1)
-    states = [rule.initial_state(layer) for layer in network.parameters]
-    rate, losses = rule.default_rate(network.architecture, 512), []
-    for step in range(1, 101):
-        loss, sums = differentiate(network, inputs, targets)
-        losses.append(loss)
-        for layer in zip(network.parameters, sums, states, strict=True):
-            rule.update(*layer, rate=rate, step=step)
-    assert losses[-1] < losses[0] / 2
-    assert all(array.dtype == np.float32 for state in states for array in state.values())
 
 
 @every_rule
@@ -74,7 +34,12 @@ def test_every_rule_remembers_only_through_arrays_that_it_changes_in_place(rule)
 
 
 @pytest.mark.parametrize(
-    ("rule", "expected"), [(Sgd(), [-0.25, 0.25, -0.25]), (MeanNormalizedSgd(), [0, 0.375, -0.4375])]
+    ("rule", "expected"),
+    [
+        (Sgd(), [-0.25, 0.25, -0.25]),
+        (MeanNormalizedSgd(), [0, 0.375, -0.4375]),
+        (MeanNormalizedSgd(printed_sign=True), [-0.5, 0.125, -0.6875]),
+    ],
 )
 def test_one_step_gives_the_known_answer(rule, expected):
     stepped = Layer(rule, np.zeros((3, 1))).step(np.array([[1.0, 0], [1, 1]]), np.array([[0.5], [-0.25]]), rate=1)
@@ -87,11 +52,12 @@ def test_duplicating_each_row_doubles_the_step(rule):
     assert_allclose(doubled - START, 2 * (Layer(rule).step(Z, D) - START))
 
 
-def test_mn_sgd_is_an_sgd_step_on_centred_inputs():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_mn_sgd_is_an_sgd_step_on_centred_inputs_and_the_printed_sign_doubles_the_offset(sign):
     earlier, inputs, start = normal(8, 150, seed=3) + 2, normal(8, 150), normal(151, 3)
-    layer = Layer(MeanNormalizedSgd(), start)
+    layer = Layer(MeanNormalizedSgd(printed_sign=sign < 0), start)
     layer.step(earlier, D, rate=0)
-    mean = np.vstack([earlier, inputs]).mean(axis=0)
+    mean = sign * np.vstack([earlier, inputs]).mean(axis=0)
     weights = start[:-1] - 0.01 * (inputs - mean).T @ D
     centred_biases = start[-1] + mean @ start[:-1] - 0.01 * D.sum(axis=0)
     assert_allclose(layer.step(inputs, D), np.vstack([weights, centred_biases - mean @ weights]), rtol=0, atol=1e-12)

@@ -125,7 +125,8 @@ def test_figures_that_could_not_be_measured_say_so(tmp_path):
 
 
 def test_the_matrix_holds_row_shares_for_the_phones_that_occur():
-    matrix = confusion_matrix(scores_of(["a", "b"]))
+    scores = scores_of(["a", "b"])
+    matrix = confusion_matrix(scores.confusions, [*scores.classes, None])
     assert list(matrix) == [SCRIPT, FORMULA, None]
     assert matrix[SCRIPT] == {SCRIPT: Cell(17, 0.85), FORMULA: Cell(3, 0.15), None: Cell(0, 0)}
 

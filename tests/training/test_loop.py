@@ -6,14 +6,17 @@ from pipeline.errors import DivergedError
 from pipeline.optim import RULES
 from pipeline.parallel import threads
 from pipeline.phones import IGNORED
-from pipeline.training import loop
+from pipeline.training import batches, learner, loop
 from pipeline.training.batches import Examples, Shuffler
 from pipeline.training.checkpoint import load_checkpoint
 from pipeline.training.learner import Learner
+from pipeline.training.recipe import load_recipe
 from pipeline.training.schedules import Newbob
+from pipeline.training.team import Team
 from tests.builders import Listener, normal, tiny_recipe
 
 every_rule = pytest.mark.parametrize("optimizer", RULES)
+every_mini_batch_rule = pytest.mark.parametrize("optimizer", [n for n, r in RULES.items() if not r.recipe_settings])
 
 
 class Points(Examples):
@@ -35,11 +38,11 @@ class Points(Examples):
 
 
 def untrained(recipe):
-    return loop.new_network(recipe.architecture(4, 4), recipe)
+    return loop.new_network(recipe.architecture(4, 4), recipe, Points())
 
 
 def trained(train=None, checkpoint=None, progress=None, **settings):
-    recipe = tiny_recipe(**{"batch_size": 64, "epochs": 3} | settings)
+    recipe = tiny_recipe(**{"batch_size": 64, "epochs": 3, "loss": "cross-entropy"} | settings)
     network = untrained(recipe)
     history = loop.fit(
         network, train or Points(), Points(), recipe, checkpoint=checkpoint, progress=progress or Listener()
@@ -55,25 +58,60 @@ def test_each_epoch_is_a_new_order_of_the_labelled_rows():
     assert (first != second).any()
 
 
-@every_rule
+@every_mini_batch_rule
 @pytest.mark.parametrize("schedule", ["warmup-decay", "newbob"])
-def test_every_rule_learns_under_every_schedule(optimizer, schedule):
+def test_every_mini_batch_rule_learns_under_every_schedule(optimizer, schedule):
     _, history = trained(optimizer=optimizer, schedule=schedule, epochs=10)
     assert history[-1]["dev_loss"] < history[0]["train_loss"]
     assert history[-1]["dev_accuracy"] > 50
+
+
+@every_rule
+@pytest.mark.parametrize("activation", ["sigmoid", "relu"])
+def test_every_method_learns_at_its_defaults(optimizer, activation):
+    length = {"epochs": 60 if RULES[optimizer].recipe_settings.get("batch_size") == 0 else 2}
+    plain = {"batch_size": 16, "initialization": "glorot", "epochs": 10}
+    own = length if RULES[optimizer].recipe_settings else plain
+    recipe = load_recipe(overrides={"hidden": [12], "activation": activation, "optimizer": optimizer} | own)
+    assert loop.fit(untrained(recipe), Points(), Points(), recipe)[-1]["dev_accuracy"] > 80
+
+
+def test_a_full_batch_adds_up_over_pieces_and_threads(monkeypatch):
+    def weights(piece_rows, thread_count):
+        monkeypatch.setattr(learner, "_PIECE_FRAMES", piece_rows)
+        recipe = load_recipe(overrides={"hidden": [6], "optimizer": "vogl", "epochs": 5})
+        loop.fit(network := untrained(recipe), Points(), Points(), recipe, team=Team(thread_count=thread_count))
+        return np.concatenate(network.parameters, axis=None)
+
+    assert_allclose(weights(100, 3), weights(5000, 1), atol=1e-4)
+
+
+def test_a_large_corpus_is_shuffled_in_pools_that_each_sample_all_of_it(monkeypatch):
+    monkeypatch.setattr(batches, "POOL_ROWS", 200)
+    monkeypatch.setattr(batches, "PIECE_ROWS", 4)
+    examples = Points()
+    shuffler = Shuffler(examples, batch_size=13, seed=0)
+    first, second = np.reshape([shuffler.runs(step) for step in range(2 * shuffler.epoch_steps)], (2, 5, -1))
+    assert sorted(first.ravel()) == sorted(second.ravel()) == examples.labelled_rows.tolist()
+    assert len(np.intersect1d(first[0], second[0])) < first.shape[1] / 2
+    for pool in first:
+        assert len(np.unique(pool // 128)) >= 7
+        assert len(np.unique(np.searchsorted(examples.labelled_rows, pool) // 4)) <= len(pool) / 4 + 2
+        assert np.mean(np.diff(pool) == 1) < 0.05
+    assert_array_equal(Shuffler(examples, 13, seed=0).runs(40), shuffler.runs(40))
 
 
 def test_a_step_shared_among_threads_is_the_same_step():
     recipe = tiny_recipe(optimizer="mn-sgd", batch_size=900)
     with threads() as pool:
         alone, shared = (Learner(untrained(recipe), recipe, pool._replace(size=size)) for size in (1, 3))
-        for learner in (alone, shared):
-            learner.step(Points(), np.arange(900), rate=0.001, step=0)
-    for name, array in alone.arrays().items():
-        assert_allclose(shared.arrays()[name], array, atol=1e-5)
+        for each in (alone, shared):
+            each.step(Points(), np.arange(900), rate=0.001, step=0)
+    for name, array in alone.snapshot().items():
+        assert_allclose(shared.snapshot()[name], array, atol=1e-5)
 
 
-@every_rule
+@every_mini_batch_rule
 def test_a_rejected_epoch_is_undone_bit_for_bit(optimizer, tmp_path):
     def state_after(epochs):
         checkpoint, listener = tmp_path / f"{epochs}.safetensors", Listener()

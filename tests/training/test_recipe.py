@@ -1,7 +1,8 @@
 import pytest
 
 from pipeline.errors import SettingError
-from pipeline.training.recipe import load_recipe, parse_overrides
+from pipeline.settings import parse_overrides
+from pipeline.training.recipe import load_recipe
 from tests.corpus.builders import write
 
 

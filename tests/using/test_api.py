@@ -6,8 +6,8 @@ import pytest
 import soxr
 
 import pipeline
-from pipeline.corpus.lexicon import Lexicon
 from pipeline.errors import AudioError, CorpusError, SettingError
+from pipeline.formats import lexicon
 
 QUICK = {"hidden": [16], "epochs": 0.5, "realignments": 0, "ngram": 2, "batch_size": 256}
 
@@ -65,7 +65,7 @@ def test_align_keeps_the_spelling_and_reads_the_lexicon_once(model, sentence, sa
     text = sentence.with_suffix(".txt").read_text(encoding="utf-8")
     aligned = model.align(sentence, text)
     assert [word.label for word in aligned.words] == text.split()
-    monkeypatch.delattr(Lexicon, "load")
+    monkeypatch.delattr(lexicon, "read")
     assert model.align(samples, text, 16000) == aligned
     assert model.align(sentence, f"{text} Zxqy").missing_words == ["zxqy"]
     with pytest.raises(CorpusError, match="more phones"):

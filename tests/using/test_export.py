@@ -82,4 +82,4 @@ def test_the_command_keeps_an_existing_file(phonepipe, tmp_path):
 
 def test_a_missing_extra_gives_the_install_command(phonepipe, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "pip install '.[onnx]'" in phonepipe("export", "-o", tmp_path / "model.onnx").err
+    assert 'pip install ".[onnx]"' in phonepipe("export", "-o", tmp_path / "model.onnx").err

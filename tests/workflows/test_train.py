@@ -8,7 +8,7 @@ import pytest
 from pipeline.corpus import synthetic
 from pipeline.corpus.options import CorpusOptions
 from pipeline.errors import CorpusError, DivergedError, SettingError
-from pipeline.model import MODEL_FILE
+from pipeline.formats.tensors import MODEL_FILE
 from pipeline.phones import IGNORED
 from pipeline.training import loop
 from pipeline.training.recipe import load_recipe

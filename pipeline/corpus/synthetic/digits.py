@@ -33,7 +33,7 @@ def generate_digits(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> None:
-    """Fill `folder`, which must be absent or empty. Speakers take turns at the dialects, and no take is like another."""
+    """Fill `folder`, which must be absent or empty. Speakers take turns at the dialects, and all takes differ."""
     require_unused(folder)
     rng = random.Random(seed)
     noise_rng = np.random.default_rng(rng.getrandbits(64))
@@ -43,7 +43,9 @@ def generate_digits(
         names.append(f"espeak-{voice.variant.lower()}_{take}")
         pitch = voice.pitch + rng.randint(-_PITCH_SPREAD, _PITCH_SPREAD)
         voices.append(Voice(dialect, voice.variant, rng.randint(*_WORDS_PER_MINUTE), pitch))
-        scripts.append([rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in _SPELLINGS[language].split()])
+        scripts.append(
+            [rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in _SPELLINGS[language].split()]
+        )
     with whole_folder(folder) as scratch, new_process() as synthesizer:
         readings = synthesizer.map(espeak.speak, voices, scripts, repeat(rng.getrandbits(31)))
         for done, (name, reading) in enumerate(zip(names, readings, strict=True), 1):

@@ -11,6 +11,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.errors import SettingError
+from pipeline.extras import import_extra
 
 SAMPLE_RATE = 22050
 
@@ -78,10 +79,7 @@ def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Speech]:
 
 @cache
 def _library() -> ctypes.CDLL:
-    try:
-        import espeakng_loader
-    except ImportError as error:
-        raise SettingError('Synthetic speech needs the demo extra. Run: pip install ".[demo]"') from error
+    espeakng_loader = import_extra("espeakng_loader", "demo", "Synthetic speech")
     library = ctypes.CDLL(espeakng_loader.get_library_path())
     library.espeak_GetCurrentVoice.restype = ctypes.POINTER(_VoiceHeader)
     folder = espeakng_loader.get_data_path()

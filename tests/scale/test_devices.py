@@ -1,0 +1,95 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pipeline
+from pipeline.devices import HOST, Device
+from pipeline.optim import RULES
+from pipeline.parallel import threads
+from pipeline.training import loop
+from pipeline.training.batches import Shuffler
+from pipeline.training.inputs import Inputs
+from pipeline.training.learner import Learner
+from pipeline.training.speech_examples import SpeechExamples
+from pipeline.training.team import Team
+from tests.builders import STACKED, TINY, TINY_OPTIONS, Listener, normal, tiny_recipe
+from tests.scale.steps import weights_after_20_steps
+
+torch = pytest.importorskip("torch")
+TENSORS = Device("cpu")
+EVERY_PART = STACKED | {"dropout": 0.1, "neighbour_targets": True, "hints": 0.5}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"optimizer": name} for name in RULES]
+    + [{"activation": name} for name in ("sigmoid", "tanh", "relu")]
+    + [{"quadratic": True}, {"recurrent": True}, {"hints": 1}, {"bottlenecks": [3]}],
+    ids=str,
+)
+def test_tensors_train_to_the_weights_that_numpy_does(settings):
+    on_numpy, on_tensors = (weights_after_20_steps(Team(device), **settings) for device in (HOST, TENSORS))
+    assert_allclose(on_tensors, on_numpy, atol=1e-7)
+
+
+def test_speech_batches_are_the_same_on_tensors(tiny_store):
+    recipe = tiny_recipe(**EVERY_PART)
+    front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
+    plain, placed = (SpeechExamples(tiny_store, front_end, recipe, device) for device in (HOST, TENSORS))
+    expected = plain.training_batch(plain.spread(500), np.random.default_rng(0))
+    for found, array in zip(placed.training_batch(placed.spread(500), np.random.default_rng(0)), expected, strict=True):
+        assert isinstance(found, torch.Tensor)
+        assert_allclose(found, array, atol=1e-3)
+
+
+@pytest.mark.parametrize("optimizer", [name for name, rule in RULES.items() if not rule.sees_whole_network])
+def test_a_step_never_reads_from_the_device(tiny_store, optimizer):
+    """PyTorch's meta device has shapes but no values, so any look at one is an error, as is a stray host array."""
+    recipe, meta = tiny_recipe(**STACKED, dropout=0.1, optimizer=optimizer), Device("meta")
+    front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
+    examples = SpeechExamples(tiny_store, front_end, recipe, meta)
+    network = loop.new_network(recipe.architecture(front_end.size, 135), recipe).on(meta)
+    with threads(1) as pool:
+        learner, shuffler = Learner(network, recipe, pool, team=Team(meta)), Shuffler(examples, 256, 0)
+        assert all(learner.step(examples, shuffler.runs(step), rate=0.1, step=step).nats.is_meta for step in range(2))
+
+
+def test_models_move_freely_between_devices(phonepipe, tiny_store, tiny_corpus, tmp_path):
+    on_tensors = ("--device", "torch-cpu")
+    trained = phonepipe(
+        "train", tiny_store.path, "-o", tmp_path, *TINY_OPTIONS, "--set=realignments=1", "--set=noise=0.5", *on_tensors
+    )
+    assert trained.status == 0, trained.err
+    scores = [
+        json.loads(phonepipe("score", tmp_path, tiny_store.path, "--json", *more).out) for more in ((), on_tensors)
+    ]
+    assert scores[0]["cross_entropy"] == pytest.approx(scores[1]["cross_entropy"], rel=1e-4)
+    assert scores[0]["cross_entropy"] < 4
+
+
+def test_the_bundled_model_gives_the_same_posteriors_on_tensors():
+    samples = normal(300_000) * np.sin(np.arange(300_000) / 900)
+    plain, placed = (pipeline.load(device=name).posteriors(samples, 16000) for name in ("cpu", "torch-cpu"))
+    assert_allclose(placed, plain, atol=1e-4)
+
+
+def test_a_run_that_began_on_tensors_resumes_in_numpy(tiny_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.train(tiny_store.path, tmp_path, device="torch-cpu", progress=Listener(stop_at=10), **TINY)
+    pipeline.train(tiny_store.path, tmp_path, progress=(listener := Listener()), **TINY)
+    assert "Resuming" in listener.notes
+
+
+@pytest.mark.parametrize(("name", "message"), [("cuda:99", "asks for GPU 99"), ("gpu", "cpu, cuda")])
+def test_a_missing_device_is_an_error(phonepipe, tiny_store, tmp_path, name, message):
+    assert message in phonepipe("train", tiny_store.path, "-o", tmp_path / "run", "--device", name).err
+    assert not (tmp_path / "run").exists()
+
+
+def test_without_pytorch_the_message_gives_the_install_command(phonepipe, tiny_store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert ".[torch]" in phonepipe("score", "english", tiny_store.path, "--device", "cuda").err
