@@ -1,0 +1,121 @@
+"""Reading a corpus of isolated words."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipeline.corpus.drafts import Draft, Transcript
+from pipeline.corpus.layouts.listing import Listing, Place
+from pipeline.corpus.paths import absolute
+from pipeline.corpus.recordings import fit_span, open_recordings
+from pipeline.corpus.records import Findings, Recording, Split
+from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers
+from pipeline.corpus.summary import describe_items
+from pipeline.corpus.wording import counted, some
+from pipeline.errors import CorpusError
+from pipeline.progress import SILENT, Progress
+from pipeline.words.layouts import Layout, list_words
+
+MAX_WORDS = 10_000
+_REASONS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class WordOptions:
+    """Each field is a command-line option of the same name. `channel` counts from 1."""
+
+    layout: Layout = "auto"
+    speakers: str | None = None
+    channel: int | None = None
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Clip:
+    item: str
+    recording: Recording
+    start_s: float
+    end_s: float
+    word: str
+    speaker: str | None
+    split: Split | None
+
+
+@dataclass(frozen=True)
+class WordCorpus:
+    """The clips are in the order of their names, with numbers by their value, so takes are in order."""
+
+    path: Path
+    clips: list[Clip]
+    findings: Findings
+    strict: bool = False
+
+    def require_usable(self, clip_count: int) -> None:
+        left_out = self.findings.left_out
+        if not clip_count or (self.strict and left_out):
+            heading = f"{self.path}: {'stopped' if clip_count else 'nothing usable is left'}"
+            shown = describe_items(left_out if self.strict else left_out[:_REASONS_SHOWN])
+            raise CorpusError("\n".join([f"{heading}; {counted(len(left_out), 'item')} cannot be used.", *shown]))
+
+
+def read_word_corpus(path: Path, options: WordOptions, progress: Progress = SILENT) -> WordCorpus:
+    place = Place(absolute(path))
+    findings = place.findings
+    listing = list_words(place, options.layout)
+    drafts = sorted(_drafts(place, listing, options, progress), key=lambda draft: _natural_order(draft.name))
+    speakers = [draft.speaker for draft in drafts]
+    if options.speakers and drafts:
+        speakers = find_speakers(drafts, options.speakers, findings)
+    words = _one_spelling_each((draft.transcript and draft.transcript.text for draft in drafts), findings)
+    clips = [
+        Clip(draft.item, draft.recording, draft.start_s, draft.end_s, str(word), speaker, draft.split)
+        for draft, word, speaker in zip(drafts, words, _one_spelling_each(speakers, findings), strict=True)
+    ]
+    if len({clip.split for clip in clips}) == 1:  # One part alone is no split.
+        clips = [replace(clip, split=None) for clip in clips]
+    corpus = WordCorpus(path, clips, findings, options.strict)
+    corpus.require_usable(len(clips))
+
+    vocabulary = list(dict.fromkeys(clip.word for clip in clips))
+    if len(vocabulary) > MAX_WORDS:
+        raise CorpusError(f"{path} has {len(vocabulary):,} words ({some(vocabulary, 4)}); the limit is {MAX_WORDS:,}.")
+    source = f"--speakers {options.speakers}" if options.speakers else listing.speakers_from
+    findings.notes += [f"Layout: {listing.layout}.", f"Words: {len(vocabulary):,} ({some(vocabulary, 12)})."]
+    findings.notes += describe_splits(clips) + describe_speakers(clips, source)
+    return corpus
+
+
+def _drafts(place: Place, listing: Listing, options: WordOptions, progress: Progress) -> Iterator[Draft]:
+    channel = None if options.channel is None else options.channel - 1
+    for recording, _, entries in open_recordings(listing.entries, channel, place.findings, progress):
+        for entry in entries:
+            try:
+                if not entry.text:
+                    raise CorpusError("it has no word; a manifest needs a column headed `word` or `label`")
+                span = fit_span(entry.start_s, entry.end_s, recording, place.findings)
+            except CorpusError as error:
+                place.leave_out(entry.item, error)
+                continue
+            spoken = Transcript(entry.text)
+            yield Draft(entry.name, entry.item, recording, *span, entry.speaker, entry.split, transcript=spoken)
+
+
+def _natural_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def spelling_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def _one_spelling_each(names: Iterable[str | None], findings: Findings) -> list[str | None]:
+    """`Ann` and `ann` must not be two speakers, one of whom is then called held out."""
+    first: dict[str, str] = {}
+    composed = [name and unicodedata.normalize("NFC", name.strip()) for name in names]
+    merged = [name and first.setdefault(spelling_key(name), name) for name in composed]
+    for name, kept in zip(composed, merged, strict=True):
+        if name != kept:
+            findings.mended[f"{name!r} taken for {kept!r}"] += 1
+    return merged

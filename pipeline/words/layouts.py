@@ -1,0 +1,111 @@
+"""Which word each clip holds, and who says it: from a manifest, from file names, or from folders."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pipeline.corpus.layouts import manifest
+from pipeline.corpus.layouts.listing import Entry, Listing, Place
+from pipeline.corpus.paths import telling_folders
+from pipeline.corpus.records import Split
+from pipeline.errors import CorpusError
+from pipeline.formats.text import read_text
+
+Layout = Literal["auto", "names", "folders"]
+
+_WORD_HEADINGS = ("word", "label", "digit", "class", "keyword", "command")
+_SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
+_SPLIT_LISTS: dict[str, Split] = {"validation_list.txt": "dev", "testing_list.txt": "test"}
+_NOT_WORDS = ("_background_noise_", "background_noise", "_silence_")
+_HOW_TO_LAY_OUT = "Name the files <word>_<speaker>_<take>, give each word a folder, or list them in a manifest."
+
+
+class _File(NamedTuple):
+    """`folders` are those that may name a word or a speaker, and `parts` the pieces of the stem."""
+
+    entry: Entry
+    folders: list[str]
+    parts: list[str]
+
+
+def list_words(place: Place, layout: Layout) -> Listing:
+    """Each entry's text is its word."""
+    if not place.path.exists():
+        raise CorpusError(f"{place.path}: no such file or folder")
+    if layout == "auto" and (listed := manifest.find(place, _WORD_HEADINGS)):
+        return listed
+    if not (files := _files(place)):
+        raise CorpusError(f"{place.path}: found no recordings and no manifest. {_HOW_TO_LAY_OUT}")
+    if (_guess(place, files) if layout == "auto" else layout) == "names":
+        return Listing("files named <word>_<speaker>_<take>", "file names", list(_by_names(place, files)))
+    return Listing("a folder per word", "subfolders or the start of each file name", list(_by_folders(place, files)))
+
+
+def _files(place: Place) -> list[_File]:
+    folders = {name: name.split("/")[:-1] for name in place.audio if set(name.split("/")).isdisjoint(_NOT_WORDS)}
+    # `test` may be a word, so a split needs every clip to be in one.
+    is_split = all(found and found[0].lower() in _SPLIT_FOLDERS for found in folders.values())
+    split_of = _listed_splits(place.root)
+    files = []
+    for name, found in folders.items():
+        split = _SPLIT_FOLDERS[found.pop(0).lower()] if is_split else split_of.get(name, "train") if split_of else None
+        entry = Entry(name, name, place.audio[name], split=split)
+        files.append(_File(entry, found, place.audio[name].stem.split("_")))
+    while files and all(file.folders[:1] == files[0].folders[:1] != [] for file in files):
+        files = [file._replace(folders=file.folders[1:]) for file in files]
+    return files
+
+
+def _listed_splits(root: Path) -> dict[str, Split]:
+    """Speech Commands lists its dev and test clips."""
+    lists = {root / name: split for name, split in _SPLIT_LISTS.items() if (root / name).is_file()}
+    return {line.rpartition(".")[0]: split for path, split in lists.items() for line in read_text(path).split("\n")}
+
+
+def _guess(place: Place, files: Sequence[_File]) -> Layout:
+    named = [file for file in files if len(file.parts) >= 3 and "nohash" not in file.parts]
+    if 2 * len(named) <= len(files):
+        if 2 * sum(not file.folders for file in files) > len(files):
+            raise CorpusError(f"{place.path}: cannot tell the word in {files[0].entry.audio.name}. {_HOW_TO_LAY_OUT}")
+        return "folders"
+    unexplained = [file for file in named if not _has_folders_in_name(file)]
+    if 2 * len(unexplained) > len(named):
+        example = unexplained[0]
+        raise CorpusError(
+            f"{place.path}: the word in {example.entry.name} could be {example.folders[0]!r} or {example.parts[0]!r}. "
+            "Say which with --layout folders or --layout names."
+        )
+    return "names"
+
+
+def _has_folders_in_name(file: _File) -> bool:
+    stem = f"_{file.entry.audio.stem}_".casefold()
+    folders = telling_folders("/".join([*file.folders, ""]))
+    return not folders or any(f"_{folder.casefold()}_" in stem for folder in folders)
+
+
+def _by_names(place: Place, files: Sequence[_File]) -> Iterable[Entry]:
+    """Where a word or a speaker has an underscore of its own, the other files and the folders tell which."""
+    plain = [file.parts for file in files if len(file.parts) == 3]
+    words, speakers = ({parts[index] for parts in plain} for index in (0, 1))
+    for entry, folders, parts in files:
+        readings = [("_".join(parts[:cut]), "_".join(parts[cut:-1])) for cut in range(1, len(parts) - 1)]
+        if len(readings) > 1:
+            readings = [(w, s) for w, s in readings if w in words or s in speakers or w in folders or s in folders]
+        if len(readings) == 1 and all(readings[0]):
+            yield replace(entry, text=readings[0][0], speaker=readings[0][1])
+        elif len(parts) > 3:
+            place.leave_out(entry.item, "its name has too many underscores to tell the word from the speaker")
+        else:
+            place.leave_out(entry.item, "it is not named <word>_<speaker>_<take>")
+
+
+def _by_folders(place: Place, files: Sequence[_File]) -> Iterable[Entry]:
+    for entry, folders, _ in files:
+        if not folders:
+            place.leave_out(entry.item, "it is in no word's folder")
+            continue
+        word, *inner = folders
+        speaker, *take = entry.audio.stem.removeprefix(f"{word}_").split("_")
+        yield replace(entry, text=word, speaker=inner[0] if inner else speaker if take else None)

@@ -1,0 +1,77 @@
+"""Word recipes: how clips become features, and the training settings that apply to words."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pipeline.features.lpc import HIGHEST_ORDER, Coefficients
+from pipeline.features.time_axis import Alignment
+from pipeline.settings import check_names, naming_bad_values, shipped_in
+from pipeline.training.recipe import Recipe, layered_recipe, recipe_layers
+
+SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
+DEFAULT_RECIPE = "lpc"
+FRONT_ENDS = ("lpc", "posteriors")
+
+_FOR_PHONES_ONLY = {"bases", "cepstra", "stack", "stack_width", "stride", "run_length", "neighbour_targets", "tempo"}
+_FOR_PHONES_ONLY |= {"mask_bands", "babble", "reverberation", "narrowband", "realignments", "ngram"}
+
+_Count = Annotated[int, Field(ge=0)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Features(BaseModel):
+    """docs/words.md explains each setting."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    front_end: Literal["lpc", "posteriors"]
+    order: Annotated[int, Field(ge=1, le=HIGHEST_ORDER)]
+    coefficients: Coefficients
+    mel_warp: Annotated[float, Field(ge=0, le=0.6)]
+    energy: bool
+    mean_removal: _Share
+    layer: Literal["hidden", "output"]
+    frames: Annotated[int, Field(ge=2, le=100)]
+    alignment: Alignment
+    temporal_bases: _Count
+    frequency_bases: _Count
+    joint_bases: _Count
+    copies: Annotated[int, Field(ge=0, le=100)]
+    jitter: Annotated[float, Field(ge=0, le=0.25)]
+    warp: Annotated[float, Field(ge=0, le=0.3)]
+    colour_db: Annotated[float, Field(ge=0, le=20)]
+    noise: _Share
+
+
+class WordRecipe(NamedTuple):
+    features: Features
+    training: Recipe
+
+    def settings(self) -> dict[str, Any]:
+        """As a recipe file has them."""
+        training = {key: value for key, value in self.training.model_dump(mode="json").items() if key in _KEYS}
+        return training | self.features.model_dump(mode="json")
+
+
+_KEYS = [*Features.model_fields, *(key for key in Recipe.model_fields if key not in _FOR_PHONES_ONLY)]
+
+
+def load_word_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> WordRecipe:
+    """Without a name, the recipe that is named like the front end."""
+    return layered_word_recipe(name_or_file, [overrides or {}])
+
+
+def layered_word_recipe(name_or_file: str | Path | None, changes: Iterable[Mapping[str, Any]]) -> WordRecipe:
+    changes = list(changes)
+    front_ends = [str(layer["front_end"]) for layer in changes if "front_end" in layer]
+    check_names(front_ends, FRONT_ENDS, "front end")
+    chosen = name_or_file or [DEFAULT_RECIPE, *front_ends][-1]
+    layers = [*recipe_layers(DEFAULT_RECIPE, SHIPPED), *recipe_layers(chosen, SHIPPED), *changes]
+    check_names((key for layer in layers for key in layer), _KEYS, "word setting")
+    with naming_bad_values():
+        features = Features.model_validate({key: value for layer in layers for key, value in layer.items()})
+    training = [{key: value for key, value in layer.items() if key not in Features.model_fields} for layer in layers]
+    return WordRecipe(features, layered_recipe(training))
