@@ -1,0 +1,1 @@
+"""Comparing optimizers and settings over seeds."""

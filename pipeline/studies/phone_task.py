@@ -1,0 +1,131 @@
+"""Studies on a phone store."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.corpus.relabelling import in_terms_of
+from pipeline.corpus.split import train_and_dev, with_test_part
+from pipeline.corpus.store import Store, StoredUtterance, open_store
+from pipeline.corpus.wording import counted, duration
+from pipeline.errors import DivergedError
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.labels import Labels, PhoneSpans
+from pipeline.parallel import reachable
+from pipeline.phones import IGNORED
+from pipeline.progress import Progress
+from pipeline.scoring.tally import LOG_POSTERIOR_FLOOR
+from pipeline.settings import with_rule_nested
+from pipeline.studies.pace import longest_seconds
+from pipeline.studies.runs import Job, Outcome, StudyFolder, curve_of
+from pipeline.studies.study import Settings, Study
+from pipeline.training.inputs import Inputs
+from pipeline.training.label_sets import load_labels, save_labels
+from pipeline.training.phone_classifier import train_classifier
+from pipeline.training.realignment import needs_realignment, realign
+from pipeline.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe
+from pipeline.training.run_folder import speech_digest
+from pipeline.training.speech_examples import SpeechExamples
+from pipeline.training.team import ONE_THREAD
+
+_FEWEST_FRAMES = {"dev": 20_000, "test": 60_000}
+_SHARE_OF_TRAINING = 1 / 6
+
+
+@dataclass(frozen=True)
+class Speech:
+    """All that a worker needs to open the same parts. `digest` keeps it from remembering older ones."""
+
+    store: Path
+    dev: Path | None
+    test: Path | None
+    hours: float | None
+    labels: Path | None = None
+    digest: str = ""
+
+    def open(self) -> dict[str, Store]:
+        rest, test = with_test_part(open_store(self.store), open_store(self.test) if self.test else None)
+        train, dev, _ = train_and_dev(rest, open_store(self.dev) if self.dev else None)
+        parts = {"train": train, "dev": in_terms_of(train, dev), "test": in_terms_of(train, test)}
+        if self.hours:
+            frames = round(self.hours * 3600 * FRAMES_PER_SECOND)
+            sizes = {role: max(round(frames * _SHARE_OF_TRAINING), fewest) for role, fewest in _FEWEST_FRAMES.items()}
+            parts = {role: store.sample(sizes.get(role, frames)) for role, store in parts.items()}
+        return load_labels(self.labels, parts).stores if self.labels else parts
+
+
+_opened = lru_cache(maxsize=1)(Speech.open)
+
+
+@lru_cache(maxsize=4)
+def _inputs(speech: Speech, bases: int, cepstra: int) -> Inputs:
+    return Inputs.fit(_opened(speech)["train"], bases, cepstra)
+
+
+class PhoneTask:
+    measure = "test cross-entropy"
+    parts = 1
+
+    def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study) -> None:
+        self._recipe = study.recipe or DEFAULT_RECIPE
+        speech = Speech(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
+        self._stores = speech.open()
+        self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
+        extents = (
+            f"{role} {duration(s.hours)} of {counted(len(s.speakers), 'speaker')}" for role, s in self._stores.items()
+        )
+        self.description = f"{store}: {', '.join(extents)}."
+        train, _, scored = (set(each.speakers) for each in self._stores.values())
+        if train & scored or not (train and scored):
+            self.description += " The test speakers are not held out, or are unknown."
+
+    def recipe(self, settings: Settings) -> Recipe:
+        return load_recipe(self._recipe, with_rule_nested(settings))
+
+    def label(self, folder: StudyFolder, progress: Progress) -> None:
+        """Speech without state times is aligned once, for all runs."""
+        if needs_realignment(self._stores, load_recipe()):
+            labels = reachable(folder.path / f"labels-{self._speech.digest[:16]}.safetensors")
+            if not labels.exists():
+                save_labels(labels, realign(self._stores, load_recipe(), progress))
+            self._speech = replace(self._speech, labels=labels)
+
+    def job(self, settings: Settings, part: int) -> Job:
+        recipe, train = self.recipe(settings), self._stores["train"]
+        rate = recipe.initial_rate(recipe.architecture(recipe.bases * train.bands, train.inventory.state_count))
+        return Job(recipe, rate, self._speech.digest, partial(_run, self._speech, recipe), partial(self._pace, recipe))
+
+    def _pace(self, recipe: Recipe) -> float:
+        """Any labels do for timing, so that a dry run need not align."""
+        train, recipe = self._stores["train"], recipe.model_copy(update={"neighbour_targets": False})
+        front_end = _inputs(replace(self._speech, labels=None), recipe.bases, recipe.cepstra).trained
+        examples = SpeechExamples(train.only(map(_with_any_labels, train.utterances)), front_end, recipe)
+        return longest_seconds(examples, front_end.size, train.inventory.state_count, recipe)
+
+
+def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
+    spans = PhoneSpans(*np.array([[0], [len(utterance.frames)], [0]]))
+    return utterance if utterance.labels else replace(utterance, labels=Labels(spans.even_states(spans.end[0]), spans))
+
+
+def _run(speech: Speech, recipe: Recipe) -> Outcome:
+    train, dev, test = _opened(speech).values()
+    inputs = _inputs(speech, recipe.bases, recipe.cepstra)
+    classifier, history = train_classifier(train, dev, inputs, recipe, team=ONE_THREAD)
+
+    def cross_entropy(store: Store) -> float:
+        nats = frames = 0.0
+        for utterance in store.utterances:
+            assert utterance.labels
+            states = utterance.labels.states
+            logs = np.concatenate(list(classifier.log_posteriors(utterance.frames)))[np.arange(len(states)), states]
+            nats -= np.maximum(logs, LOG_POSTERIOR_FLOOR)[states != IGNORED].sum(dtype=float)
+            frames += np.count_nonzero(states != IGNORED)
+        if not np.isfinite(nats):
+            raise DivergedError
+        return nats / max(frames, 1)
+
+    curves = {"dev loss": curve_of(history, "dev_loss")}
+    return Outcome(test=cross_entropy(test), dev=cross_entropy(dev), seconds=history[-1]["seconds"], curves=curves)

@@ -1,0 +1,155 @@
+"""Single training runs, and the folder that keeps the finished ones."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from pipeline.errors import DivergedError, SettingError
+from pipeline.files import is_occupied, write_text
+from pipeline.optim import RULES
+from pipeline.optim.rule import Rule
+from pipeline.studies.study import Settings
+from pipeline.training.checkpoint import History
+from pipeline.training.recipe import Recipe
+
+STUDY_VERSION = 1
+_MARK_FILE = "study.json"
+_CURVE_POINTS = 40
+
+Curve = list[tuple[float, float, float]]
+"""Points of epoch, seconds and value."""
+
+
+class Outcome(BaseModel):
+    """Lower is better. `test` is None if the run diverged. `weight` is its share among a seed's parts."""
+
+    test: float | None = None
+    dev: float | None = None
+    dev_loss: float | None = None
+    weight: float = 1
+    seconds: float | None = None
+    curves: dict[str, Curve] = {}
+
+    def rank_on_dev(self) -> tuple[float, float]:
+        return (math.inf, 0) if self.dev is None else (self.dev, self.dev_loss or 0)
+
+
+def thinned(points: Sequence[tuple[float, float, float]]) -> Curve:
+    kept = np.unique(np.geomspace(1, len(points), _CURVE_POINTS).round().astype(int)) - 1
+    return list(points) if len(points) <= _CURVE_POINTS else [points[number] for number in kept]
+
+
+def curve_of(history: History, key: str) -> Curve:
+    return thinned([(row["epoch"], row["seconds"], row[key]) for row in history if key in row])
+
+
+@dataclass(frozen=True)
+class Job:
+    """`inputs` says what the result depends on besides the recipe. `pace` foretells the most seconds it takes."""
+
+    recipe: Recipe
+    rate: float
+    inputs: Any
+    work: Callable[[], Outcome]
+    pace: Callable[[], float]
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        settings = self.recipe.model_dump(mode="json") | {"rate": self.rate}
+        rule = _code_digest(RULES[self.recipe.optimizer])
+        return {"phonepipe": _version(), "inputs": self.inputs, "recipe": settings, "rule": rule}
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()[:24]
+
+    def packed(self) -> "Packed":
+        return self.recipe.optimizer, RULES[self.recipe.optimizer], self.work
+
+
+Packed = tuple[str, type[Rule], Callable[[], Outcome]]
+
+
+def run_packed(packed: Packed) -> Outcome:
+    """A user's own rule travels with the job, as a worker has not heard of it."""
+    name, rule, work = packed
+    RULES[name] = rule
+    try:
+        return work()
+    except DivergedError:
+        return Outcome()
+
+
+@cache
+def _version() -> str:
+    return version("phonepipe")
+
+
+def _code_digest(rule: type[Rule]) -> str | None:
+    """A user who edits their rule must get new runs."""
+    if rule.__module__.startswith("pipeline."):
+        return None
+    members = [member for owner in rule.__mro__ if owner not in Rule.__mro__ for member in vars(owner).items()]
+    shown = [(name, _code(member)) for name, member in members if not name.startswith(("__", "_abc"))]
+    return hashlib.sha256(repr(shown).encode()).hexdigest()
+
+
+def _code(member: Any) -> object:
+    code = getattr(member, "__code__", member)
+    if not hasattr(code, "co_code"):
+        return member
+    return code.co_code, code.co_names, [_code(constant) for constant in code.co_consts]
+
+
+class Task(Protocol):
+    """The data of a study. Each seed is one run per part."""
+
+    measure: str
+    description: str
+    parts: int
+
+    def job(self, settings: Settings, part: int) -> Job: ...
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._known: dict[str, Outcome] = {}
+        mark = path / _MARK_FILE
+        if not mark.is_file():
+            if is_occupied(path):
+                raise SettingError(f"{path} exists and is not a phonepipe study. Name a new or empty folder with -o.")
+            return
+        try:
+            is_newer = json.loads(mark.read_bytes())["version"] > STUDY_VERSION
+        except (KeyError, TypeError, ValueError):
+            raise SettingError(f"{mark} is not phonepipe's. Name another folder with -o.") from None
+        if is_newer:
+            raise SettingError(f"{path} is the study of a newer phonepipe. Upgrade phonepipe.")
+
+    def claim(self) -> None:
+        write_text(self.path / _MARK_FILE, json.dumps({"version": STUDY_VERSION}) + "\n")
+
+    def find(self, job: Job) -> Outcome | None:
+        if job.key not in self._known:
+            try:
+                self._known[job.key] = Outcome.model_validate_json(self._file(job).read_bytes())
+            except (FileNotFoundError, ValidationError):
+                return None
+        return self._known[job.key]
+
+    def keep(self, job: Job, outcome: Outcome) -> None:
+        self._known[job.key] = outcome
+        write_text(self._file(job), json.dumps(job.description | outcome.model_dump()) + "\n")
+
+    def _file(self, job: Job) -> Path:
+        return self.path / "runs" / f"{job.key}.json"

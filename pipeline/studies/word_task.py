@@ -1,0 +1,85 @@
+"""Studies on a word corpus, with a run per fold."""
+
+import hashlib
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pipeline.corpus.wording import counted
+from pipeline.errors import CorpusError
+from pipeline.progress import Progress
+from pipeline.settings import with_rule_nested
+from pipeline.studies.pace import longest_seconds
+from pipeline.studies.runs import Job, Outcome, curve_of, thinned
+from pipeline.studies.study import Settings, Study
+from pipeline.training.recipe import Recipe
+from pipeline.words.corpus import WordCorpus
+from pipeline.words.folds import Plan, plan_folds
+from pipeline.words.front_ends import WordFrontEnd
+from pipeline.words.recipe import Features, WordRecipe, load_word_recipe
+from pipeline.words.recognizer import Fold, Labelled, fit_recognizer, fold_rows
+from pipeline.words.templates import make_templates
+
+
+class WordTask:
+    measure = "word error (%)"
+
+    def __init__(
+        self, corpus: WordCorpus, study: Study, front_end_of: Callable[[WordRecipe], WordFrontEnd], progress: Progress
+    ) -> None:
+        self._corpus, self._study, self._front_end_of, self._progress = corpus, study, front_end_of, progress
+        self._analysed: dict[Features, tuple[Labelled, Plan, str]] = {}
+        data, plan, _ = self._data(self._word_recipe(study.cells()[0].settings))
+        self.parts = len(plan.folds)
+        self.description = f"{corpus.path}: {counted(len(data.targets), 'clip')}; {plan.description}."
+        self.description += "".join(f" {caveat}" for caveat in plan.caveats)
+
+    def recipe(self, settings: Settings) -> Recipe:
+        return self._word_recipe(settings).training
+
+    def _word_recipe(self, settings: Settings) -> WordRecipe:
+        return load_word_recipe(
+            self._study.recipe, with_rule_nested({k: v for k, v in settings.items() if k != "task"})
+        )
+
+    def _data(self, recipe: WordRecipe) -> tuple[Labelled, Plan, str]:
+        """All seeds share the distorted copies."""
+        if recipe.features not in self._analysed:
+            templates = make_templates(self._corpus, self._front_end_of(recipe), self._progress)
+            plan = plan_folds(templates.tokens, speaker_dependent=self._study.speaker_dependent, with_dev=True)
+            if not all(len(fold.dev) for fold in plan.folds):
+                raise CorpusError(f"{self._corpus.path} has too few clips to set some aside for choosing settings.")
+            data = templates.labelled()
+            arrays = (*data, *(rows for fold in plan.folds for rows in fold))
+            digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+            self._analysed[recipe.features] = data, plan, digest
+        return self._analysed[recipe.features]
+
+    def job(self, settings: Settings, part: int) -> Job:
+        recipe = self._word_recipe(settings)
+        data, plan, digest = self._data(recipe)
+        training, fold = recipe.training, plan.folds[part]
+        rate = training.initial_rate(training.architecture(1, int(data.targets.max()) + 1))
+        inputs = [digest, part, recipe.features.model_dump()]
+        return Job(training, rate, inputs, partial(_run, data, fold, recipe), partial(_pace, data, fold, recipe))
+
+
+def _run(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:
+    _, epoch, errors, history = fit_recognizer(data, fold, recipe)
+    epochs = np.arange(1.0, len(errors["test"]) + 1)
+    seconds = np.interp(epochs, *np.array([(row["epoch"], row["seconds"]) for row in history]).T)
+    test_errors = thinned(list(zip(epochs.tolist(), seconds.tolist(), errors["test"], strict=True)))
+    return Outcome(
+        test=errors["test"][epoch - 1],
+        dev=errors["dev"][epoch - 1],
+        dev_loss=min(row["dev_loss"] for row in history if "dev_loss" in row),
+        weight=len(fold.test),
+        seconds=history[-1]["seconds"],
+        curves={"dev loss": curve_of(history, "dev_loss"), WordTask.measure: test_errors},
+    )
+
+
+def _pace(data: Labelled, fold: Fold, recipe: WordRecipe) -> float:
+    examples = fold_rows(data, fold, recipe).examples
+    return longest_seconds(examples, examples.feature_count, int(data.targets.max()) + 1, recipe.training)

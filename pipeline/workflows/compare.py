@@ -1,0 +1,159 @@
+"""Running a study."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.corpus import summary
+from pipeline.corpus.store import read_header
+from pipeline.corpus.wording import counted
+from pipeline.errors import CorpusError, SettingError
+from pipeline.files import sole_writer, write_text
+from pipeline.parallel import parallel_map, worker_count
+from pipeline.progress import SILENT, Progress
+from pipeline.studies import tables
+from pipeline.studies.pairs import pairs_of_interest
+from pipeline.studies.phone_task import PhoneTask
+from pipeline.studies.results import StudyResults, cell_result
+from pipeline.studies.runs import Outcome, Packed, StudyFolder, run_packed
+from pipeline.studies.search import Slot
+from pipeline.studies.study import Cell, Study
+from pipeline.studies.toy_task import ToyTask
+from pipeline.studies.word_task import WordTask
+from pipeline.words.corpus import WordOptions, read_word_corpus
+from pipeline.workflows.words import front_end_of
+
+REPORT_FILE = "report.html"
+_USUAL_ARMS = {"phones": ("sgd", "mn-sgd", "adamw", "soap"), "words": ("nbp", "momentum", "adamw", "soap")}
+
+
+@dataclass(frozen=True)
+class Data:
+    """A store, perhaps with others for `dev` and `test`, or a word corpus. Toy problems need neither."""
+
+    path: Path | None
+    dev: Path | None = None
+    test: Path | None = None
+    words: WordOptions = WordOptions()  # noqa: RUF009
+    phone_model: Path | None = None
+
+
+class Forecast(NamedTuple):
+    """`seconds` is for the runs left, on `workers` cores, if none stops early."""
+
+    runs: int
+    runs_left: int
+    seconds: float
+    workers: int
+
+
+def compare(
+    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
+) -> StudyResults:
+    """Make the runs that `output` lacks, and write the tables and the report there."""
+    from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
+
+    folder = StudyFolder(output)
+    slots = _slots(data, study, scale_width, progress)
+    folder.claim()
+    with sole_writer(output / REPORT_FILE):
+        for task in {slot.task for slot in slots}:
+            if isinstance(task, PhoneTask):
+                task.label(folder, progress)
+        _run_missing(slots, folder, progress)
+        by_cell = (list(parts) for _, parts in groupby(slots, lambda slot: slot.cell))
+        cells = [cell_result(parts[0], [slot.standing(folder) for slot in parts]) for parts in by_cell]
+        description = " ".join(dict.fromkeys(slot.task.description for slot in slots))
+        results = StudyResults(study.title, study.claim, description, study.seeds, cells, pairs_of_interest(cells))
+        write_text(output / "results.json", json.dumps(results.to_json(), ensure_ascii=False) + "\n")
+        write_text(output / "results.csv", tables.cells_csv(results))
+        write_text(output / "pairs.csv", tables.pairs_csv(results))
+        write_study_report(output / REPORT_FILE, results)
+    return results
+
+
+def forecast(
+    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
+) -> Forecast:
+    """Time a few steps of each kind of run. Nothing is written."""
+    folder = StudyFolder(output)
+    slots = _slots(data, study, scale_width, progress)
+    left = [slot.standing(folder).runs_left for slot in slots]
+    paces: dict[str, float] = {}
+    seconds = longest = 0.0
+    for done, (slot, count) in enumerate(zip(slots, left, strict=True), 1):
+        if count:
+            kind = repr({key: value for key, value in slot.cell.settings.items() if key != "rate"})
+            if kind not in paces:
+                paces[kind] = slot.job({}).pace()
+            seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
+        progress.advance("Timing a few steps", done, len(slots))
+    workers = worker_count()
+    return Forecast(sum(slot.run_count for slot in slots), sum(left), max(seconds / workers, longest), workers)
+
+
+def _slots(data: Data, study: Study, scale_width: float, progress: Progress) -> list[Slot]:
+    toys = ToyTask(study)
+    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, progress)
+    if len(study.cells()) == 1 and not study.arms:
+        study = study.overridden({}, {}, _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"])
+    if scale_width != 1:
+        study = study.narrowed(scale_width, task.recipe({}).model_dump())
+    slots = []
+    for cell in study.cells():
+        own = toys if _is_toy(cell) else task
+        slots += [Slot(study, cell, own, part) for part in range(own.parts)]
+        for changes in cell.grid or [{}]:  # A bad setting must show before any run does.
+            slots[-1].job(changes)
+    progress.note(task.description)
+    return slots
+
+
+def _is_toy(cell: Cell) -> bool:
+    return bool(cell.settings.get("task", "corpus") != "corpus")
+
+
+def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | WordTask:
+    if data.path is None:
+        raise SettingError("Name a store or a word corpus to compare on.")
+    if not data.path.exists():
+        raise CorpusError(f"{data.path}: no such file or folder")
+    if read_header(data.path):
+        if study.corpus == "words":
+            raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
+        return PhoneTask(data.path, data.dev, data.test, study)
+    if study.corpus == "phones" or data.dev or data.test or study.hours:
+        raise SettingError(
+            f"{data.path} is not a store, which this needs. Make one with: phonepipe prepare CORPUS -o STORE"
+        )
+    try:
+        corpus = read_word_corpus(data.path, data.words, progress)
+    except CorpusError as error:
+        raise CorpusError(f"{error}\nTo compare on phones, first make a store with phonepipe prepare.") from None
+    task = WordTask(corpus, study, partial(front_end_of, phone_model=data.phone_model), progress)
+    progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
+    return task
+
+
+def _run_missing(slots: Sequence[Slot], folder: StudyFolder, progress: Progress) -> None:
+    total = sum(slot.run_count for slot in slots)
+    standings = [slot.standing(folder) for slot in slots]
+    progress.note(f"{counted(total, 'run')}, of which {sum(each.runs_left for each in standings):,} are still to do.")
+    while jobs := list({job.key: job for standing in standings for job in standing.missing}.values()):
+        done = total - sum(standing.runs_left for standing in standings)
+        progress.advance("Runs", done, total)
+        numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
+        for number, outcome in parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False):
+            folder.keep(jobs[number], outcome)
+            done += 1
+            progress.advance("Runs", done, total)
+        standings = [slot.standing(folder) for slot in slots]
+    progress.advance("Runs", total, total)
+
+
+def _run_numbered(numbered: tuple[int, Packed]) -> tuple[int, Outcome]:
+    return numbered[0], run_packed(numbered[1])

@@ -1,0 +1,136 @@
+import csv
+import json
+from dataclasses import dataclass
+
+import pytest
+
+import pipeline
+from pipeline.studies.study import PUBLISHED, load_study
+from pipeline.workflows.compare import Data, compare
+from tests.builders import Listener, files_in
+from tests.corpus.builders import write
+
+SMALL = ["--set=hidden=12", "--set=batch_size=256", "--set=warmup_steps=2", "--epochs=1", "--seeds=2", "--tries=2"]
+
+
+def runs_in(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("runs/*.json")}
+
+
+def test_a_study_gives_tables_and_a_report_and_only_does_what_is_missing(phonepipe, tiny_store, tmp_path):
+    command = ["compare", tiny_store.path, "-o", tmp_path, "--optimizer=sgd", "--optimizer=adamw", *SMALL]
+    assert "6 runs, of which 6" in phonepipe(*command, "--dry-run").out
+    assert not files_in(tmp_path)
+    shown = phonepipe(*command).out
+    assert "adamw less sgd" in shown
+    first = runs_in(tmp_path)
+    assert len(first) == 6
+    assert "8 runs, of which 2" in phonepipe(*command, "--seeds=3", "--dry-run").out
+    results = json.loads(phonepipe(*command, "--seeds=3", "--json").out)
+    assert runs_in(tmp_path).items() > first.items()
+    assert results == json.loads((tmp_path / "results.json").read_bytes())
+    rows = list(csv.DictReader((tmp_path / "results.csv").read_text(encoding="utf-8").splitlines()))
+    assert [float(row["seed_2"]) for row in rows] == [cell["values"][2] for cell in results["cells"]]
+    assert results["pairs"][0]["verdict"] in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_interrupted_study_keeps_its_finished_runs(tiny_digits, tmp_path):
+    settings = {"recipe": "paper", "optimizers": ["franzini"], "epochs": 5, "seeds": 2, "tries": 1}
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.compare(tiny_digits, tmp_path, progress=Listener("Runs", stop_at=3), **settings)
+    pipeline.compare(tiny_digits, tmp_path, progress=(listener := Listener()), **settings)
+    assert "8 runs, of which 5 are" in listener.notes
+
+
+def test_equal_arms_give_equal_runs_and_a_diverged_one_is_a_result(tiny_store, tmp_path):
+    arms = '[arms]\n"<b>" = {rate = 0.01}\n"=1+1" = {rate = 0.01, watch = "train"}\nwild = {rate = 1000.0}\n'
+    study = write(tmp_path / "study.toml", arms)
+    results = pipeline.compare(
+        tiny_store.path, tmp_path / "out", study=study, seeds=2, hidden=[12], epochs=2, batch_size=256
+    )
+    same, wild, _ = results.pairs
+    assert (same.difference, same.verdict, wild.verdict) == (0, "no clear difference", "wild failed in 2 of 2")
+    assert len(set(results.cells[0].values)) == 2
+    assert "<b>" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert ",'=1+1," in (tmp_path / "out/results.csv").read_text(encoding="utf-8")
+
+
+def test_a_users_rule_joins_and_is_run_again_when_its_code_changes(tiny_digits, tmp_path, monkeypatch):
+    monkeypatch.setitem(pipeline.optim.RULES, "mine", type("Placeholder", (), {}))
+
+    @dataclass(frozen=True)
+    class Lazy(pipeline.Rule):
+        def default_rate(self, architecture, batch_size):
+            return 0.002
+
+        def update(self, parameters, sums, state, *, rate, step):
+            parameters -= 0.01 * rate * sums.gradient
+
+    class Keen(Lazy):
+        def update(self, parameters, sums, state, *, rate, step):
+            parameters -= rate * sums.gradient
+
+    def error_of(rule):
+        pipeline.add_optimizer("mine", rule)
+        return (
+            pipeline.compare(tiny_digits, tmp_path, optimizers=["mine"], seeds=1, tries=1, copies=0, epochs=20)
+            .cells[0]
+            .mean
+        )
+
+    assert error_of(Keen) < error_of(Lazy)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_every_published_study_runs_at_a_tiny_size(name, tiny_store, tiny_digits, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.report.study.plot", lambda draw, height_inches: "")
+    study = load_study(name.upper())
+    ends = {key: [values[0], values[-1]] for key, values in study.overridden({}, {}, ()).vary.items()}
+    arms = {arm: {key: value for key, value in own.items() if key != "search"} for arm, own in study.arms.items()}
+    study = study.changed(seeds=1, tries=1, arms=arms, speaker_dependent=True).overridden({"epochs": 1}, ends, ())
+    is_thesis = study.corpus == "phones"
+    data = Data(tiny_store.path if is_thesis else tiny_digits)
+    results = compare(
+        data, tmp_path, study.changed(hours=0.004 if is_thesis else None), scale_width=0.02 if is_thesis else 1
+    )
+    assert results.claim
+    assert results.pairs
+    assert name == "f2" or any(cell.mean for cell in results.cells)
+    assert not is_thesis or len({cell.arm for cell in results.cells}) == 3
+
+
+def test_a_toy_study_needs_no_data(tmp_path):
+    results = pipeline.compare(
+        None, tmp_path, optimizers=["ambp"], vary={"task": ["xor"]}, seeds=2, rate=0.1, epochs=999
+    )
+    assert results.cells[0].measure == "epochs to success"
+    assert 1 < results.cells[0].mean < 999
+
+
+def test_score_compares_two_models_on_the_same_speakers(phonepipe, tiny_store, tiny_run, tmp_path):
+    pipeline.train(tiny_store.path, tmp_path, hidden=[4], epochs=1, realignments=0)
+    differences = json.loads(phonepipe("score", tmp_path, tiny_store.path, "--against", tiny_run, "--json").out)[
+        "differences"
+    ]
+    assert {each["verdict"] for each in differences.values()} == {f"{tiny_run} is better"}
+    assert phonepipe("score", tiny_run, tiny_store.path, "--against", tiny_run).out.count("no clear difference") == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("STORE --study t55", "Did you mean t5"),
+        ("STORE --study p1", "phone store"),
+        ("DIGITS --study t5", "not a store"),
+        ("STORE --optimizer adam", "Did you mean adamw"),
+        ("STORE --vary dropout=0,2", "dropout cannot be 2"),
+        ("STORE --study t5 --rate 0.1", "--vary"),
+        ("STORE --seeds 0", "seeds cannot be 0"),
+        ("STORE --hours 0", "hours cannot be 0"),
+        ("--optimizer sgd", "Name a store"),
+    ],
+)
+def test_a_usual_mistake_gets_a_message_before_any_run(phonepipe, tiny_store, tiny_digits, tmp_path, line, message):
+    samples = {"STORE": tiny_store.path, "DIGITS": tiny_digits}
+    assert message in phonepipe("compare", "-o", tmp_path, *(samples.get(word, word) for word in line.split())).err
+    assert not files_in(tmp_path)
