@@ -36,7 +36,7 @@ def open_source(path: Path, stack: ExitStack) -> Source:
         else:
             status = path.stat()
             sample_count = round(_duration_s(path, status.st_mtime_ns, status.st_size) * stream.rate)
-    except av.FFmpegError as error:
+    except (av.FFmpegError, ValueError) as error:
         raise AudioError(f"{path}: not audio of a known kind, or its header is damaged") from error
 
     def blocks(start: int, stop: int) -> Iterator[Floats]:
@@ -49,7 +49,7 @@ def open_source(path: Path, stack: ExitStack) -> Source:
 
 
 def _open(path: Path) -> InputContainer:
-    return av.open(f"file:{path}", "r", container_options=_ONLY_AUDIO_FILES, metadata_errors="ignore")
+    return av.open(f"file:{path}", "r", container_options=_ONLY_AUDIO_FILES)
 
 
 @lru_cache(maxsize=64)
