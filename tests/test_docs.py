@@ -1,25 +1,34 @@
-"""The examples of each page run in a folder with `hello.wav`, `interview.m4a`, `recordings/` and `corpus/`.
+"""The examples of each page run in a folder with `hello.wav`, `interview.m4a`, `recordings/`, `corpus/`
+and the word corpus `digits/`.
 
 A page's Python blocks run in order and share their names. Every `phonepipe` line of its shell blocks is parsed, and
-the cheap ones are run if their inputs are there.
+the cheap ones are run if their inputs are there. Studies get a dry run.
 """
 
+import dataclasses
 import re
 import shlex
 import shutil
 from itertools import groupby
 from pathlib import Path
+from typing import get_args
+from unittest.mock import patch
 
 import av
 import pytest
 import soundfile
 import typer.main
 
-from pipeline.cli import app
+from pipeline.cli import app, options
 from pipeline.corpus import synthetic
+from pipeline.optim import RULES
+from pipeline.studies.study import PUBLISHED, Study
+from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.words.recipe import load_word_recipe
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 CHEAP_COMMANDS = {"transcribe", "posteriors", "align", "export", "prepare"}
 INPUT_PARAMETERS = {"audio", "corpus", "model", "labels", "lexicon", "symbol_map"}
 
@@ -64,8 +73,9 @@ def pages_with(examples):
 
 
 @pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
+def inputs(tmp_path_factory, tiny_digits):
     folder = tmp_path_factory.mktemp("docs")
+    shutil.copytree(tiny_digits, folder / "digits")
     synthetic.generate(folder / "corpus", speakers=4, sentences_per_speaker=4)
     sentences = sorted((folder / "corpus").glob("*/*-001.wav"))
     shutil.copy(sentences[0], folder / "hello.wav")
@@ -91,9 +101,10 @@ def _in_scratch(inputs, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("_in_scratch")
 @pages_with(lambda page: blocks(page, "python"))
 def test_python_examples_run(page):
-    names = {}
-    for block in blocks(page, "python"):
-        exec(compile(block, page, "exec"), names)
+    names = {"__name__": "__main__"}
+    with patch.dict(RULES):  # An example may add an optimizer.
+        for block in blocks(page, "python"):
+            exec(compile(block, page, "exec"), names)
 
 
 @pytest.mark.usefixtures("_in_scratch")
@@ -103,3 +114,37 @@ def test_commands_parse_and_the_cheap_ones_run(page, phonepipe):
         if "--help" in arguments or (has_inputs(parsed(arguments)) and arguments[0] in CHEAP_COMMANDS):
             status, _, err = phonepipe(*arguments)
             assert status == 0, f"phonepipe {shlex.join(arguments)}\n{err}"
+
+
+@pytest.mark.usefixtures("_in_scratch")
+def test_the_studies_pass_a_dry_run(phonepipe, tiny_store, monkeypatch):
+    monkeypatch.setattr("pipeline.studies.pace._SECONDS", 0.001)
+    page = DOCS / "studies.md"
+    shutil.copytree(tiny_store.path, "store")
+    (study,) = blocks(page, "toml")
+    Path("my-study.toml").write_text(study, encoding="utf-8")
+    for arguments in command_lines(page):
+        status, out, err = phonepipe(*arguments, "--dry-run")
+        assert status == 0, f"phonepipe {shlex.join(arguments)}\n{err}"
+        assert "still to do" in out
+
+
+def test_the_optimizers_examples_give_valid_recipes():
+    for arguments in command_lines(DOCS / "optimizers.md"):
+        parameters = parsed(arguments)
+        load = load_word_recipe if arguments[0] == "words" else load_recipe
+        load(parameters["recipe"], options.overrides(parameters))
+
+
+RULE_SETTINGS = {field.name for rule in RULES.values() for field in dataclasses.fields(rule)}
+REFERENCE = {
+    "training.md": [*Recipe.model_fields, *get_args(Recipe.model_fields["schedule"].annotation)],
+    "optimizers.md": [*RULES, *RULE_SETTINGS, *get_args(Recipe.model_fields["loss"].annotation)],
+    "studies.md": [*Study.model_fields, *PUBLISHED],
+}
+
+
+@pytest.mark.parametrize("page", REFERENCE)
+def test_the_reference_leaves_no_name_out(page):
+    named = re.findall(r"`([\w+-]+)[`=]", (DOCS / page).read_text(encoding="utf-8"))
+    assert not set(REFERENCE[page]) - set(named)
