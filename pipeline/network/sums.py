@@ -39,14 +39,14 @@ class Sums:
             flat = inputs.reshape(-1)
             self.energy[0] = flat @ flat
         if self.inputs is not None:
-            xp.matmul(filled(delta, self.rows, 1), inputs, out=self.inputs)
+            _sum_rows(inputs, self.inputs)
         if self.rows == 1:
             # For a single row, matmul does not use the BLAS and is several times slower.
             xp.multiply(inputs.T, delta, out=self.gradient[:-1])
             self.gradient[-1] = delta[0]
         else:
             xp.matmul(inputs.T, delta, out=self.gradient[:-1])
-            xp.matmul(filled(delta, self.rows, 1), delta, out=self.gradient[-1])
+            _sum_rows(delta, self.gradient[-1])
 
     def add(self, other: "Sums") -> None:
         self.rows += other.rows
@@ -58,3 +58,8 @@ class Sums:
         share, self.rows = rows / self.rows, rows
         for total in self.arrays():
             total *= share
+
+
+def _sum_rows(rows: Floats, out: Floats) -> None:
+    """The BLAS is faster than `sum`. The ones are a matrix, as PyTorch would resize `out` for a vector."""
+    namespace(rows).matmul(filled(rows, (1, len(rows)), 1), rows, out=out[None])
