@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -51,8 +50,10 @@ def parallel_map(
         in_order: Without it, results may come as they are ready.
     """
     items = list(items)
-    if portable and _CLUSTER.get():
-        yield from _on_cluster(function, items, in_order)
+    if portable and (client := _CLUSTER.get()):
+        from pipeline.dask_backend import DaskBackend
+
+        yield from _in_joblib(DaskBackend(client, worker_count()), function, items, in_order)
     elif len(items) <= 1:
         yield from map(function, items)
     elif local == "processes":
@@ -73,34 +74,19 @@ def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterat
             yield pending.popleft().result()
 
 
-def _in_joblib(backend: str, function: Callable[[Item], Result], items: list[Item], in_order: bool) -> Iterator[Result]:
+def _in_joblib(
+    backend: object, function: Callable[[Item], Result], items: list[Item], in_order: bool
+) -> Iterator[Result]:
     import joblib
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    # As arguments, large items would be scattered to one Dask worker, and be lost with it.
-    calls = (joblib.delayed(partial(function, item))() for item in items)
+    calls = map(joblib.delayed(function), items)
     try:
         yield from joblib.Parallel(
             n_jobs=-1, backend=backend, return_as="generator" if in_order else "generator_unordered"
         )(calls)
     except TerminatedWorkerError:
         raise WorkerError("A worker process was killed, perhaps for lack of memory.") from None
-
-
-def _on_cluster(function: Callable[[Item], Result], items: list[Item], in_order: bool) -> Iterator[Result]:
-    from concurrent.futures import CancelledError
-
-    from distributed import KilledWorker
-    from distributed.client import FutureCancelledError
-
-    try:
-        yield from _in_joblib("dask", function, items, in_order)
-    except KilledWorker:
-        raise WorkerError(
-            "One piece of work killed several Dask workers in turn, perhaps for lack of memory."
-        ) from None
-    except (CancelledError, FutureCancelledError):
-        raise WorkerError("The Dask scheduler was lost. Start it again, and repeat the command.") from None
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import distributed
 import pytest
 
 import pipeline
+from pipeline.errors import WorkerError
+from pipeline.parallel import parallel_map
 from pipeline.progress import Progress
 from tests.builders import files_in
 
@@ -83,3 +85,10 @@ def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_p
     assert (
         f"answers at {address}" in phonepipe("prepare", tiny_corpus, "-o", tmp_path / "s", "--scheduler", address).err
     )
+
+
+def test_work_that_kills_its_workers_is_given_up(client, monkeypatch):
+    client.wait_for_workers(2)
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    with pipeline.cluster(client.scheduler.address), pytest.raises(WorkerError, match="killed several"):
+        list(parallel_map(os._exit, [1], portable=True))
