@@ -1,10 +1,11 @@
 """Where a network runs: in NumPy, or on a PyTorch device."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.arrays import Array, to_tensor
+from pipeline.arrays import Array, Floats, filled, is_on_host, to_tensor
 from pipeline.errors import SettingError
 from pipeline.extras import import_extra
 
@@ -20,7 +21,17 @@ class Device:
         return str(self.of_torch).startswith("cuda")
 
     def put(self, array: Array) -> Array:
-        return array if self.of_torch is None else to_tensor(array, self.of_torch)
+        """A tensor is taken to be here already."""
+        return to_tensor(array, self.of_torch) if self.of_torch and is_on_host(array) else array
+
+    def joined(self, arrays: Sequence[Floats]) -> Floats:
+        """The arrays end to end, without a second copy of them all on the way."""
+        first = self.put(arrays[0])
+        whole, start = filled(first, (sum(map(len, arrays)), *first.shape[1:]), 0), 0
+        for array in arrays:
+            whole[start : start + len(array)] = self.put(array)
+            start += len(array)
+        return whole
 
 
 HOST = Device()

@@ -23,7 +23,10 @@ _NORMALIZATION_FRAMES = 20_000
 def store_windows(store: Store, training_mean: Floats, device: Device = HOST) -> Windows:
     starts = np.array([utterance.first_frame for utterance in store.utterances])
     lengths = np.array([len(utterance.frames) for utterance in store.utterances])
-    return Windows.around_speech_mean(store.frames, starts, lengths, _speech_sums(store), training_mean, device)
+    frames = store.frames
+    if device.of_torch:  # The store's other utterances, such as the rest of a split, would only take up room there.
+        frames, starts = device.joined([each.frames for each in store.utterances]), np.cumsum(lengths) - lengths
+    return Windows.around_speech_mean(frames, starts, lengths, _speech_sums(store), training_mean, device)
 
 
 def _speech_sums(store: Store) -> list[Floats]:

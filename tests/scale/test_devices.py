@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,12 +14,15 @@ from pipeline.training import loop
 from pipeline.training.batches import Shuffler
 from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
+from pipeline.training.neighbours import NEIGHBOURS
 from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.team import Team
 from tests.builders import STACKED, TINY, TINY_OPTIONS, Listener, normal, tiny_recipe
 from tests.scale.steps import weights_after_20_steps
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # On a busy machine, its threads spend minutes waiting for each other.
+pytestmark = pytest.mark.filterwarnings("error:An output with one or more elements was resized")
 TENSORS = Device("cpu")
 EVERY_PART = STACKED | {"dropout": 0.1, "neighbour_targets": True, "hints": 0.5}
 
@@ -38,25 +42,44 @@ def test_tensors_train_to_the_weights_that_numpy_does(settings):
 def test_speech_batches_are_the_same_on_tensors(tiny_store):
     recipe = tiny_recipe(**EVERY_PART)
     front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
-    plain, placed = (SpeechExamples(tiny_store, front_end, recipe, device) for device in (HOST, TENSORS))
+    part = tiny_store.only(tiny_store.utterances[1::2])
+    plain, placed = (SpeechExamples(part, front_end, recipe, device) for device in (HOST, TENSORS))
     expected = plain.training_batch(plain.spread(500), np.random.default_rng(0))
     for found, array in zip(placed.training_batch(placed.spread(500), np.random.default_rng(0)), expected, strict=True):
         assert isinstance(found, torch.Tensor)
         assert_allclose(found, array, atol=1e-3)
 
 
-@pytest.mark.parametrize("optimizer", [name for name, rule in RULES.items() if not rule.sees_whole_network])
-def test_a_step_never_reads_from_the_device(tiny_store, optimizer):
-    """PyTorch's meta device has shapes but no values, so any look at one is an error, as is a stray host array."""
-    recipe, meta = tiny_recipe(**STACKED, dropout=0.1, optimizer=optimizer), Device("meta")
+class NothingFromTheHost(torch.overrides.TorchFunctionMode):
+    """PyTorch would copy a host array that indexes a tensor, and on a GPU wait for that."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        for given in (*args, *(kwargs or {}).values()):
+            for each in given if isinstance(given, list | tuple) else [given]:
+                assert not isinstance(each, np.ndarray), function
+                assert not isinstance(each, torch.Tensor) or each.is_meta, function
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"optimizer": name} for name, rule in RULES.items() if not rule.sees_whole_network] + [EVERY_PART],
+    ids=lambda settings: settings.get("optimizer", "every part"),
+)
+def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, settings):
+    """PyTorch's meta device has shapes but no values, so any look at one is an error."""
+    recipe, meta = tiny_recipe(**settings), Device("meta")
     front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
     examples = SpeechExamples(tiny_store, front_end, recipe, meta)
-    network = loop.new_network(recipe.architecture(front_end.size, 135), recipe).on(meta)
-    with threads(1) as pool:
-        learner, shuffler = Learner(network, recipe, pool, team=Team(meta)), Shuffler(examples, 256, 0)
-        assert all(learner.step(examples, shuffler.runs(step), rate=0.1, step=step).nats.is_meta for step in range(2))
+    architecture = recipe.architecture(front_end.size, 135 + examples.speaker_count)
+    architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS * recipe.neighbour_targets)
+    network, runs = loop.new_network(architecture, recipe).on(meta), Shuffler(examples, 256, 0).runs(0)
+    with threads(1) as pool, NothingFromTheHost():
+        learner = Learner(network, recipe, pool, examples.speaker_count, Team(meta))
+        assert all(learner.step(examples, runs, rate=0.1, step=step).nats.is_meta for step in range(2))
 
 
+@pytest.mark.usefixtures("_quick_aligner")
 def test_models_move_freely_between_devices(phonepipe, tiny_store, tiny_corpus, tmp_path):
     on_tensors = ("--device", "torch-cpu")
     trained = phonepipe(
