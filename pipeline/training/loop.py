@@ -80,7 +80,7 @@ def fit(
         loop = _Loop(network, train, dev, recipe, pool, team, progress)
         if checkpoint and checkpoint.exists():
             loop.resume(checkpoint)
-        team.wait()
+        loop.require_same_step()
         return loop.run(checkpoint if team.is_leader else None, after_epoch)
 
 
@@ -137,6 +137,14 @@ class _Loop:
         self._state, current = load_checkpoint(checkpoint, type(self._state.schedule))
         self._learner.restore(current)
         self._progress.note(f"Resuming after step {self._state.step}.")
+
+    def require_same_step(self) -> None:
+        """It also keeps the leader from replacing the checkpoint before all have read it."""
+        own = np.array([float(self._state.step)])
+        total = self._team.device.put(own.copy())
+        self._team.add_up([total])
+        if to_host(total) != own * self._team.size:
+            raise SettingError("The workers found different checkpoints. Put -o on a file system that all share.")
 
     def run(self, checkpoint: Path | None, after_epoch: Callable[[Network], None] | None) -> History:
         state = self._state

@@ -1,16 +1,20 @@
 """Twenty steps in float64. Under torchrun, each worker saves its weights in the folder that is named."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from pipeline.devices import find_device
 from pipeline.network.mlp import Network
 from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.recipe import load_recipe
 from pipeline.training.rows import RowExamples
 from pipeline.training.team import joined_team
+
+DEVICES = ("cpu", "torch-cpu")
 
 
 def weights_after_20_steps(team, **settings):
@@ -29,6 +33,8 @@ def weights_after_20_steps(team, **settings):
 
 
 if __name__ == "__main__":
-    with joined_team(sys.argv[2]) as joined:
-        weights = {name: weights_after_20_steps(joined, optimizer=name) for name in RULES}
-    np.savez(Path(sys.argv[1]) / f"{joined.rank}.npz", **weights)
+    with joined_team() as joined:
+        for device in DEVICES:
+            team = replace(joined, device=find_device(device))
+            weights = {name: weights_after_20_steps(team, optimizer=name) for name in RULES}
+            np.savez(Path(sys.argv[1]) / f"{device}-{team.rank}.npz", **weights)

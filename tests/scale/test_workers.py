@@ -8,21 +8,24 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from pipeline.formats.tensors import MODEL_FILE
+from pipeline.errors import SettingError
+from pipeline.model import Model
 from pipeline.optim import RULES
-from pipeline.training.team import ALONE
-from tests.builders import TINY_OPTIONS
-from tests.scale.steps import weights_after_20_steps
+from pipeline.training.team import ALONE, Team
+from pipeline.workflows.train import train
+from tests.builders import TINY, TINY_OPTIONS, tiny_recipe
+from tests.scale.steps import DEVICES, weights_after_20_steps
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Gloo's loopback device is named for Linux")
 
-TRAIN = """
+TRAIN = f"""
 from pipeline.cli import main
-from pipeline.training import loop
+from pipeline.training import loop, realignment
 loop.CHECKPOINT_SECONDS = 0.05
+realignment._ROUND_SETTINGS = {TINY}
 main()
 """
 
@@ -40,32 +43,43 @@ def finish(job):
     return output
 
 
-@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
-def test_two_workers_match_one_under_every_rule(tmp_path, free_port, device):
-    finish(torchrun(Path(__file__).with_name("steps.py"), tmp_path, device, port=free_port))
-    first, second = (np.load(tmp_path / f"{rank}.npz") for rank in range(2))
+def test_two_workers_match_one_under_every_rule(tmp_path, free_port):
+    finish(torchrun(Path(__file__).with_name("steps.py"), tmp_path, port=free_port))
     for name in RULES:
-        assert_array_equal(first[name], second[name])
-        assert_allclose(first[name], weights_after_20_steps(ALONE, optimizer=name), atol=1e-7, err_msg=name)
+        expected = weights_after_20_steps(ALONE, optimizer=name)
+        for device in DEVICES:
+            first, second = (np.load(tmp_path / f"{device}-{rank}.npz")[name] for rank in range(2))
+            assert_array_equal(first, second)
+            assert_allclose(first, expected, atol=1e-7, err_msg=f"{name} on {device}")
 
 
+@pytest.mark.usefixtures("_quick_aligner")
 def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, tmp_path, free_port):
     (tmp_path / "train.py").write_text(TRAIN)
-
-    def train(output):
-        options = (*TINY_OPTIONS, "--epochs=12", "--set=realignments=1")
-        return torchrun(
-            tmp_path / "train.py", "train", tiny_store.path, "-o", tmp_path / output, *options, port=free_port
-        )
-
-    job = train("killed")
-    while job.poll() is None and not (tmp_path / "killed/checkpoint.safetensors").exists():
+    run, options = tmp_path / "killed", (*TINY_OPTIONS, "--epochs=4", "--set=realignments=1")
+    command = (tmp_path / "train.py", "train", tiny_store.path, "-o", run, *options)
+    job = torchrun(*command, port=free_port)
+    while job.poll() is None and not (run / "checkpoint.safetensors").exists():
         time.sleep(0.01)
     workers = psutil.Process(job.pid).children()
     next(worker for worker in workers if worker.environ().get("RANK") == "1").send_signal(signal.SIGKILL)
-    output, _ = job.communicate(timeout=60)
+    output, _ = job.communicate(timeout=20)
     assert job.returncode
     assert "Another worker has stopped" in output
-    assert "Resuming" in finish(train("killed"))
-    assert finish(train("whole")).count("Model:") == 1
-    assert (tmp_path / "killed" / MODEL_FILE).read_bytes() == (tmp_path / "whole" / MODEL_FILE).read_bytes()
+
+    output = finish(torchrun(*command, port=free_port))
+    assert "Resuming" in output
+    assert output.count("Model:") == 1
+    # Two threads split a batch as two workers do.
+    recipe = tiny_recipe(epochs=4, realignments=1)
+    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, team=Team(thread_count=2))
+    assert_equal(Model.load(run).classifier.arrays(), whole.classifier.arrays())
+
+
+def test_workers_that_found_different_checkpoints_stop():
+    class OtherHasResumed(Team):
+        def add_up(self, arrays):
+            arrays[0] += 1
+
+    with pytest.raises(SettingError, match="different checkpoints"):
+        weights_after_20_steps(OtherHasResumed(size=2))
