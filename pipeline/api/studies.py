@@ -1,6 +1,6 @@
 """Studies from Python, with rules of your own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +47,8 @@ def compare(
     **settings: Any,
 ) -> StudyResults:
     """`phonepipe compare`. `settings` are those of the recipe, for all arms."""
-    varied = {key: list(values) for key, values in (vary or {}).items()}
-    chosen = load_study(optional_path(study)).overridden(settings, varied, optimizers)
+    varied = {key: _listed(values) for key, values in (vary or {}).items()}
+    chosen = load_study(optional_path(study)).overridden(settings, varied, _listed(optimizers))
     recipe = None if recipe is None else str(recipe)
     chosen = chosen.changed(seeds=seeds, tries=tries, hours=hours, recipe=recipe, speaker_dependent=speaker_dependent)
     words = WordOptions(layout, None if speakers is None else str(speakers))
@@ -56,3 +56,7 @@ def compare(
         optional_path(data), optional_path(dev), optional_path(test), words, optional_path(phone_model)
     )
     return workflow.compare(source, Path(output), chosen, scale_width=scale_width, progress=progress)
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

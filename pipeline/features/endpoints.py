@@ -1,6 +1,7 @@
 """Finding the one word in a clip."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.arrays import Floats
 
@@ -10,8 +11,8 @@ RANGE_DB = 35.0
 _ALWAYS_SPEECH_DB = 10.0
 _DIGITAL_SILENCE_DB = 90.0
 _NOISE_S = 0.15
-_STEADY_DB = 4.0
-_ABOVE_NOISE_DB = 4.0
+_STEADY_DB = 2.5
+_ABOVE_NOISE_DB = 5.0
 _LONGEST_CLOSURE_S = 0.2
 
 
@@ -33,10 +34,10 @@ def find_word(levels: Floats, step_s: float) -> slice:
 
 
 def _noise_level(levels: Floats, step_s: float) -> float:
-    """The quietest frames are noise only if they are steady. In a tightly trimmed clip they are speech."""
-    count = round(_NOISE_S / step_s)
-    quietest = np.sort(levels[levels > -_DIGITAL_SILENCE_DB])
-    # The very quietest may be the edge of a fade or of padding.
-    quietest = quietest[len(quietest) // 20 :][:count]
-    is_steady = len(quietest) == count and quietest[-1] - quietest[0] < _STEADY_DB
-    return float(quietest[-1]) if is_steady else -np.inf
+    """The quietest stretch is noise only if it is long and steady. In a tightly trimmed clip it is speech."""
+    count, audible = round(_NOISE_S / step_s), levels[levels > -_DIGITAL_SILENCE_DB]
+    if len(audible) < count:
+        return -np.inf
+    stretches = sliding_window_view(audible, count)
+    quietest = stretches[stretches.max(axis=1).argmin()]
+    return float(np.median(quietest)) if quietest.std() < _STEADY_DB else -np.inf

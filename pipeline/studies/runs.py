@@ -1,10 +1,12 @@
 """Single training runs, and the folder that keeps the finished ones."""
 
+import copyreg
 import hashlib
 import json
 import math
+import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -77,6 +79,9 @@ class Job:
 
 
 Packed = tuple[str, type[Rule], Callable[[], Outcome]]
+
+# A rule from a script is pickled with its fields, and Pydantic would take a copy of MISSING for a default.
+copyreg.pickle(type(MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
 
 
 def run_packed(packed: Packed) -> Outcome:

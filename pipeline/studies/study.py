@@ -57,12 +57,17 @@ class Study(BaseModel):
         if fixed := [key for key in settings if key in varied and key != "epochs"]:
             raise SettingError(f"The study varies {fixed[0]}, so it cannot be set. Choose its values with --vary.")
         arms = {name: with_rule_dotted(arm) for name, arm in self.arms.items()}
+        searched = {key for arm in arms.values() if "search" in arm for key in _crossed(arm["search"])[0]}
         for key, value in settings.items():
+            if key in searched:
+                raise SettingError(f"The study's arms search for their {key}, so it cannot be set.")
             if len({repr(arm.get(key)) for arm in arms.values()}) > 1 and key != "epochs":
                 raise SettingError(f"The study's arms differ in {key}, so it cannot be set for all.")
             arms = {name: arm | {key: value} if key in arm else arm for name, arm in arms.items()}
-        arms |= {name: {"optimizer": name} for name in optimizers if name not in arms}
         merged = with_rule_dotted(self.settings) | settings
+        # The study's own rate was chosen for other rules, so a new arm looks for one.
+        own_rate = {"rate": None} if "rate" in self.settings and "rate" not in settings.keys() | varied else {}
+        arms |= {name: {"optimizer": name} | own_rate for name in optimizers if name not in arms}
         length = {key: settings[key] for key in settings.keys() & {"epochs"}}
         conditions = [each | length if "epochs" in each else each for each in self.conditions]
         return self.changed(
@@ -100,11 +105,13 @@ class Study(BaseModel):
         for condition, (name, arm) in itertools.product(conditions, arms.items()):
             own = with_rule_dotted(arm)
             grid = _crossed(own.pop("search")) if "search" in own else []
-            if clash := [key for key in condition if key in own]:
+            searched = grid[0] if grid else {}
+            if clash := [key for key in condition if key in own or key in searched]:
                 raise SettingError(f"Both the arm {name!r} and the conditions give {clash[0]}.")
             settings = with_rule_dotted(self.settings) | condition | own
             if "seed" in settings:
                 raise SettingError("A study takes its seeds in turn. Give their number with --seeds.")
+            settings = {key: value for key, value in settings.items() if value is not None}
             cells.append(Cell(describe(condition), name, condition, settings, grid))
         return list({(cell.condition, cell.arm): cell for cell in cells}.values())
 

@@ -10,7 +10,7 @@ from pipeline.studies.study import describe
 
 NOTES = (
     "Lower is better. Intervals are 95% over the seeds, each taken by itself: among many pairs, about one in "
-    "twenty equal ones is called different. They hold for these test speakers. A failed run diverged, or never "
+    "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
     "solved its toy problem."
 )
 EDGE_NOTE = "* The best rate was the highest or lowest tried; more --tries, or a wider search, may find a better one."

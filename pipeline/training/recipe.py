@@ -147,9 +147,10 @@ def recipe_layers(name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPE
     return [*recipe_layers(base, shipped), settings]
 
 
-def layered_recipe(layers: Iterable[Mapping[str, Any]]) -> Recipe:
-    """The default recipe, changed by each layer of settings in turn."""
-    settings = functools.reduce(_merged, layers, _defaults())
+def layered_recipe(layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any] | None = None) -> Recipe:
+    """The default recipe as `usual` changes it for another task, and then changed by each layer in turn."""
+    defaults = _merged(_defaults(), _defaults(), usual or {})
+    settings = functools.reduce(functools.partial(_merged, defaults), layers, defaults)
     check_names(settings, Recipe.model_fields, "setting")
     with naming_bad_values():
         recipe = Recipe.model_validate(settings)
@@ -179,22 +180,21 @@ def _defaults() -> dict[str, Any]:
     return read_toml(DEFAULT_RECIPE, SHIPPED, "recipe")
 
 
-def _merged(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(defaults: dict[str, Any], settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(settings)
     for key, resets in _RESET_BY.items():
         if key in changes and (changes[key] != settings[key] or key == "epochs"):
             merged |= resets
     if changes.get("optimizer", settings["optimizer"]) != settings["optimizer"]:
-        merged |= _change_of_method(str(settings["optimizer"]), str(changes["optimizer"]))
+        merged |= _change_of_method(str(settings["optimizer"]), str(changes["optimizer"]), defaults)
     if not isinstance(rule := changes.get("rule", {}), dict):
         raise SettingError(f"The setting rule cannot be {rule!r}: it holds the optimizer's settings, such as beta1.")
     return merged | dict(changes) | {"rule": merged["rule"] | rule}
 
 
-def _change_of_method(old: str, new: str) -> dict[str, Any]:
+def _change_of_method(old: str, new: str, defaults: dict[str, Any]) -> dict[str, Any]:
     """What the new optimizer brings along. What the old one brought goes back to the default, but for the length."""
     check_names([old, new], RULES, "optimizer")
-    defaults = _defaults()
     undone = {key: defaults[key] for key in RULES[old].recipe_settings if key != "epochs"}
     if RULES[old].sigmoid_initialization != RULES[new].sigmoid_initialization:
         undone["initialization"] = "auto"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import dct
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
@@ -16,6 +17,7 @@ from pipeline.words.front_ends import WordFrames, WordFrontEnd
 
 _MARGIN_FRAMES = 15
 _SHORTEST_SAMPLES = 400
+_CEPSTRA = 13
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,16 @@ class PhoneFrontEnd(WordFrontEnd):
         samples = np.pad(samples / np.abs(samples).max(), (0, max(_SHORTEST_SAMPLES - len(samples), 0)))
         power = mel_power([samples], self.classifier.front_end.filters)
         word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / FRAMES_PER_SECOND)
-        first = max(word.start - _MARGIN_FRAMES, 0)
-        power = power[first : word.stop + _MARGIN_FRAMES]
+        power = _with_quiet_margins(power)[word.start : word.stop + 2 * _MARGIN_FRAMES]
         powers = spectral_copies(power, copies, random, colour_db=settings.colour_db, noise=settings.noise)
         factors = np.exp(np.append(0, random.uniform(-2, 2, copies) * settings.warp))
         versions = np.stack([relative_log(each) for each in powers.astype(np.float32)])
         versions = versions @ frequency_warps(factors, power.shape[1])
-        kept = slice((word.start - first) // stride, (word.stop - first - 1) // stride + 1)
+        kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
         vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
+        if settings.spectrum_weight:
+            cepstra = dct(versions[:, ::stride][:, kept], norm="ortho")[..., :_CEPSTRA]
+            vectors = np.concatenate([vectors, settings.spectrum_weight * cepstra], axis=2)
         levels = np.maximum(levels_db(np.exp(versions[:, ::stride]).sum(axis=2)), -RANGE_DB)
         return WordFrames(vectors, levels[:, kept])
 
@@ -46,3 +50,10 @@ class PhoneFrontEnd(WordFrontEnd):
             return np.concatenate(list(self.classifier.hidden_features(frames)))
         posteriors = sum_states(np.concatenate(list(self.classifier.log_posteriors(frames))))
         return np.sqrt(posteriors[::stride])
+
+
+def _with_quiet_margins(power: Floats) -> Floats:
+    """The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks."""
+    quiet = np.minimum(np.quantile(power, 0.05, axis=0), power.mean(axis=0) / 1000)
+    margin = np.tile(quiet, (_MARGIN_FRAMES, 1))
+    return np.concatenate([margin, power, margin])

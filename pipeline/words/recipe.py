@@ -34,11 +34,13 @@ class Features(BaseModel):
     energy: bool
     mean_removal: _Share
     layer: Literal["hidden", "output"]
+    spectrum_weight: Annotated[float, Field(ge=0, le=100)]
     frames: Annotated[int, Field(ge=2, le=100)]
     alignment: Alignment
     temporal_bases: _Count
     frequency_bases: _Count
     joint_bases: _Count
+    whiten: bool
     copies: Annotated[int, Field(ge=0, le=100)]
     jitter: Annotated[float, Field(ge=0, le=0.25)]
     warp: Annotated[float, Field(ge=0, le=0.3)]
@@ -56,7 +58,7 @@ class WordRecipe(NamedTuple):
         return training | self.features.model_dump(mode="json")
 
 
-_KEYS = [*Features.model_fields, *(key for key in Recipe.model_fields if key not in _FOR_PHONES_ONLY)]
+_KEYS = [key for key in Features.model_fields | Recipe.model_fields if key not in _FOR_PHONES_ONLY]
 
 
 def load_word_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> WordRecipe:
@@ -74,4 +76,4 @@ def layered_word_recipe(name_or_file: str | Path | None, changes: Iterable[Mappi
     with naming_bad_values():
         features = Features.model_validate({key: value for layer in layers for key, value in layer.items()})
     training = [{key: value for key, value in layer.items() if key not in Features.model_fields} for layer in layers]
-    return WordRecipe(features, layered_recipe(training))
+    return WordRecipe(features, layered_recipe(training[1:], usual=training[0]))

@@ -77,6 +77,8 @@ def fold_rows(data: Labelled, fold: Fold, recipe: WordRecipe) -> FoldRows:
     )
     features = kl.apply(data.values[fold.train].reshape(-1, *data.values.shape[2:]))
     normalization = Normalization.fit(features)
+    if not settings.whiten:
+        normalization.std[:] = np.sqrt(np.mean(normalization.std**2))
     targets, speakers = (labels[fold.train].repeat(versions) for labels in (data.targets, data.speakers))
     parts = {
         name: (normalization.apply_in_place(kl.apply(data.values[rows, 0])), data.targets[rows])

@@ -99,7 +99,7 @@ def forecast(
 def _slots(data: Data, study: Study, scale_width: float, progress: Progress) -> list[Slot]:
     toys = ToyTask(study)
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, progress)
-    if len(study.cells()) == 1 and not study.arms:
+    if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
         study = study.overridden({}, {}, _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"])
     if scale_width != 1:
         study = study.narrowed(scale_width, task.recipe({}).model_dump())
@@ -125,10 +125,13 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
     if read_header(data.path):
         if study.corpus == "words":
             raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
+        if study.speaker_dependent:
+            raise SettingError(f"--speaker-dependent is for a corpus of words, and {data.path} is a phone store.")
         return PhoneTask(data.path, data.dev, data.test, study)
-    if study.corpus == "phones" or data.dev or data.test or study.hours:
+    needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
+    if needing := [name for name, is_given in needs.items() if is_given]:
         raise SettingError(
-            f"{data.path} is not a store, which this needs. Make one with: phonepipe prepare CORPUS -o STORE"
+            f"{data.path} is not a store, which {needing[0]} needs. Make one with: phonepipe prepare CORPUS -o STORE"
         )
     try:
         corpus = read_word_corpus(data.path, data.words, progress)

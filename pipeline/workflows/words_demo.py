@@ -25,7 +25,8 @@ METHODS: dict[str, dict[str, Any]] = {
     "Franzini": {"optimizer": "franzini"},
     "quickprop": {"optimizer": "quickprop"},
 }
-_FOR_REAL_VOICES = {"front_end": "posteriors"}
+_MODEL_VOICES, _MODEL_TAKES = 33, 3
+"""For real speakers, many voices are worth more than many takes."""
 
 
 class WordsDemo(NamedTuple):
@@ -54,6 +55,8 @@ def words_demo(output: Path, *, overwrite: bool = False, progress: Progress = SI
     write_word_report(
         demo.report, "Synthetic Catalan digits (espeak-ng)", next(iter(demo.scores.values())), demo.scores
     )
-    recipe = load_word_recipe(overrides=_FOR_REAL_VOICES)
-    train_words(demo.corpus, output, WordOptions(), recipe, overwrite=overwrite, progress=progress)
+    voices = output / "more-voices"
+    if not voices.exists():
+        synthetic.generate_digits(voices, speakers=_MODEL_VOICES, takes=_MODEL_TAKES, progress=progress)
+    train_words(voices, output, WordOptions(), load_word_recipe("synthetic"), overwrite=overwrite, progress=progress)
     return demo

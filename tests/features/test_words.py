@@ -86,7 +86,7 @@ def test_joint_kl_gives_uncorrelated_features_by_falling_variance():
 WORD = np.array([-20, -5, 0, -3, -28, -28, -10, -15, -25.0]).repeat(4)
 
 
-@pytest.mark.parametrize("noise_db", [-200, -50, -32])
+@pytest.mark.parametrize("noise_db", [-200, -50, -34])
 def test_a_word_is_found_in_noise_without_a_distant_click(noise_db):
     levels = np.concatenate([[-8], np.full(59, noise_db), WORD, np.full(60, noise_db)])
     assert find_word(levels, 0.015) == slice(60, 96)

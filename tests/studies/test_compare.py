@@ -99,6 +99,11 @@ def test_every_published_study_runs_at_a_tiny_size(name, tiny_store, tiny_digits
     assert not is_thesis or len({cell.arm for cell in results.cells}) == 3
 
 
+def test_an_arm_added_to_a_study_does_not_get_its_fixed_rate():
+    *_, own, added = load_study("t9").overridden({}, {}, ["adamw"]).cells()
+    assert (own.settings["rate"], added.settings.get("rate")) == (0.0002, None)
+
+
 def test_a_toy_study_needs_no_data(tmp_path):
     results = pipeline.compare(
         None, tmp_path, optimizers=["ambp"], vary={"task": ["xor"]}, seeds=2, rate=0.1, epochs=999
@@ -125,6 +130,9 @@ def test_score_compares_two_models_on_the_same_speakers(phonepipe, tiny_store, t
         ("STORE --optimizer adam", "Did you mean adamw"),
         ("STORE --vary dropout=0,2", "dropout cannot be 2"),
         ("STORE --study t5 --rate 0.1", "--vary"),
+        ("DIGITS --study p1 --rate 0.1", "search for their rate"),
+        ("DIGITS --hours 1", "--hours needs"),
+        ("STORE --speaker-dependent", "phone store"),
         ("STORE --seeds 0", "seeds cannot be 0"),
         ("STORE --hours 0", "hours cannot be 0"),
         ("--optimizer sgd", "Name a store"),

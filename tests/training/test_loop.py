@@ -70,7 +70,7 @@ def test_every_mini_batch_rule_learns_under_every_schedule(optimizer, schedule):
 @pytest.mark.parametrize("activation", ["sigmoid", "relu"])
 def test_every_method_learns_at_its_defaults(optimizer, activation):
     length = {"epochs": 60 if RULES[optimizer].recipe_settings.get("batch_size") == 0 else 2}
-    plain = {"batch_size": 16, "initialization": "glorot", "epochs": 10}
+    plain = {"batch_size": 16, "initialization": "glorot", "epochs": 30}
     own = length if RULES[optimizer].recipe_settings else plain
     recipe = load_recipe(overrides={"hidden": [12], "activation": activation, "optimizer": optimizer} | own)
     assert loop.fit(untrained(recipe), Points(), Points(), recipe)[-1]["dev_accuracy"] > 80

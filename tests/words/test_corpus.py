@@ -59,7 +59,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it_cuts_words_from_recordings(tmp_pat
 
 
 def test_given_splits_are_kept(tmp_path):
-    assert [clip.split for clip in read(tmp_path / "a", "test/no/a_1 train/no/b_1").clips] == ["test", "train"]
+    assert [clip.split for clip in read(tmp_path / "a", "test/no/a_1 train/up/b_1").clips] == ["test", "train"]
     write(tmp_path / "b/testing_list.txt", "no/a_nohash_0.wav\n")
     assert [clip.split for clip in read(tmp_path / "b", "no/a_nohash_0 up/b_nohash_0").clips] == ["test", "train"]
 
