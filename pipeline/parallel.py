@@ -1,5 +1,6 @@
 """Using all cores, or a Dask cluster. Threads mostly suffice, as decoding, array work and the search free the GIL."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -100,16 +101,18 @@ def cluster(address: str | None) -> Iterator[None]:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise SettingError(f"No Dask scheduler answers at {address}: {error}") from None
-    with client:
+    token = _CLUSTER.set(client)
+    try:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
             raise SettingError(f"The scheduler has no workers. Start some with: dask worker {address}") from None
-        token = _CLUSTER.set(client)
-        try:
-            yield
-        finally:
-            _CLUSTER.reset(token)
+        yield
+    finally:
+        _CLUSTER.reset(token)
+        # If the scheduler was lost, the end of the attempt to reconnect would bury our message in tracebacks.
+        with distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+            client.close()
 
 
 def reachable(path: Path) -> Path:
