@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class AdamWSettings(NamedTuple):
 class Frames:
     """Mean-subtracted, edge-padded frames in one tensor, so that a batch is one gather and one product."""
 
-    def __init__(self, store: Store, front_end: FrontEnd) -> None:
+    def __init__(self, store: Store, front_end: FrontEnd, device: str = "cpu") -> None:
         half = CONTEXT_FRAMES // 2
         padded, targets = [], []
         for utterance in store.utterances:
@@ -35,11 +36,12 @@ class Frames:
             centred = utterance.frames - np.repeat(means, BLOCK_FRAMES, axis=0)[: len(utterance.frames)]
             padded.append(np.pad(centred, ((half, half), (0, 0)), mode="edge"))
             targets.append(np.pad(utterance.labels.states, (0, 2 * half), constant_values=-1))
-        self.windows = torch.from_numpy(np.concatenate(padded)).unfold(0, CONTEXT_FRAMES, 1).transpose(1, 2)
-        self.targets = torch.from_numpy(np.concatenate(targets)).long()
+        put = partial(torch.as_tensor, device=device)
+        self.windows = put(np.concatenate(padded)).unfold(0, CONTEXT_FRAMES, 1).transpose(1, 2)
+        self.targets = put(np.concatenate(targets)).long()
         self.positions = torch.nonzero(self.targets >= 0).ravel()
-        self.basis = torch.from_numpy(front_end.basis)
-        self.mean, self.std = map(torch.from_numpy, front_end.normalization)
+        self.basis = put(front_end.basis)
+        self.mean, self.std = map(put, front_end.normalization)
 
     def batch(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         features = torch.bmm(self.basis.expand(len(positions), -1, -1), self.windows[positions]).flatten(1)
@@ -47,7 +49,8 @@ class Frames:
 
     def shuffled(self, batch_size: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         while True:
-            yield from map(self.batch, self.positions[torch.randperm(len(self.positions))].split(batch_size))
+            order = torch.randperm(len(self.positions), device=self.positions.device)
+            yield from map(self.batch, self.positions[order].split(batch_size))
 
 
 def mlp(hidden: list[int], activation: type[torch.nn.Module], dropout: float = 0.0) -> torch.nn.Sequential:
@@ -73,9 +76,12 @@ def train_adamw(train: Frames, dev: Frames, settings: AdamWSettings) -> tuple[fl
     for done, batch in enumerate(itertools.islice(train.shuffled(settings.batch_size), steps)):
         optimizer.param_groups[0]["lr"] = settings.rate * min((done + 1) / WARMUP_STEPS, 1 - done / steps)
         step(network, optimizer, batch)
-    seconds = time.perf_counter() - began
+    return time.perf_counter() - began, loss_on(network, dev)
+
+
+@torch.no_grad()
+def loss_on(network: torch.nn.Module, frames: Frames) -> float:
     network.eval()
-    with torch.no_grad():
-        batches = map(dev.batch, dev.positions.split(4096))
-        nats = sum(torch.nn.functional.cross_entropy(network(x), y, reduction="sum") for x, y in batches)
-    return seconds, float(nats / len(dev.positions))
+    batches = map(frames.batch, frames.positions.split(4096))
+    nats = sum(torch.nn.functional.cross_entropy(network(x), y, reduction="sum") for x, y in batches)
+    return float(nats / len(frames.positions))
