@@ -28,7 +28,8 @@ class Quickprop(Rule):
     weight_decay: NonNegativeFloat = 1e-4
 
     def default_rate(self, architecture: Architecture, batch_size: int) -> float:
-        return adapted_rate(0.55, architecture)
+        is_bounded = architecture.activation in ("sigmoid", "tanh")
+        return adapted_rate(0.55 if is_bounded else 0.15, architecture)
 
     def initial_state(self, parameters: Floats) -> State:
         return {"slope": filled(parameters, parameters.shape, 0), "change": filled(parameters, parameters.shape, 0)}

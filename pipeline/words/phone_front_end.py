@@ -18,6 +18,8 @@ from pipeline.words.front_ends import WordFrames, WordFrontEnd
 _MARGIN_FRAMES = 15
 _SHORTEST_SAMPLES = 400
 _CEPSTRA = 13
+_FLOOR = 0.003
+"""Masks the faintest sounds, in which microphones differ most."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class PhoneFrontEnd(WordFrontEnd):
 
 def _with_quiet_margins(power: Floats) -> Floats:
     """The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks."""
-    quiet = np.minimum(np.quantile(power, 0.05, axis=0), power.mean(axis=0) / 1000)
-    margin = np.tile(quiet, (_MARGIN_FRAMES, 1))
-    return np.concatenate([margin, power, margin])
+    margin = np.tile(np.quantile(power, 0.05, axis=0), (_MARGIN_FRAMES, 1))
+    mean = power.mean(axis=0)
+    padded: Floats = np.concatenate([margin, power, margin]) + _FLOOR * np.sqrt(mean * mean.max())
+    return padded

@@ -26,7 +26,11 @@ class Timed(NamedTuple):
 
 def phonepipe(*arguments: object, one_core: bool = False) -> Timed:
     """Run a command as a user would, in a process of its own."""
-    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+    return timed([sys.executable, "-m", "pipeline", *arguments], one_core=one_core)
+
+
+def timed(arguments: list[object], *, one_core: bool = False) -> Timed:
+    command = list(map(str, arguments))
     pin = (lambda: os.sched_setaffinity(0, {0})) if one_core else None
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=pin) as process:
