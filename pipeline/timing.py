@@ -13,7 +13,7 @@ from pipeline.labels import PhoneSpans
 from pipeline.phones import IGNORED, Inventory
 from pipeline.segments import Segment
 
-_ALIGNMENT_OFFSET_S = 0.0
+_ALIGNMENT_OFFSET_S = -0.005
 """Added to every boundary inside an aligned utterance: docs/benchmarks.md tells how it was chosen."""
 
 
