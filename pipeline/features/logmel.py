@@ -7,11 +7,9 @@ mirrored at both ends, so label times need no offset.
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.fft
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
-from pipeline.features.spectrum import band_powers, cut_frames
 
 FRAMES_PER_SECOND = 100
 STEP = SAMPLE_RATE // FRAMES_PER_SECOND
@@ -41,6 +39,8 @@ def band_corners_hz(bands: int) -> Floats:
 
 def band_cosines(bands: int, count: int) -> Floats:
     """The first columns of the orthonormal DCT over bands, which turn frames into cepstra; (bands, count)."""
+    import scipy.fft  # Slow to import, and much needs only this module's constants.
+
     return np.asarray(scipy.fft.dct(np.eye(bands), norm="ortho")[:, :count], np.float32)
 
 
@@ -70,6 +70,10 @@ def relative_log(power: Floats) -> Floats:
 
 def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
     """Band powers (frames, bands) of a signal that comes in blocks of any length. Each frame loses its DC."""
+    import scipy.fft
+
+    from pipeline.features.spectrum import band_powers, cut_frames  # Numba is slow to import.
+
     pieces = [np.empty((0, filters.shape[1]), np.float32)]
     padded = np.zeros((_FRAMES_IN_CACHE + _FRAMES_IN_MIRROR, FFT_SIZE), np.float32)
     is_used = filters.T > 0

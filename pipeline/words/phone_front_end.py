@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import dct
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
 from pipeline.classifier import Classifier
 from pipeline.features.distortion import frequency_warps
 from pipeline.features.endpoints import RANGE_DB, find_word, levels_db
-from pipeline.features.logmel import FRAMES_PER_SECOND, mel_power, relative_log
+from pipeline.features.logmel import FRAMES_PER_SECOND, band_cosines, mel_power, relative_log
 from pipeline.features.spectral_copies import spectral_copies
 from pipeline.labelling import sum_states
 from pipeline.words.front_ends import WordFrames, WordFrontEnd
@@ -42,7 +41,7 @@ class PhoneFrontEnd(WordFrontEnd):
         kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
         vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
         if settings.spectrum_weight:
-            cepstra = dct(versions[:, ::stride][:, kept], norm="ortho")[..., :_CEPSTRA]
+            cepstra = versions[:, ::stride][:, kept] @ band_cosines(power.shape[1], _CEPSTRA)
             vectors = np.concatenate([vectors, settings.spectrum_weight * cepstra], axis=2)
         levels = np.maximum(levels_db(np.exp(versions[:, ::stride]).sum(axis=2)), -RANGE_DB)
         return WordFrames(vectors, levels[:, kept])
