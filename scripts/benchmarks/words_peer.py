@@ -25,7 +25,9 @@ def template(samples: np.ndarray) -> np.ndarray:
     emphasized = librosa.util.fix_length(librosa.effects.preemphasis(samples), size=max(len(samples), 360))
     frames = librosa.util.frame(emphasized, frame_length=240, hop_length=120).T * np.hamming(240)
     levels = np.log((frames**2).sum(axis=1) + 1e-9)
-    vectors = np.c_[librosa.lpc(frames + 1e-9, order=RECIPE["order"])[:, 1:], levels - levels.max()]
+    inverse_filters = np.fft.rfft(librosa.lpc(frames + 1e-9, order=RECIPE["order"]), 64)
+    cepstra = np.fft.irfft(-np.log(np.abs(inverse_filters)))[:, 1 : RECIPE["order"] + 1]
+    vectors = np.c_[cepstra, levels - levels.max()]
     places = np.linspace(0, len(vectors) - 1, RECIPE["frames"])
     return np.stack([np.interp(places, np.arange(len(vectors)), column) for column in vectors.T])
 
