@@ -36,7 +36,7 @@ def _naming(error: OSError, path: Path) -> OSError:
 
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from pipeline.corpus.options import CorpusOptions
+from pipeline.errors import SettingError
 
 AnyPath: TypeAlias = str | PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
@@ -29,7 +30,13 @@ class CorpusKeywords(TypedDict, total=False):
 
 
 def optional_path(path: AnyPath | None) -> Path | None:
+    if not isinstance(path, str | PathLike | None):
+        raise SettingError(f"A path is needed here, not a {type(path).__name__}.")
     return None if path is None else Path(path)
+
+
+def optional_text(value: AnyPath | int | None) -> str | None:
+    return None if value is None else str(value)
 
 
 def all_paths(paths: Paths) -> tuple[Path, ...]:

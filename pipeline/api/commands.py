@@ -126,4 +126,4 @@ def _recipe(recipe: AnyPath | None, settings: Mapping[str, Any], *, adapting: bo
 def _parts(model: PhoneModel | AnyPath | None) -> Model | None:
     if model is None:
         return None
-    return (model if isinstance(model, PhoneModel) else load(model)).parts
+    return (model if isinstance(model, PhoneModel) else load(optional_path(model))).parts

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.api.arguments import AnyPath, optional_path
+from pipeline.api.arguments import AnyPath, optional_path, optional_text
 from pipeline.errors import SettingError
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
@@ -49,9 +49,9 @@ def compare(
     """`phonepipe compare`. `settings` are those of the recipe, for all arms."""
     varied = {key: _listed(values) for key, values in (vary or {}).items()}
     chosen = load_study(optional_path(study)).overridden(settings, varied, _listed(optimizers))
-    recipe = None if recipe is None else str(recipe)
+    recipe = optional_text(recipe)
     chosen = chosen.changed(seeds=seeds, tries=tries, hours=hours, recipe=recipe, speaker_dependent=speaker_dependent)
-    words = WordOptions(layout, None if speakers is None else str(speakers))
+    words = WordOptions(layout, optional_text(speakers))
     source = workflow.Data(
         optional_path(data), optional_path(dev), optional_path(test), words, optional_path(phone_model)
     )

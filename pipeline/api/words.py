@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pipeline.api.arguments import AnyPath, optional_path
+from pipeline.api.arguments import AnyPath, optional_path, optional_text
 from pipeline.audio import array_to_mono
 from pipeline.progress import SILENT, Progress
 from pipeline.words.corpus import WordOptions
@@ -62,7 +62,7 @@ def train_words(
     model = words.train_words(
         Path(corpus),
         Path(output),
-        WordOptions(layout, None if speakers is None else str(speakers), channel, strict),
+        WordOptions(layout, optional_text(speakers), channel, strict),
         load_word_recipe(optional_path(recipe), settings),
         phone_model=optional_path(phone_model),
         overwrite=overwrite,
@@ -74,7 +74,7 @@ def train_words(
 def evaluate_words(
     corpus: AnyPath,
     *,
-    model: WordModel | None = None,
+    model: WordModel | AnyPath | None = None,
     recipe: AnyPath | None = None,
     phone_model: AnyPath | None = None,
     speaker_dependent: bool = False,
@@ -89,10 +89,14 @@ def evaluate_words(
     **settings: Any,
 ) -> WordScores:
     """`phonepipe words evaluate`."""
+    if model:
+        words.require_no_training(settings, recipe, phone_model, dtw, speaker_dependent)
+    if not isinstance(model, WordModel) and (path := optional_path(model)):
+        model = load_words(path)
     return words.evaluate_words(
         Path(corpus),
-        WordOptions(layout, None if speakers is None else str(speakers), channel, strict),
-        model.parts if model else load_word_recipe(optional_path(recipe), settings),
+        WordOptions(layout, optional_text(speakers), channel, strict),
+        model.parts if isinstance(model, WordModel) else load_word_recipe(optional_path(recipe), settings),
         phone_model=optional_path(phone_model),
         speaker_dependent=speaker_dependent,
         dtw=dtw,

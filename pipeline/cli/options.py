@@ -58,10 +58,7 @@ RecipeName = Annotated[
 StartFrom = Annotated[
     str | None, Option("--from", metavar="MODEL", help="Adapt this model, or english for the bundled one.")
 ]
-Optimizer = Annotated[
-    str | None,
-    Option(help="sgd, mn-sgd, adamw, soap; on-line: nbp, momentum; full-batch: franzini, quickprop, vogl, ambp."),
-]
+Optimizer = Annotated[str | None, Option(help="Such as sgd, mn-sgd, adamw, soap, nbp, momentum or quickprop.")]
 Rate = Annotated[float | None, Option(help="The learning rate. [default: the optimizer's for this network]")]
 Epochs = Annotated[float | None, Option(help="Passes over the training speech; under Newbob, the most.")]
 Seed = Annotated[int | None, Option(help="Seeds the weights, the order and the distortions.")]

@@ -6,7 +6,6 @@ from typer import Argument, Exit, Option, Typer
 
 from pipeline.cli import options
 from pipeline.cli.transcribe import Audio
-from pipeline.errors import SettingError
 
 if TYPE_CHECKING:
     from pipeline.words.scores import WordScores
@@ -42,15 +41,15 @@ def evaluate(
 ) -> None:
     """Measure word errors, leaving out one speaker at a time."""
     changes = options.overrides(locals())
-    if model and (changes or recipe or phone_model or dtw or speaker_dependent):
-        raise SettingError("--model scores a finished model, so options for training, folds and DTW do not apply.")
     from pipeline.cli.terminal import shown
     from pipeline.parallel import cluster
     from pipeline.words.corpus import WordOptions
     from pipeline.words.model import WordModel
     from pipeline.words.recipe import load_word_recipe
-    from pipeline.workflows.words import evaluate_words
+    from pipeline.workflows.words import evaluate_words, require_no_training
 
+    if model:
+        require_no_training(changes, recipe, phone_model, dtw, speaker_dependent)
     method = WordModel.load(model) if model else load_word_recipe(recipe, changes)
     with cluster(scheduler), shown() as progress:
         scores = evaluate_words(
@@ -134,7 +133,8 @@ def demo(output: options.Output = Path("words-demo-output"), overwrite: options.
     with shown() as progress:
         done = words_demo(output, overwrite=overwrite, progress=progress)
     print("LPC and KL, leaving out one speaker at a time, each method at its default rate:")
-    print_table(["Method", "Word error"], [[name, _error(scores)] for name, scores in done.scores.items()])
+    rows = [[name, str(len(scores.curves["test"])), _error(scores)] for name, scores in done.scores.items()]
+    print_table(["Method", "Epochs", "Word error"], rows)
     print(
         "\nThese voices are synthetic (espeak-ng), so the errors say nothing about real speech.\n"
         f"Corpus: {done.corpus}\nReport: {done.report}\nModel:  {done.model}\n\n"

@@ -26,8 +26,12 @@ def write_list(path: Path, header: Sequence[str], rows: Sequence[Sequence[str | 
         path.unlink(missing_ok=True)
 
 
-def write_lists(findings: Findings, folder: Path) -> None:
+def write_left_out(findings: Findings, folder: Path) -> None:
     write_list(folder / LEFT_OUT_FILE, LeftOut._fields, findings.left_out)
+
+
+def write_lists(findings: Findings, folder: Path) -> None:
+    write_left_out(findings, folder)
     write_list(folder / MISSING_WORDS_FILE, ("word", "count"), findings.missing_words.most_common())
 
 

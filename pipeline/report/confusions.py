@@ -22,9 +22,12 @@ def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | No
     tokens = Counter({(pair.reference, pair.recognized): pair.tokens for pair in confusions})
     occurring = {None, *(name for pair in tokens for name in pair)}
     shown = [name for name in classes if name in occurring]
+    totals: Counter[str | None] = Counter()
+    for (reference, _), count in tokens.items():
+        totals[reference] += count
     matrix = {}
     for reference in shown:
         row = {recognized: tokens[reference, recognized] for recognized in shown}
-        total = max(sum(row.values()), 1)
+        total = max(totals[reference], 1)
         matrix[reference] = {recognized: Cell(count, count / total) for recognized, count in row.items()}
     return matrix

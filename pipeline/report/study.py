@@ -27,13 +27,13 @@ def write_study_report(path: Path, results: StudyResults) -> None:
     curves = {}
     for title, cells in list(groups.items())[:_MOST_CURVE_PLOTS]:
         if names := list(dict.fromkeys(name for cell in cells.values() for name in cell.bands)):
-            curves[title] = plot(partial(draw_curves, cells, names), height_inches=_ROW_INCHES * len(names))
+            curves[title] = plot(partial(_draw_curves, cells, names), height_inches=_ROW_INCHES * len(names))
     write_page(
         path,
         "study.html",
         title=results.title,
         results=results,
-        overviews=[plot(partial(draw_overview, cells), height_inches=3.6) for cells in by_measure.values()],
+        overviews=[plot(partial(_draw_overview, cells), height_inches=3.6) for cells in by_measure.values()],
         cells=tables.cell_table(results),
         pairs=tables.pair_table(results),
         notes=[tables.NOTES, *[tables.EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)],
@@ -41,7 +41,7 @@ def write_study_report(path: Path, results: StudyResults) -> None:
     )
 
 
-def draw_overview(cells: Sequence[CellResult], figure: Figure) -> None:
+def _draw_overview(cells: Sequence[CellResult], figure: Figure) -> None:
     """Each seed as a dot, and each arm's means joined over the conditions."""
     axes = figure.subplots()
     arms, conditions = (list(dict.fromkeys(getattr(cell, key) for cell in cells)) for key in ("arm", "condition"))
@@ -65,7 +65,7 @@ def draw_overview(cells: Sequence[CellResult], figure: Figure) -> None:
         figure.legend([line for line in axes.lines if line.get_marker() == "_"], arms, loc="outside right upper")
 
 
-def draw_curves(cells: Mapping[str, CellResult], names: Sequence[str], figure: Figure) -> None:
+def _draw_curves(cells: Mapping[str, CellResult], names: Sequence[str], figure: Figure) -> None:
     lines = {}
     for name, row in zip(names, figure.subplots(len(names), 2, sharey="row", squeeze=False), strict=True):
         for axes, along in zip(row, ("epochs", "seconds"), strict=True):

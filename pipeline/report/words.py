@@ -41,7 +41,12 @@ def write_word_report(
         scores=scores,
         methods=methods or {},
         curves=plot(draw, height_inches=3.4) if scores.curves else None,
-        matrix=confusion_matrix(scores.confusions, scores.classes)
-        if len(scores.classes) <= _MOST_WORDS_IN_MATRIX
-        else None,
+        matrix=confusion_matrix(scores.confusions, _most_confused(scores)),
     )
+
+
+def _most_confused(scores: WordScores) -> list[str]:
+    """All words, or of a large vocabulary those of the commonest errors."""
+    wrong = (word for spoken, heard, _ in scores.confusions if spoken != heard for word in (spoken, heard))
+    kept = set(list(dict.fromkeys([*wrong, *scores.classes]))[:_MOST_WORDS_IN_MATRIX])
+    return [word for word in scores.classes if word in kept]

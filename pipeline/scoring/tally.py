@@ -27,6 +27,12 @@ _RATES = {
 Sums = Counter[str]
 
 
+def summed_nats(log_posteriors: Floats, states: Ints) -> Any:
+    """The cross-entropy of the frames that are not IGNORED."""
+    of_reference = log_posteriors[np.arange(len(states)), states][states != IGNORED]
+    return -float(np.maximum(of_reference, LOG_POSTERIOR_FLOOR).sum(dtype=np.float64))
+
+
 class Tally:
     """Frames may be added in blocks of any size; phones are added one utterance at a time."""
 
@@ -41,11 +47,10 @@ class Tally:
         """`log_posteriors` is (frames, states); `states` is (frames,) and may hold IGNORED."""
         labelled = states != IGNORED
         log_posteriors, states = log_posteriors[labelled], states[labelled]
-        of_reference = np.maximum(log_posteriors[np.arange(len(states)), states], LOG_POSTERIOR_FLOOR)
         best_classes = (np.exp(log_posteriors) @ self._state_in_class).argmax(axis=1)
         self._sums[speaker].update(
             frames=len(states),
-            nats=-of_reference.sum(dtype=np.float64).item(),
+            nats=summed_nats(log_posteriors, states),
             right_states=(log_posteriors.argmax(axis=1) == states).sum().item(),
             right_phones=(best_classes == self._class_of_state[states]).sum().item(),
         )

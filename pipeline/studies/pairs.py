@@ -22,7 +22,8 @@ def pairs_of_interest(cells: Sequence[CellResult]) -> list[Pair]:
     pairs = [pair for condition, arms in by_condition.items() for pair in _among_arms(condition, arms)]
     best = {context: _at_best_rates(group) for context, group in by_all_but_rate.items()}
     for context, group in by_all_but_rate.items():
-        if len(group) > len(best[context]):
+        # One fold's dev speaker is another's test speaker, so a choice over all folds would not be honest.
+        if len(group) > len(best[context]) and len(group[0].chosen) == 1:
             pairs += _among_arms(", ".join(filter(None, (context, "each at its best rate on dev"))), best[context])
     first_of_measure: dict[str, CellResult] = {}
     for cell, *_ in best.values():

@@ -16,10 +16,11 @@ from pipeline.labels import Labels, PhoneSpans
 from pipeline.parallel import reachable
 from pipeline.phones import IGNORED
 from pipeline.progress import Progress
-from pipeline.scoring.tally import LOG_POSTERIOR_FLOOR
+from pipeline.scoring.tally import summed_nats
 from pipeline.settings import with_rule_nested
+from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pace import longest_seconds
-from pipeline.studies.runs import Job, Outcome, StudyFolder, curve_of
+from pipeline.studies.runs import Job, Outcome, curve_of
 from pipeline.studies.study import Settings, Study
 from pipeline.training.inputs import Inputs
 from pipeline.training.label_sets import load_labels, save_labels
@@ -77,8 +78,8 @@ class PhoneTask:
             f"{role} {duration(s.hours)} of {counted(len(s.speakers), 'speaker')}" for role, s in self._stores.items()
         )
         self.description = f"{store}: {', '.join(extents)}."
-        train, _, scored = (set(each.speakers) for each in self._stores.values())
-        if train & scored or not (train and scored):
+        train, tuned, scored = (set(each.speakers) for each in self._stores.values())
+        if (train | tuned) & scored or not (train and scored):
             self.description += " The test speakers are not held out, or are unknown."
 
     def recipe(self, settings: Settings) -> Recipe:
@@ -120,8 +121,7 @@ def _run(speech: Speech, recipe: Recipe) -> Outcome:
         for utterance in store.utterances:
             assert utterance.labels
             states = utterance.labels.states
-            logs = np.concatenate(list(classifier.log_posteriors(utterance.frames)))[np.arange(len(states)), states]
-            nats -= np.maximum(logs, LOG_POSTERIOR_FLOOR)[states != IGNORED].sum(dtype=float)
+            nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
             frames += np.count_nonzero(states != IGNORED)
         if not np.isfinite(nats):
             raise DivergedError

@@ -8,7 +8,8 @@ import numpy as np
 
 from pipeline.scoring.intervals import mean_interval
 from pipeline.scoring.results import Interval
-from pipeline.studies.runs import STUDY_VERSION, Outcome
+from pipeline.studies.folder import STUDY_VERSION
+from pipeline.studies.runs import Outcome
 from pipeline.studies.search import Slot, Standing
 from pipeline.studies.study import Settings
 

@@ -1,4 +1,4 @@
-"""Single training runs, and the folder that keeps the finished ones."""
+"""Single training runs, and their way to a worker."""
 
 import copyreg
 import hashlib
@@ -9,22 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from pipeline.errors import DivergedError, SettingError
-from pipeline.files import is_occupied, write_text
+from pipeline.errors import DivergedError
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
 from pipeline.studies.study import Settings
 from pipeline.training.checkpoint import History
 from pipeline.training.recipe import Recipe
 
-STUDY_VERSION = 1
-_MARK_FILE = "study.json"
 _CURVE_POINTS = 40
 
 Curve = list[tuple[float, float, float]]
@@ -123,38 +119,3 @@ class Task(Protocol):
     parts: int
 
     def job(self, settings: Settings, part: int) -> Job: ...
-
-
-class StudyFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._known: dict[str, Outcome] = {}
-        mark = path / _MARK_FILE
-        if not mark.is_file():
-            if is_occupied(path):
-                raise SettingError(f"{path} exists and is not a phonepipe study. Name a new or empty folder with -o.")
-            return
-        try:
-            is_newer = json.loads(mark.read_bytes())["version"] > STUDY_VERSION
-        except (KeyError, TypeError, ValueError):
-            raise SettingError(f"{mark} is not phonepipe's. Name another folder with -o.") from None
-        if is_newer:
-            raise SettingError(f"{path} is the study of a newer phonepipe. Upgrade phonepipe.")
-
-    def claim(self) -> None:
-        write_text(self.path / _MARK_FILE, json.dumps({"version": STUDY_VERSION}) + "\n")
-
-    def find(self, job: Job) -> Outcome | None:
-        if job.key not in self._known:
-            try:
-                self._known[job.key] = Outcome.model_validate_json(self._file(job).read_bytes())
-            except (FileNotFoundError, ValidationError):
-                return None
-        return self._known[job.key]
-
-    def keep(self, job: Job, outcome: Outcome) -> None:
-        self._known[job.key] = outcome
-        write_text(self._file(job), json.dumps(job.description | outcome.model_dump()) + "\n")
-
-    def _file(self, job: Job) -> Path:
-        return self.path / "runs" / f"{job.key}.json"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.studies.runs import Job, Outcome, StudyFolder, Task
+from pipeline.studies.folder import StudyFolder
+from pipeline.studies.runs import Job, Outcome, Task
 from pipeline.studies.study import Cell, Settings, Study
 
 _STEP = 3.0

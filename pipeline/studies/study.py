@@ -85,7 +85,8 @@ class Study(BaseModel):
             return max(round(widths * factor), 1) if isinstance(widths, int) and widths else widths
 
         def within(settings: Settings) -> Settings:
-            return settings | {key: scaled(settings[key]) for key in _WIDTHS if key in settings}
+            search = {"search": within(settings["search"])} if isinstance(settings.get("search"), dict) else {}
+            return settings | search | {key: scaled(settings[key]) for key in _WIDTHS if key in settings}
 
         return self.changed(
             settings=within({key: of_recipe[key] for key in _WIDTHS} | self.settings),

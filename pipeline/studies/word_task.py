@@ -15,11 +15,11 @@ from pipeline.studies.runs import Job, Outcome, curve_of, thinned
 from pipeline.studies.study import Settings, Study
 from pipeline.training.recipe import Recipe
 from pipeline.words.corpus import WordCorpus
-from pipeline.words.folds import Plan, plan_folds
+from pipeline.words.folds import Fold, Plan, plan_folds
 from pipeline.words.front_ends import WordFrontEnd
 from pipeline.words.recipe import Features, WordRecipe, load_word_recipe
-from pipeline.words.recognizer import Fold, Labelled, fit_recognizer, fold_rows
-from pipeline.words.templates import make_templates
+from pipeline.words.recognizer import fit_recognizer, fold_rows
+from pipeline.words.templates import Labelled, make_templates
 
 
 class WordTask:
@@ -47,6 +47,7 @@ class WordTask:
         """All seeds share the distorted copies."""
         if recipe.features not in self._analysed:
             templates = make_templates(self._corpus, self._front_end_of(recipe), self._progress)
+            templates.require_words(self._corpus.path)
             plan = plan_folds(templates.tokens, speaker_dependent=self._study.speaker_dependent, with_dev=True)
             if not all(len(fold.dev) for fold in plan.folds):
                 raise CorpusError(f"{self._corpus.path} has too few clips to set some aside for choosing settings.")
@@ -60,6 +61,8 @@ class WordTask:
         recipe = self._word_recipe(settings)
         data, plan, digest = self._data(recipe)
         training, fold = recipe.training, plan.folds[part]
+        if training.hints and len(np.unique(data.speakers[fold.train])) < 2:
+            raise CorpusError(f"{self._corpus.path} leaves only one known speaker to train on, and hints need two.")
         rate = training.initial_rate(training.architecture(1, int(data.targets.max()) + 1))
         inputs = [digest, part, recipe.features.model_dump()]
         return Job(training, rate, inputs, partial(_run, data, fold, recipe), partial(_pace, data, fold, recipe))

@@ -81,7 +81,7 @@ class Recipe(BaseModel):
     halve_below: _Fraction
     stop_below: _Fraction
     min_epochs: _Count
-    trial_epochs: Annotated[int, Field(ge=1)]
+    trial_epochs: _Count
     goal: _Fraction
     realignments: _Count
     ngram: Literal[2, 3]

@@ -11,8 +11,9 @@ import tomli_w
 from pipeline.corpus.store import Store
 from pipeline.corpus.summary import MISFITS_FILE
 from pipeline.errors import SettingError
-from pipeline.files import is_occupied, write_text
+from pipeline.files import write_text
 from pipeline.formats import table
+from pipeline.formats.folder_mark import FolderMark
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.training.checkpoint import History
 
@@ -60,15 +61,12 @@ class RunFolder:
 
     def claim(self) -> None:
         """Mark the folder as a run's, unless it holds something else."""
-        if (self.path / RUN_FILE).is_file():
-            return
-        if is_occupied(self.path):
-            raise SettingError(f"{self.path} exists and is not a phonepipe run. Name a new or empty folder with -o.")
-        self._describe({})
+        if not self._mark.read():
+            self._mark.write({})
 
     def begin(self, recipe: dict[str, Any], speech: str, *, overwrite: bool) -> None:
         """Keep what an earlier start of the same run left. Another run's results go only on request."""
-        earlier = self._description()
+        earlier = self._mark.read()
         is_same = (earlier.get("recipe"), earlier.get("speech")) == (recipe, speech)
         if is_same and not (overwrite and self.model.exists()):
             return
@@ -82,20 +80,11 @@ class RunFolder:
         for stale in (self.model, self.checkpoint, self.labels, self.misfits, self.history, self.report, self.scores):
             stale.unlink(missing_ok=True)
         write_text(self.path / "recipe.toml", tomli_w.dumps(recipe))
-        self._describe({"recipe": recipe, "speech": speech})
+        self._mark.write({"recipe": recipe, "speech": speech})
 
-    def _describe(self, description: dict[str, Any]) -> None:
-        write_text(self.path / RUN_FILE, json.dumps({"version": RUN_VERSION, **description}, indent=2) + "\n")
-
-    def _description(self) -> dict[str, Any]:
-        try:
-            description = dict(json.loads((self.path / RUN_FILE).read_bytes()))
-            is_newer = description["version"] > RUN_VERSION
-        except (KeyError, TypeError, ValueError):
-            raise SettingError(f"{self.path / RUN_FILE} is not phonepipe's. Name another folder with -o.") from None
-        if is_newer:
-            raise SettingError(f"{self.path} is the run of a newer phonepipe. Upgrade phonepipe.")
-        return description
+    @property
+    def _mark(self) -> FolderMark:
+        return FolderMark(self.path / RUN_FILE, "run", RUN_VERSION)
 
     def save_history(self, history: History) -> None:
         rows = [[None if key not in row else float(f"{row[key]:.5g}") for key in _HISTORY_COLUMNS] for row in history]

@@ -70,7 +70,7 @@ class Newbob:
         return self.current_rate
 
     def next_check(self, step: int) -> int:
-        return min((step // self.epoch_steps + 1) * self.epoch_steps, self.total_steps)
+        return min(_epoch_end(step, self.epoch_steps), self.total_steps)
 
     def stage(self, step: int) -> tuple[str, int, int]:
         epoch = max(step - 1, 0) // self.epoch_steps
@@ -109,7 +109,7 @@ class Constant:
         return self.only_rate
 
     def next_check(self, step: int) -> int:
-        return min((step // self.epoch_steps + 1) * self.epoch_steps, self.total_steps)
+        return min(_epoch_end(step, self.epoch_steps), self.total_steps)
 
     def stage(self, step: int) -> tuple[str, int, int]:
         return "Training", step, self.total_steps
@@ -122,7 +122,8 @@ class Constant:
 class Restarts(Constant):
     """A trial that runs out of epochs or stalls gives way to one from new weights, until one meets the goal.
 
-    Failing that, the result is the trial that ended with the lowest training cost.
+    Failing that, the result is the trial that ended with the lowest training cost. With `trial_epochs` of 0
+    there is only one.
     """
 
     trial_epochs: int
@@ -138,12 +139,16 @@ class Restarts(Constant):
         is_stalled = step - self.lowest_step >= _STALLED_EPOCHS * self.epoch_steps
         is_spent = step - self.trial_start >= self.trial_epochs * self.epoch_steps
         is_last = meets_goal or step == self.total_steps
-        if not (is_last or is_stalled or is_spent):
+        if not (is_last or (self.trial_epochs and (is_stalled or is_spent))):
             return Verdict(accepted=True, is_best=False, is_last=False)
         is_best = meets_goal or cost < self.best_trial_cost
         self.best_trial_cost = min(self.best_trial_cost, cost)
         self.trial, self.trial_start, self.lowest_cost = self.trial + 1, step, math.inf
         return Verdict(accepted=True, is_best=is_best, is_last=is_last, restarts=not is_last)
+
+
+def _epoch_end(step: int, epoch_steps: int) -> int:
+    return (step // epoch_steps + 1) * epoch_steps
 
 
 def _keeping_the_last(is_due: bool, loss: float) -> Verdict:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pipeline.arrays import Floats, Ints
-from pipeline.words.recognizer import Fold, Labelled
+from pipeline.words.folds import Fold
+from pipeline.words.templates import Labelled
 
 REFERENCES_PER_WORD = 20
 

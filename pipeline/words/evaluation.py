@@ -13,10 +13,10 @@ from pipeline.parallel import parallel_map
 from pipeline.progress import Progress
 from pipeline.scoring.overlap import reasons_not_held_out
 from pipeline.words.corpus import spelling_key
-from pipeline.words.folds import Plan, plan_folds
+from pipeline.words.folds import Fold, Plan, plan_folds
 from pipeline.words.model import WordModel
 from pipeline.words.recipe import WordRecipe
-from pipeline.words.recognizer import Fitted, Fold, fit_recognizer, stops_on_dev
+from pipeline.words.recognizer import Fitted, fit_recognizer, stops_on_dev
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import Templates
 

@@ -6,15 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Bools
+from pipeline.arrays import Bools, Ints
 from pipeline.corpus.wording import counted
 from pipeline.errors import CorpusError
-from pipeline.words.recognizer import Fold
 from pipeline.words.templates import Token
 
 MOST_FOLDS = 30
 _GROUPS = 10
 _DEV_SHARE = 0.15
+
+
+class Fold(NamedTuple):
+    """Row numbers. `dev` and `test` may be empty."""
+
+    train: Ints
+    dev: Ints
+    test: Ints
 
 
 class Plan(NamedTuple):
@@ -32,8 +39,10 @@ def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bo
     if not speaker_dependent and any(token.split == "test" for token in tokens):
         protocol, description = "given split", "the corpus's own test part"
         tests = [np.array([token.split == "test" for token in tokens])]
-        if shared := {*speakers[tests[0]]} & {*speakers[~tests[0]]}:
-            caveats.append(f"The parts share {counted(len(shared), 'speaker')}, or the speakers are unknown.")
+        if None in speakers:
+            caveats.append("Some speakers are unknown, so the parts may share them. Name them with --speakers.")
+        elif shared := {*speakers[tests[0]]} & {*speakers[~tests[0]]}:
+            caveats.append(f"The parts share {counted(len(shared), 'speaker')}.")
     elif speaker_dependent or len(named) < 2 or None in speakers:
         protocol, description = (
             "speaker-dependent",
@@ -64,7 +73,7 @@ def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bo
 def make_fold(tokens: Sequence[Token], is_test: Bools, number: int, with_dev: bool, by_speaker: bool = True) -> Fold:
     """Folds of different `number` take turns at the dev speakers."""
     rest = np.flatnonzero(~is_test)
-    is_dev = np.array([tokens[row].split == "dev" for row in rest.tolist()])
+    is_dev = np.array([with_dev and tokens[row].split == "dev" for row in rest.tolist()])
     if is_dev.all():
         is_dev = ~is_dev
     if with_dev and not is_dev.any():

@@ -1,13 +1,15 @@
 """Which word each clip holds, and who says it: from a manifest, from file names, or from folders."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from pipeline.corpus.layouts import manifest
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.paths import telling_folders
+from pipeline.corpus.paths import split_named, telling_folders
 from pipeline.corpus.records import Split
 from pipeline.errors import CorpusError
 from pipeline.formats.text import read_text
@@ -15,7 +17,6 @@ from pipeline.formats.text import read_text
 Layout = Literal["auto", "names", "folders"]
 
 _WORD_HEADINGS = ("word", "label", "digit", "class", "keyword", "command")
-_SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
 _SPLIT_LISTS: dict[str, Split] = {"validation_list.txt": "dev", "testing_list.txt": "test"}
 _NOT_WORDS = ("_background_noise_", "background_noise", "_silence_")
 _HOW_TO_LAY_OUT = "Name the files <word>_<speaker>_<take>, give each word a folder, or list them in a manifest."
@@ -44,17 +45,23 @@ def list_words(place: Place, layout: Layout) -> Listing:
 
 def _files(place: Place) -> list[_File]:
     folders = {name: name.split("/")[:-1] for name in place.audio if set(name.split("/")).isdisjoint(_NOT_WORDS)}
+    _drop_shared(folders.values())
     # `test` may be a word, so a split needs every clip to be in one.
-    is_split = all(found and found[0].lower() in _SPLIT_FOLDERS for found in folders.values())
+    is_split = all(found and split_named(found[0]) for found in folders.values())
     split_of = _listed_splits(place.root)
     files = []
     for name, found in folders.items():
-        split = _SPLIT_FOLDERS[found.pop(0).lower()] if is_split else split_of.get(name, "train") if split_of else None
+        split = split_named(found.pop(0)) if is_split else split_of.get(name, "train") if split_of else None
         entry = Entry(name, name, place.audio[name], split=split)
         files.append(_File(entry, found, place.audio[name].stem.split("_")))
-    while files and all(file.folders[:1] == files[0].folders[:1] != [] for file in files):
-        files = [file._replace(folders=file.folders[1:]) for file in files]
+    _drop_shared(folders.values())
     return files
+
+
+def _drop_shared(paths: Collection[list[str]]) -> None:
+    while len({tuple(folders[:1]) for folders in paths}) == 1 and all(paths):
+        for folders in paths:
+            del folders[0]
 
 
 def _listed_splits(root: Path) -> dict[str, Split]:
@@ -107,5 +114,6 @@ def _by_folders(place: Place, files: Sequence[_File]) -> Iterable[Entry]:
             place.leave_out(entry.item, "it is in no word's folder")
             continue
         word, *inner = folders
-        speaker, *take = entry.audio.stem.removeprefix(f"{word}_").split("_")
+        stem = re.sub(f"(?i)^{re.escape(normalize('NFC', word))}_", "", normalize("NFC", entry.audio.stem))
+        speaker, *take = stem.split("_")
         yield replace(entry, text=word, speaker=inner[0] if inner else speaker if take else None)

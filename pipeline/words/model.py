@@ -17,7 +17,7 @@ from pipeline.words.recipe import Features
 from pipeline.words.recognizer import WordRecognizer
 
 WORD_MODEL_VERSION = 1
-KIND = "word model"
+_KIND = "word model"
 _PHONES = "phones."
 
 
@@ -62,13 +62,13 @@ class WordModel:
         if classifier := getattr(self.front_end, "classifier", None):
             arrays |= {_PHONES + name: array for name, array in classifier.arrays().items()}
             description["phone_architecture"] = asdict(classifier.network.architecture)
-        tensors.write(path, KIND, WORD_MODEL_VERSION, arrays, description)
+        tensors.write(path, _KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
     def load(cls, path: Path) -> "WordModel":
         """`path` is a model file, or the folder that holds one."""
         path = tensors.model_file(path)
-        arrays, description = tensors.read(path, KIND, WORD_MODEL_VERSION)
+        arrays, description = tensors.read(path, _KIND, WORD_MODEL_VERSION)
         with tensors.naming_damage(path):
             return cls._assemble(arrays, description)
 

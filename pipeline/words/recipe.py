@@ -62,15 +62,15 @@ _KEYS = [key for key in Features.model_fields | Recipe.model_fields if key not i
 
 
 def load_word_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> WordRecipe:
-    """Without a name, the recipe that is named like the front end."""
+    """What a recipe leaves out comes from the one that is named like its front end."""
     return layered_word_recipe(name_or_file, [overrides or {}])
 
 
 def layered_word_recipe(name_or_file: str | Path | None, changes: Iterable[Mapping[str, Any]]) -> WordRecipe:
-    changes = list(changes)
+    changes = [*(recipe_layers(name_or_file, SHIPPED) if name_or_file else []), *changes]
     front_ends = [str(layer["front_end"]) for layer in changes if "front_end" in layer]
     check_names(front_ends, FRONT_ENDS, "front end")
-    chosen = name_or_file or [DEFAULT_RECIPE, *front_ends][-1]
+    chosen = [DEFAULT_RECIPE, *front_ends][-1]
     layers = [*recipe_layers(DEFAULT_RECIPE, SHIPPED), *recipe_layers(chosen, SHIPPED), *changes]
     check_names((key for layer in layers for key in layer), _KEYS, "word setting")
     with naming_bad_values():

@@ -13,23 +13,9 @@ from pipeline.network.mlp import Network
 from pipeline.training.checkpoint import History
 from pipeline.training.rows import RowExamples, train_on_rows
 from pipeline.training.team import ONE_THREAD
+from pipeline.words.folds import Fold
 from pipeline.words.recipe import WordRecipe
-
-
-class Fold(NamedTuple):
-    """Row numbers. `dev` and `test` may be empty."""
-
-    train: Ints
-    dev: Ints
-    test: Ints
-
-
-class Labelled(NamedTuple):
-    """What a fold needs of `Templates`, light enough to send to another process."""
-
-    values: Floats
-    targets: Ints
-    speakers: Ints
+from pipeline.words.templates import Labelled
 
 
 @dataclass(frozen=True)

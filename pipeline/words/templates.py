@@ -13,14 +13,13 @@ import numpy as np
 from pipeline import audio
 from pipeline.arrays import Floats, Ints
 from pipeline.corpus.records import LeftOut, Split
-from pipeline.errors import AudioError
+from pipeline.errors import AudioError, CorpusError
 from pipeline.parallel import parallel_map
 from pipeline.progress import Progress
 from pipeline.provenance import Heard, fingerprint_of
 from pipeline.training.randomness import keyed_random
 from pipeline.words.corpus import Clip, WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
-from pipeline.words.recognizer import Labelled
 
 MAX_CLIP_SECONDS = 600
 MOST_ROWS = 40_000
@@ -49,6 +48,14 @@ class Token(NamedTuple):
         return self.fingerprint
 
 
+class Labelled(NamedTuple):
+    """What a fold needs of `Templates`, light enough to send to another process."""
+
+    values: Floats
+    targets: Ints
+    speakers: Ints
+
+
 @dataclass(frozen=True)
 class Templates:
     """`values` is (tokens, 1 + copies, frames, coefficients). Version 0 of each token is as it was spoken."""
@@ -59,6 +66,10 @@ class Templates:
     @property
     def vocabulary(self) -> list[str]:
         return list(dict.fromkeys(token.clip.word for token in self.tokens))
+
+    def require_words(self, corpus: Path) -> None:
+        if len(self.vocabulary) < 2:
+            raise CorpusError(f"{corpus} has only the word {self.vocabulary[0]!r}, and at least two are needed.")
 
     def targets(self) -> Ints:
         return _numbered([token.clip.word for token in self.tokens])

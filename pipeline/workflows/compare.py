@@ -1,6 +1,7 @@
 """Running a study."""
 
 import json
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +17,11 @@ from pipeline.files import sole_writer, write_text
 from pipeline.parallel import parallel_map, worker_count
 from pipeline.progress import SILENT, Progress
 from pipeline.studies import tables
+from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pairs import pairs_of_interest
 from pipeline.studies.phone_task import PhoneTask
 from pipeline.studies.results import StudyResults, cell_result
-from pipeline.studies.runs import Outcome, Packed, StudyFolder, run_packed
+from pipeline.studies.runs import Outcome, Packed, run_packed
 from pipeline.studies.search import Slot
 from pipeline.studies.study import Cell, Study
 from pipeline.studies.toy_task import ToyTask
@@ -28,6 +30,7 @@ from pipeline.words.corpus import WordOptions, read_word_corpus
 from pipeline.workflows.words import front_end_of
 
 REPORT_FILE = "report.html"
+_LONGEST_USUAL_WORD_S = 2
 _USUAL_ARMS = {"phones": ("sgd", "mn-sgd", "adamw", "soap"), "words": ("nbp", "momentum", "adamw", "soap")}
 
 
@@ -100,7 +103,8 @@ def _slots(data: Data, study: Study, scale_width: float, progress: Progress) -> 
     toys = ToyTask(study)
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, progress)
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
-        study = study.overridden({}, {}, _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"])
+        usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
+        study = study.changed(arms={name: {"optimizer": name} for name in usual})
     if scale_width != 1:
         study = study.narrowed(scale_width, task.recipe({}).model_dump())
     slots = []
@@ -125,8 +129,13 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
     if read_header(data.path):
         if study.corpus == "words":
             raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
-        if study.speaker_dependent:
-            raise SettingError(f"--speaker-dependent is for a corpus of words, and {data.path} is a phone store.")
+        for_words: dict[str, object] = {
+            "--speaker-dependent": study.speaker_dependent,
+            "--phone-model": data.phone_model,
+        }
+        for_words |= {"--speakers": data.words.speakers, "--layout": data.words.layout != "auto"}
+        if given := [name for name, is_given in for_words.items() if is_given]:
+            raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
         return PhoneTask(data.path, data.dev, data.test, study)
     needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
     if needing := [name for name, is_given in needs.items() if is_given]:
@@ -137,6 +146,12 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
         corpus = read_word_corpus(data.path, data.words, progress)
     except CorpusError as error:
         raise CorpusError(f"{error}\nTo compare on phones, first make a store with phonepipe prepare.") from None
+    seconds = statistics.median(clip.end_s - clip.start_s for clip in corpus.clips)
+    if seconds > _LONGEST_USUAL_WORD_S and study.corpus != "words" and "front_end" not in study.settings:
+        raise CorpusError(
+            f"{data.path}: recordings of about {seconds:.1f} s seem to be sentences, so first make a store with "
+            "phonepipe prepare. If each holds one word, add --front-end lpc."
+        )
     task = WordTask(corpus, study, partial(front_end_of, phone_model=data.phone_model), progress)
     progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
     return task

@@ -1,6 +1,7 @@
 """Evaluating, training and using recognizers of isolated words."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 
 from pipeline.audio import find_audio
 from pipeline.corpus import summary
-from pipeline.corpus.wording import counted
-from pipeline.errors import AudioError, CorpusError, SettingError
+from pipeline.corpus.wording import counted, some
+from pipeline.errors import AudioError, SettingError
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.progress import SILENT, Progress
+from pipeline.training.run_folder import RUN_FILE
 from pipeline.words import evaluation
 from pipeline.words.corpus import WordCorpus, WordOptions, read_word_corpus
 from pipeline.words.folds import make_fold
@@ -55,13 +57,15 @@ def evaluate_words(
     else:
         front_end, seed = front_end_of(method, phone_model), method.training.seed
         templates = make_templates(read, front_end, progress, seed=seed, copies=not dtw, keep_frames=dtw)
-        _require_words(read, templates)
+        templates.require_words(corpus)
         _describe(read, templates, None, progress)
         if dtw:
             name = method.features.front_end
             scores = evaluation.match_templates(templates, name, progress, speaker_dependent=speaker_dependent)
         else:
             scores = evaluation.cross_validate(templates, method, progress, speaker_dependent=speaker_dependent)
+    if phone_model:
+        scores = _with_phone_model_caveat(scores, phone_model)
     if report:
         from pipeline.report.words import write_word_report  # Matplotlib is slow to import.
 
@@ -82,12 +86,13 @@ def train_words(
     """Write `output/model.safetensors`. The corpus's own test part is not trained on."""
     if output.is_file():
         raise SettingError(f"{output} is a file. Name a folder with -o; the model will be its {MODEL_FILE}.")
+    require_no_phone_run(output)
     if not overwrite:
         require_free([output / MODEL_FILE, output / summary.LEFT_OUT_FILE])
     read = read_word_corpus(corpus, options, progress)
     front_end = front_end_of(recipe, phone_model)
     templates = make_templates(read, front_end, progress, seed=recipe.training.seed)
-    _require_words(read, templates)
+    templates.require_words(corpus)
     is_test = np.array([token.split == "test" for token in templates.tokens])
     fold = make_fold(templates.tokens, is_test, 0, stops_on_dev(recipe))
     _describe(read, templates, output, progress)
@@ -97,8 +102,18 @@ def train_words(
     heard = templates.heard(fold.train), templates.heard(fold.dev)
     model = WordModel(templates.vocabulary, front_end, fitted.recognizer, *heard, recipe.settings())
     model.save(output / MODEL_FILE)
-    summary.write_lists(read.findings, output)
+    summary.write_left_out(read.findings, output)
     return model
+
+
+def require_no_training(*options: object) -> None:
+    if any(options):
+        raise SettingError("--model scores a finished model, so options for training, folds and DTW do not apply.")
+
+
+def require_no_phone_run(folder: Path) -> None:
+    if (folder / RUN_FILE).exists():
+        raise SettingError(f"{folder} is the run of a phone model. Name another folder with -o.")
 
 
 def recognize_words(
@@ -125,9 +140,15 @@ def front_end_of(recipe: WordRecipe, phone_model: Path | None) -> WordFrontEnd:
     return word_front_end(recipe.features, Model.load(phone_model).classifier)
 
 
-def _require_words(corpus: WordCorpus, templates: Templates) -> None:
-    if len(templates.vocabulary) < 2:
-        raise CorpusError(f"{corpus.path} has only the word {templates.vocabulary[0]!r}, and at least two are needed.")
+def _with_phone_model_caveat(scores: WordScores, phone_model: Path) -> WordScores:
+    from pipeline.model import Model
+
+    provenance = Model.load(phone_model).provenance
+    heard = {*provenance.train.speakers, *provenance.dev.speakers}
+    if shared := [row.speaker for row in scores.speakers if row.speaker and row.speaker in heard]:
+        caveat = f"The phone model has heard speakers of these names: {some(shared)}."
+        return replace(scores, held_out=False, caveats=[*scores.caveats, caveat])
+    return scores
 
 
 def _describe(corpus: WordCorpus, templates: Templates, folder: Path | None, progress: Progress) -> None:

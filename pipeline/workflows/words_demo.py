@@ -13,10 +13,10 @@ from pipeline.words.recipe import load_word_recipe
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import make_templates
 from pipeline.workflows.outputs import require_free, require_report_place
-from pipeline.workflows.words import front_end_of, train_words
+from pipeline.workflows.words import front_end_of, require_no_phone_run, train_words
 
 SPEAKERS = TAKES = 10
-ON_LINE_EPOCHS = 10
+ON_LINE_EPOCHS = 25
 METHODS: dict[str, dict[str, Any]] = {
     "normalized backpropagation": {"epochs": ON_LINE_EPOCHS},
     "momentum": {"optimizer": "momentum", "epochs": ON_LINE_EPOCHS},
@@ -39,6 +39,7 @@ class WordsDemo(NamedTuple):
 def words_demo(output: Path, *, overwrite: bool = False, progress: Progress = SILENT) -> WordsDemo:
     """Each method runs leave-one-speaker-out at its default rate."""
     demo = WordsDemo({}, output / "catalan-digits", output / MODEL_FILE, output / "report.html")
+    require_no_phone_run(output)
     require_report_place(demo.report, overwrite)
     if not overwrite:
         require_free([demo.model])

@@ -1,6 +1,7 @@
-"""What `train --from english` gains with about ten minutes of speech."""
+"""What `train --from english` gains with about ten minutes of speech. Give `dev` to tune without saving."""
 
 import shutil
+import sys
 from pathlib import Path
 
 from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, prepared, save
@@ -8,7 +9,7 @@ from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, prepared, save
 from pipeline import audio
 from pipeline.corpus import synthetic
 
-PART = "test"
+PART = sys.argv[1] if sys.argv[1:] else "test"
 SPEAKERS = 3
 
 
@@ -40,7 +41,7 @@ def synthetic_voices(language: str) -> dict[str, object]:
     """14 voices to adapt on and 6 others to score. Catalan has transcripts and an IPA lexicon only."""
     corpus = SCRATCH / f"{PART}-{language}-audio"
     if not corpus.exists():
-        synthetic.generate(corpus, language=language, speakers=20, sentences_per_speaker=15, seed=1)
+        synthetic.generate(corpus, language=language, speakers=20, sentences_per_speaker=15, seed=1 + (PART != "test"))
         for number, voice in enumerate(sorted(path for path in corpus.iterdir() if path.is_dir())):
             shutil.move(voice, corpus / ("test" if number % 10 < 3 else "train") / voice.name)
     lexicon = ("--lexicon", corpus / "lexicon.txt") if language == "catalan" else ()
@@ -49,7 +50,7 @@ def synthetic_voices(language: str) -> dict[str, object]:
     return compare(store, store, bundled_fits=language == "english")
 
 
-save(
+(save if PART == "test" else print)(
     "adaptation",
     {
         "the same LibriSpeech speakers": same_speakers(),

@@ -15,11 +15,8 @@ STUDIES = {
 } | {path.stem: (path,) for path in sorted(OWN.glob("*.toml"))}
 
 for name in sys.argv[1:] or STUDIES:
-    data = (
-        [DATA / "digits/arabic"]
-        if name == "digits"
-        else [store("train"), "--dev", store("dev"), "--test", store("test")]
-    )
+    phones = [store("train"), "--dev", store("dev"), "--test", store("test")]
+    data = [DATA / "digits/arabic"] if name == "digits" else phones
     timed = phonepipe("compare", *data, "-o", SCRATCH / "findings" / name, "--json", "--study", *STUDIES[name])
     results = json.loads(timed.output)
     results["data"] = results["data"].replace(str(data[0]), data[0].name)

@@ -2,7 +2,9 @@ import csv
 import json
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
+import soundfile
 
 import pipeline
 from pipeline.studies.study import PUBLISHED, load_study
@@ -87,8 +89,9 @@ def test_every_published_study_runs_at_a_tiny_size(name, tiny_store, tiny_digits
     study = load_study(name.upper())
     ends = {key: [values[0], values[-1]] for key, values in study.overridden({}, {}, ()).vary.items()}
     arms = {arm: {key: value for key, value in own.items() if key != "search"} for arm, own in study.arms.items()}
-    study = study.changed(seeds=1, tries=1, arms=arms, speaker_dependent=True).overridden({"epochs": 1}, ends, ())
     is_thesis = study.corpus == "phones"
+    study = study.changed(seeds=1, tries=1, arms=arms, speaker_dependent=not is_thesis)
+    study = study.overridden({"epochs": 1}, ends, ())
     data = Data(tiny_store.path if is_thesis else tiny_digits)
     results = compare(
         data, tmp_path, study.changed(hours=0.004 if is_thesis else None), scale_width=0.02 if is_thesis else 1
@@ -102,6 +105,18 @@ def test_every_published_study_runs_at_a_tiny_size(name, tiny_store, tiny_digits
 def test_an_arm_added_to_a_study_does_not_get_its_fixed_rate():
     *_, own, added = load_study("t9").overridden({}, {}, ["adamw"]).cells()
     assert (own.settings["rate"], added.settings.get("rate")) == (0.0002, None)
+
+
+def test_a_given_rate_holds_for_the_usual_arms(tiny_digits, tmp_path):
+    results = pipeline.compare(tiny_digits, tmp_path, rate=0.01, seeds=1, epochs=1, copies=0)
+    assert [cell.chosen[0]["rate"] for cell in results.cells] == [0.01] * 4
+
+
+def test_sentences_are_not_taken_for_words(phonepipe, tmp_path):
+    for speaker in ("ann", "bob"):
+        (tmp_path / "corpus" / speaker).mkdir(parents=True)
+        soundfile.write(tmp_path / "corpus" / speaker / "1.wav", np.sin(np.arange(48000)), 16000)
+    assert "phonepipe prepare" in phonepipe("compare", tmp_path / "corpus", "-o", tmp_path / "out").err
 
 
 def test_a_toy_study_needs_no_data(tmp_path):
@@ -133,6 +148,7 @@ def test_score_compares_two_models_on_the_same_speakers(phonepipe, tiny_store, t
         ("DIGITS --study p1 --rate 0.1", "search for their rate"),
         ("DIGITS --hours 1", "--hours needs"),
         ("STORE --speaker-dependent", "phone store"),
+        ("STORE --layout names", "phone store"),
         ("STORE --seeds 0", "seeds cannot be 0"),
         ("STORE --hours 0", "hours cannot be 0"),
         ("--optimizer sgd", "Name a store"),

@@ -121,3 +121,11 @@ def test_a_usual_mistake_gets_a_message(phonepipe, tiny_digits, model_folder, ti
 
 def test_real_digits_of_unheard_speakers_are_recognized(real_data):
     assert pipeline.evaluate_words(real_data / "digits/arabic").error_rate < 12
+
+
+def test_python_takes_a_models_path_and_refuses_what_is_no_word_model(tiny_digits, model_folder):
+    assert pipeline.evaluate_words(tiny_digits, model=model_folder).protocol == "saved model"
+    with pytest.raises(pipeline.PhonepipeError, match="PhoneModel"):
+        pipeline.evaluate_words(tiny_digits, model=pipeline.load())
+    with pytest.raises(pipeline.PhonepipeError, match="finished model"):
+        pipeline.evaluate_words(tiny_digits, model=model_folder, epochs=3)

@@ -64,5 +64,14 @@ def test_given_splits_are_kept(tmp_path):
     assert [clip.split for clip in read(tmp_path / "b", "no/a_nohash_0 up/b_nohash_0").clips] == ["test", "train"]
 
 
+def test_split_folders_are_not_taken_for_words(tmp_path):
+    clips = read(tmp_path, "data/testing/No/no_a_1 data/training/up/b_1 data/valid/up/c_1", layout="folders").clips
+    assert [(clip.split, clip.word, clip.speaker) for clip in clips] == [
+        ("test", "No", "a"),
+        ("train", "up", "b"),
+        ("dev", "up", "c"),
+    ]
+
+
 def test_takes_are_in_the_order_of_their_numbers(tmp_path):
     assert [clip.recording.name for clip in read(tmp_path, "a_b_10 a_b_9").clips] == ["a_b_9", "a_b_10"]

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from pipeline.words.corpus import Clip
 from pipeline.words.folds import plan_folds
 from pipeline.words.recipe import load_word_recipe
-from pipeline.words.recognizer import Labelled, fit_recognizer
-from pipeline.words.templates import Token
+from pipeline.words.recognizer import fit_recognizer
+from pipeline.words.templates import Labelled, Token
 from tests.builders import normal
 
 

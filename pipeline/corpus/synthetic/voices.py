@@ -5,8 +5,7 @@ import random
 from pipeline.corpus.synthetic.espeak import Voice
 from pipeline.errors import SettingError
 
-DIALECTS = {"english": ("en-us", "en", "en-gb-x-rp", "en-us-nyc"), "catalan": ("ca", "ca-va", "ca-ba", "ca-nw")}
-"""Sentences use the first of each."""
+_LANGUAGE_CODES = {"english": "en-us", "catalan": "ca"}
 
 VARIANTS = (
     "m1", "f1", "m3", "Annie", "klatt", "linda", "m4", "steph", "Andy", "belinda", "m5", "Andrea", "adam",
@@ -24,7 +23,7 @@ def choose_voices(language: str, count: int, rng: random.Random) -> list[Voice]:
         raise SettingError(f"A synthetic corpus can have 1 to {len(VARIANTS)} speakers, not {count}.")
     return [
         Voice(
-            DIALECTS[language][0],
+            _LANGUAGE_CODES[language],
             variant,
             words_per_minute=rng.randint(155, 195),
             pitch=rng.randint(40, 60),
