@@ -129,11 +129,12 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
     if read_header(data.path):
         if study.corpus == "words":
             raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
-        for_words: dict[str, object] = {
+        for_words = {
             "--speaker-dependent": study.speaker_dependent,
             "--phone-model": data.phone_model,
+            "--speakers": data.words.speakers,
+            "--layout": data.words.layout != "auto",
         }
-        for_words |= {"--speakers": data.words.speakers, "--layout": data.words.layout != "auto"}
         if given := [name for name, is_given in for_words.items() if is_given]:
             raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
         return PhoneTask(data.path, data.dev, data.test, study)

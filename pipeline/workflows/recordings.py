@@ -18,6 +18,11 @@ from pipeline.progress import Progress
 
 Result = TypeVar("Result")
 
+_WORTH_PROCESSES = 1500
+"""So many files may well be tiny, and their work then holds the GIL; processes need a second to start."""
+_BATCH = 100
+"""The model travels with each batch."""
+
 
 @dataclass(frozen=True)
 class Processed(Generic[Result]):
@@ -32,7 +37,13 @@ def process_recordings(
 ) -> Processed[Result]:
     """Call `work` with each name and path, on all cores or the cluster."""
     named = [(name, reachable(path)) for name, path in recordings.items()]
-    results = parallel_map(partial(_attempt, work), named, portable=True)
+    is_many = len(named) >= _WORTH_PROCESSES
+    size = _BATCH if is_many else 1
+    batches = [named[first : first + size] for first in range(0, len(named), size)]
+    attempted = parallel_map(
+        partial(_attempt_all, work), batches, local="processes" if is_many else "threads", portable=True
+    )
+    results = chain.from_iterable(attempted)
     processed: Processed[Result] = Processed({}, {})
     for done, (name, result) in enumerate(zip(recordings, results, strict=True), 1):
         if isinstance(result, AudioError):
@@ -42,6 +53,10 @@ def process_recordings(
             processed.results[name] = result
         progress.advance(task, done, len(recordings))
     return processed
+
+
+def _attempt_all(work: Callable[[str, Path], Result], batch: list[tuple[str, Path]]) -> list[Result | AudioError]:
+    return [_attempt(work, named) for named in batch]
 
 
 def _attempt(work: Callable[[str, Path], Result], named: tuple[str, Path]) -> Result | AudioError:

@@ -39,7 +39,7 @@ CALLS = {
     "posteriors, one word": "pipeline.load().posteriors(word)",
     "align, one word": "pipeline.load().align(word, 'seven')",
     "transcribe, 1,200 words in turn": "model = pipeline.load(); [model.transcribe(clip) for clip in clips]",
-    "align, 1,200 words in turn": "model = pipeline.load(); [model.align(clip, 'seven') for clip in clips]",
+    "align, 1,200 words in turn": "model = pipeline.load(); [model.align(clip, 'eight') for clip in clips]",
     "recognize, 1,200 words in turn": "model = pipeline.load_words(words); [model.recognize(clip) for clip in clips]",
     "LogMel and MlpClassifier, 1,200 words": "from pipeline.estimators import *; "
     "MlpClassifier().fit(LogMel().fit_transform(clips), [clip.name[0] for clip in clips])",

@@ -112,3 +112,14 @@ def test_a_closed_pipe_ends_quietly(sentence):
     done = subprocess.run([*COMMAND, "transcribe", sentence], stdout=writer, stderr=subprocess.PIPE, env=environment)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize("command", [["transcribe"], ["posteriors", "--format=npy"]])
+def test_many_files_in_processes_give_what_few_do_in_threads(phonepipe, mixed_folder, tmp_path, monkeypatch, command):
+    few = phonepipe(*command, mixed_folder, "-o", tmp_path / "few")
+    monkeypatch.setattr("pipeline.workflows.recordings._WORTH_PROCESSES", 1)
+    monkeypatch.setattr("pipeline.workflows.recordings._BATCH", 2)
+    many = phonepipe(*command, mixed_folder, "-o", tmp_path / "many")
+    assert few.status == many.status == 1
+    written = [{p.name: p.read_bytes() for p in (tmp_path / name).rglob("*.*")} for name in ("few", "many")]
+    assert written[0] == written[1] != {}
