@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline import labelling
 from pipeline.arrays import Floats, Ints
+from pipeline.classifier import Classifier
 from pipeline.corpus import relabelling
 from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.corpus.wording import counted, some
@@ -14,11 +17,12 @@ from pipeline.hmm.alignment import Transcript
 from pipeline.misfit import TOO_LONG, misfit
 from pipeline.model import Model
 from pipeline.parallel import parallel_map
+from pipeline.phones import IGNORED
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring import protocols
 from pipeline.scoring.overlap import reasons_not_held_out
 from pipeline.scoring.results import Scores
-from pipeline.scoring.tally import Tally
+from pipeline.scoring.tally import Tally, summed_nats
 
 
 class Evaluation(NamedTuple):
@@ -103,3 +107,14 @@ def _aligned(model: Model, utterance: StoredUtterance) -> tuple[StoredUtterance,
     transcript = Transcript(utterance.words or (), model.inventory, allow_untranscribed=False)
     aligned = labelling.align(model.classifier, transcript, utterance.frames)
     return replace(utterance, labels=aligned and aligned.alignment.labels), not (aligned and misfit(aligned))
+
+
+def cross_entropy(classifier: Classifier, store: Store) -> float:
+    """In nats per labelled frame, with no decoding."""
+    nats = frames = 0.0
+    for utterance in store.labelled().utterances:
+        assert utterance.labels
+        states = utterance.labels.states
+        nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
+        frames += np.count_nonzero(states != IGNORED)
+    return nats / max(frames, 1)

@@ -14,9 +14,8 @@ from pipeline.errors import DivergedError
 from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.labels import Labels, PhoneSpans
 from pipeline.parallel import reachable
-from pipeline.phones import IGNORED
 from pipeline.progress import Progress
-from pipeline.scoring.tally import summed_nats
+from pipeline.scoring.evaluation import cross_entropy
 from pipeline.settings import with_rule_nested
 from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pace import longest_seconds
@@ -116,16 +115,8 @@ def _run(speech: Speech, recipe: Recipe) -> Outcome:
     inputs = _inputs(speech, recipe.bases, recipe.cepstra)
     classifier, history = train_classifier(train, dev, inputs, recipe, team=ONE_THREAD)
 
-    def cross_entropy(store: Store) -> float:
-        nats = frames = 0.0
-        for utterance in store.utterances:
-            assert utterance.labels
-            states = utterance.labels.states
-            nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
-            frames += np.count_nonzero(states != IGNORED)
-        if not np.isfinite(nats):
-            raise DivergedError
-        return nats / max(frames, 1)
-
+    on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
+    if not np.isfinite(on_test + on_dev):
+        raise DivergedError
     curves = {"dev loss": curve_of(history, "dev_loss")}
-    return Outcome(test=cross_entropy(test), dev=cross_entropy(dev), seconds=history[-1]["seconds"], curves=curves)
+    return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)

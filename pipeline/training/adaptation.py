@@ -1,16 +1,22 @@
 """Starting from a trained model in place of random weights."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
 from pipeline.arrays import Floats
+from pipeline.classifier import Classifier
+from pipeline.corpus.store import Store
 from pipeline.model import Model
 from pipeline.network.mlp import Network
 from pipeline.phones import ENGLISH, ENGLISH_IPA, STATES_PER_PHONE, Inventory
+from pipeline.scoring.evaluation import cross_entropy
 from pipeline.training.recipe import Recipe
 
 _SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")
+_SHARES = (1, 0.8, 0.6, 0.45, 0.3, 0.15, 0)
+_BLENDING_FRAMES = 60_000
 
 
 def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
@@ -36,6 +42,22 @@ def network_for(model: Model, inventory: Inventory, recipe: Recipe) -> Network:
     output: Floats = np.stack(columns, axis=2).reshape(len(last), -1)
     architecture = recipe.architecture(network.architecture.inputs, inventory.state_count)
     return Network(architecture, [*(layer.copy() for layer in inner), output])
+
+
+def blended(start: Classifier, trained: Classifier, dev: Store) -> tuple[Classifier, float]:
+    """The point between their weights that is best on dev, and how far along it lies.
+
+    A little speech can make a good model worse, and a part of the way is often better than either end.
+    """
+    dev = dev.sample(_BLENDING_FRAMES)
+
+    def at(share: float) -> Classifier:
+        layers = zip(start.network.parameters, trained.network.parameters, strict=True)
+        network = Network(trained.network.architecture, [old + share * (new - old) for old, new in layers])
+        return replace(trained, network=network)
+
+    share = min(_SHARES, key=lambda share: cross_entropy(at(share), dev))
+    return at(share), share
 
 
 def _names(inventory: Inventory, beside: Inventory) -> list[str]:

@@ -83,6 +83,7 @@ class Recipe(BaseModel):
     min_epochs: _Count
     trial_epochs: _Count
     goal: _Fraction
+    blend: bool
     realignments: _Count
     ngram: Literal[2, 3]
 

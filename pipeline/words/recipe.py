@@ -16,7 +16,7 @@ DEFAULT_RECIPE = "lpc"
 FRONT_ENDS = ("lpc", "posteriors")
 
 _FOR_PHONES_ONLY = {"bases", "cepstra", "stack", "stack_width", "stride", "run_length", "neighbour_targets", "tempo"}
-_FOR_PHONES_ONLY |= {"mask_bands", "babble", "reverberation", "narrowband", "realignments", "ngram"}
+_FOR_PHONES_ONLY |= {"mask_bands", "babble", "reverberation", "narrowband", "blend", "realignments", "ngram"}
 
 _Count = Annotated[int, Field(ge=0)]
 _Share = Annotated[float, Field(ge=0, le=1)]

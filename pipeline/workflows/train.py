@@ -65,9 +65,13 @@ def train(
 
 
 def _require_other_folder(start_from: Model, folder: RunFolder) -> None:
+    if not folder.model.exists():
+        return
     with suppress(FormatError):
-        held = folder.model.exists() and adaptation.weights_digest(Model.load(folder.model))
-        if held == adaptation.weights_digest(start_from):
+        held = Model.load(folder.model)
+        # Blending may leave a result with the same weights.
+        is_same = adaptation.weights_digest(held) == adaptation.weights_digest(start_from)
+        if is_same and held.provenance.train == start_from.provenance.train:
             raise SettingError(f"{folder.path} holds the model to adapt, which would be lost. Name another with -o.")
 
 
@@ -162,6 +166,9 @@ class _Run:
     def _completed(self, classifier: Classifier, history: History, labelled: Relabelled, progress: Progress) -> Model:
         training, tuning, earlier = labelled.stores["train"], labelled.stores["dev"], None
         if same := self._with_same_phones:
+            if self.recipe.blend:
+                classifier, share = adaptation.blended(same.classifier, classifier, tuning)
+                progress.note(f"Keeping {share:.0%} of the change to the weights, which is best on dev.")
             # A phone that the new speech happens to lack must stay recognizable.
             classifier = replace(classifier, state_frames=classifier.state_frames + same.classifier.state_frames)
             earlier = same.recognizer

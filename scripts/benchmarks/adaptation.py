@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from channels import degraded_store, telephone
 from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, prepared, save
 
 from pipeline import audio
@@ -37,6 +38,16 @@ def same_speakers() -> dict[str, object]:
     return compare(train, test, bundled_fits=True)
 
 
+def telephone_speech() -> dict[str, object]:
+    """Ten minutes of the dev speakers through a telephone, scored on this part's speakers through the same."""
+    degraded_store("dev", telephone)
+    corpus = SCRATCH / "telephone-ten-minutes-audio"
+    for path in audio.find_audio(SCRATCH / "dev-telephone-audio")[::4]:
+        (corpus / path.parts[-3]).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, corpus / path.parts[-3] / path.name)
+    return compare(prepared(corpus, "telephone-ten-minutes", "dev"), degraded_store(PART, telephone), bundled_fits=True)
+
+
 def synthetic_voices(language: str) -> dict[str, object]:
     """14 voices to adapt on and 6 others to score. Catalan has transcripts and an IPA lexicon only."""
     corpus = SCRATCH / f"{PART}-{language}-audio"
@@ -54,6 +65,7 @@ def synthetic_voices(language: str) -> dict[str, object]:
     "adaptation",
     {
         "the same LibriSpeech speakers": same_speakers(),
+        "other speakers, by telephone": telephone_speech(),
         "synthetic English": synthetic_voices("english"),
         "synthetic Catalan": synthetic_voices("catalan"),
     },

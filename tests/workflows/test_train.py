@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,14 +10,16 @@ from pipeline.corpus import synthetic
 from pipeline.corpus.options import CorpusOptions
 from pipeline.errors import CorpusError, DivergedError, SettingError
 from pipeline.formats.tensors import MODEL_FILE
+from pipeline.network.mlp import Network
 from pipeline.phones import IGNORED
 from pipeline.training import loop
+from pipeline.training.adaptation import blended
 from pipeline.training.recipe import load_recipe
 from pipeline.training.run_folder import RUN_FILE, RUN_VERSION, RunFolder
 from pipeline.workflows.prepare import prepare
 from pipeline.workflows.score import score
 from pipeline.workflows.train import train
-from tests.builders import STACKED, Listener, copy_corpus, edit_json, files_in, tiny_recipe
+from tests.builders import STACKED, Listener, copy_corpus, edit_json, files_in, normal, tiny_recipe
 from tests.corpus.builders import labelled, write
 
 CORRUPTIONS = dict.fromkeys(["noise", "babble", "reverberation", "narrowband"], 0.3)
@@ -134,6 +137,14 @@ def test_little_dev_speech_leaves_an_adapted_models_decoder_as_it_was(tiny_store
     adapted = train(tiny_store.path, tmp_path, start_from=tiny_model, recipe=tiny_recipe(rate=1e-4))
     assert adapted.recognizer.weights == tiny_model.recognizer.weights
     assert (adapted.recognizer.calibration.weights == tiny_model.recognizer.calibration.weights).all()
+
+
+def test_blending_drops_a_change_that_only_harms(tiny_store, tiny_model):
+    start = tiny_model.classifier
+    noisy = [layer + normal(*layer.shape, dtype=np.float32) for layer in start.network.parameters]
+    harmed = replace(start, network=Network(start.network.architecture, noisy))
+    assert blended(start, harmed, tiny_store)[1] == 0
+    assert blended(harmed, start, tiny_store)[1] == 1
 
 
 def test_a_corpus_of_pauses_and_noise_is_refused(tmp_path):
