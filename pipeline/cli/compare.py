@@ -66,7 +66,7 @@ def compare(
         print(json.dumps(done._asdict() if isinstance(done, workflow.Forecast) else done.to_json(), indent=2))
     elif isinstance(done, workflow.Forecast):
         print(
-            f"{done.runs:,} runs, of which {done.runs_left:,} are still to do: about {clock(done.seconds)} "
+            f"{done.runs:,} runs, with {done.runs_left:,} still to do: about {clock(done.seconds)} "
             f"on {done.workers} cores, or less where runs stop early."
         )
     else:

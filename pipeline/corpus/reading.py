@@ -18,6 +18,7 @@ from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import open_recordings
 from pipeline.corpus.records import Corpus
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers
+from pipeline.corpus.store import read_header
 from pipeline.corpus.symbols import Symbols, read_symbol_map
 from pipeline.corpus.tiers import TierJudge
 from pipeline.corpus.wording import counted, some
@@ -50,6 +51,8 @@ def read_corpus(
     """
     if options.channel is not None and options.channel < 1:
         raise SettingError(f"--channel {options.channel}: channels are counted from 1")
+    if read_header(path):
+        raise CorpusError(f"{path} is a store, not a corpus. A store goes to train, score or compare.")
     symbols = Symbols(read_symbol_map(options.symbol_map) if options.symbol_map else None)
     place = Place(absolute(path))
     findings = place.findings

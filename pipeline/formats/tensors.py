@@ -31,7 +31,8 @@ def write(
 
 def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     if not path.is_file():
-        raise FormatError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}; expected a {kind} file.")
+        cause = f"is a folder without {MODEL_FILE}" if path.is_dir() else "does not exist"
+        raise FormatError(f"{path} {cause}; expected a {kind} here.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})[_KEY])

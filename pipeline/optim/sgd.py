@@ -7,7 +7,8 @@ from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.rule import Rule, State
 
-_RATES_AT_BATCH_512 = {"sigmoid": 0.008, "tanh": 0.0002, "relu": 0.0005, "silu": 0.0005}
+_RATES = {"sigmoid": (0.008, 512), "tanh": (0.0002, 512), "relu": (0.0005, 2048), "silu": (0.0005, 2048)}
+"""Each with the largest batch that it suits."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Sgd(Rule):
     """
 
     def default_rate(self, architecture: Architecture, batch_size: int) -> float:
-        rate = _RATES_AT_BATCH_512[architecture.activation] * min(1, 512 / batch_size)
+        rate, largest_batch = _RATES[architecture.activation]
+        rate *= min(1, largest_batch / batch_size)
         return rate / 10 if architecture.activation == "sigmoid" and any(architecture.bottlenecks) else rate
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:

@@ -126,6 +126,8 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
         raise SettingError("Name a store or a word corpus to compare on.")
     if not data.path.exists():
         raise CorpusError(f"{data.path}: no such file or folder")
+    if read_header(data.path / "store"):
+        raise SettingError(f"{data.path} is a run. Name its store: {data.path / 'store'}")
     if read_header(data.path):
         if study.corpus == "words":
             raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
@@ -161,7 +163,7 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
 def _run_missing(slots: Sequence[Slot], folder: StudyFolder, progress: Progress) -> None:
     total = sum(slot.run_count for slot in slots)
     standings = [slot.standing(folder) for slot in slots]
-    progress.note(f"{counted(total, 'run')}, of which {sum(each.runs_left for each in standings):,} are still to do.")
+    progress.note(f"{counted(total, 'run')}, with {sum(each.runs_left for each in standings):,} still to do.")
     while jobs := list({job.key: job for standing in standings for job in standing.missing}.values()):
         done = total - sum(standing.runs_left for standing in standings)
         progress.advance("Runs", done, total)

@@ -21,13 +21,13 @@ def runs_in(folder):
 
 def test_a_study_gives_tables_and_a_report_and_only_does_what_is_missing(phonepipe, tiny_store, tmp_path):
     command = ["compare", tiny_store.path, "-o", tmp_path, "--optimizer=sgd", "--optimizer=adamw", *SMALL]
-    assert "6 runs, of which 6" in phonepipe(*command, "--dry-run").out
+    assert "6 runs, with 6" in phonepipe(*command, "--dry-run").out
     assert not files_in(tmp_path)
     shown = phonepipe(*command).out
     assert "adamw less sgd" in shown
     first = runs_in(tmp_path)
     assert len(first) == 6
-    assert "8 runs, of which 2" in phonepipe(*command, "--seeds=3", "--dry-run").out
+    assert "8 runs, with 2" in phonepipe(*command, "--seeds=3", "--dry-run").out
     results = json.loads(phonepipe(*command, "--seeds=3", "--json").out)
     assert runs_in(tmp_path).items() > first.items()
     assert results == json.loads((tmp_path / "results.json").read_bytes())
@@ -41,7 +41,7 @@ def test_an_interrupted_study_keeps_its_finished_runs(tiny_digits, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         pipeline.compare(tiny_digits, tmp_path, progress=Listener("Runs", stop_at=3), **settings)
     pipeline.compare(tiny_digits, tmp_path, progress=(listener := Listener()), **settings)
-    assert "8 runs, of which 5 are" in listener.notes
+    assert "8 runs, with 5 still" in listener.notes
 
 
 def test_equal_arms_give_equal_runs_and_a_diverged_one_is_a_result(tiny_store, tmp_path):
