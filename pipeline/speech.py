@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from numpy.typing import ArrayLike
 
 from pipeline.arrays import Floats
-from pipeline.audio import SAMPLE_RATE, array_to_mono, read_blocks
+from pipeline.audio import SAMPLE_RATE, array_to_mono, channel_index, read_blocks
 from pipeline.features.front_end import FrontEnd
 
 Audio: TypeAlias = str | PathLike[str] | ArrayLike
@@ -24,7 +24,7 @@ class Speech(NamedTuple):
 
 def sample_blocks(audio: Audio, sample_rate: int | None = None, channel: int | None = None) -> Iterable[Floats]:
     """Mono blocks at the models' rate. `channel` counts from 1; without it the channels are mixed."""
-    index = None if channel is None else channel - 1
+    index = channel_index(channel)
     if isinstance(audio, str | PathLike):
         return read_blocks(Path(audio), channel=index)
     return [array_to_mono(audio, sample_rate, channel=index)]

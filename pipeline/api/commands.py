@@ -16,7 +16,7 @@ from pipeline.training.team import joined_team
 from pipeline.workflows.demo import demo as run_demo
 from pipeline.workflows.prepare import Prepared
 from pipeline.workflows.prepare import prepare as prepare_store
-from pipeline.workflows.run import Outcome
+from pipeline.workflows.run import FinishedRun
 from pipeline.workflows.run import run as run_all
 from pipeline.workflows.train import train as train_model
 
@@ -80,7 +80,7 @@ def run(
     overwrite: bool = False,
     progress: Progress = SILENT,
     **keywords: Any,
-) -> Outcome:
+) -> FinishedRun:
     """Prepare, split by speaker, train, score and report. `keywords` are `prepare`'s options and `train`'s settings."""
     settings = {key: value for key, value in keywords.items() if key not in CORPUS_KEYWORDS}
     return run_all(
@@ -108,7 +108,7 @@ def demo(
     overwrite: bool = False,
     progress: Progress = SILENT,
     **settings: Any,
-) -> Outcome:
+) -> FinishedRun:
     """`run` on synthetic voices."""
     chosen = _recipe(recipe, settings, adapting=False)
     return run_demo(Path(output), language=language, recipe=chosen, overwrite=overwrite, progress=progress)

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pipeline.api.arguments import AnyPath, optional_path, optional_text
-from pipeline.audio import array_to_mono
+from pipeline.audio import array_to_mono, channel_index
 from pipeline.progress import SILENT, Progress
 from pipeline.words.corpus import WordOptions
 from pipeline.words.layouts import Layout
@@ -33,7 +33,7 @@ class WordModel:
         self, audio: AnyPath | ArrayLike, sample_rate: int | None = None, *, channel: int | None = None
     ) -> Recognition:
         """`audio` is a file, or an array with its `sample_rate`; `channel` counts from 1."""
-        rate, index = self.parts.front_end.sample_rate, None if channel is None else channel - 1
+        rate, index = self.parts.front_end.sample_rate, channel_index(channel)
         if isinstance(audio, str | PathLike):
             return self.parts.recognize(read_clip(Path(audio), rate, index))
         samples = array_to_mono(audio, sample_rate, channel=index, sample_rate=rate)

@@ -30,6 +30,11 @@ class AudioInfo(NamedTuple):
     channels: int
 
 
+def channel_index(number: int | None) -> int | None:
+    """Users count channels from 1, and this module from 0."""
+    return None if number is None else number - 1
+
+
 def inspect(path: Path) -> AudioInfo:
     """Describe a recording without decoding it. Damage inside compressed audio shows only on reading."""
     with _open(path) as source:

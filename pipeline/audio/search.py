@@ -12,3 +12,8 @@ AUDIO_SUFFIXES = frozenset(
 
 def find_audio(folder: Path) -> list[Path]:
     return sorted(path for path in files_under(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
+
+
+def recordings_at(path: Path) -> list[Path]:
+    """Those of a folder. Any other path, and a folder without any, stands for itself, to be read or reported."""
+    return (find_audio(path) if path.is_dir() else []) or [path]

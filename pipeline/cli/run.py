@@ -6,7 +6,7 @@ from typer import Option
 from pipeline.cli import options
 
 if TYPE_CHECKING:
-    from pipeline.workflows.run import Outcome
+    from pipeline.workflows.run import FinishedRun
 
 
 def run(
@@ -63,7 +63,7 @@ def run(
     print_outcome(outcome, as_json=as_json)
 
 
-def print_outcome(outcome: "Outcome", *, as_json: bool = False) -> None:
+def print_outcome(outcome: "FinishedRun", *, as_json: bool = False) -> None:
     from pipeline.cli.score_text import print_scores
 
     print_scores(outcome.scores, as_json=as_json)

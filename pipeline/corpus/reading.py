@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from pipeline.audio import channel_index
 from pipeline.corpus.drafting import Drafter
 from pipeline.corpus.drafts import Draft
 from pipeline.corpus.encoding import choose_coding, encode
@@ -91,7 +92,7 @@ def _draft(
     progress: Progress,
 ) -> list[Draft]:
     judge = TierJudge(symbols, options.phone_tier)
-    channel = None if options.channel is None else options.channel - 1
+    channel = channel_index(options.channel)
     all_labels = (
         Labels(recorded, matcher, judge, place.findings)
         for recorded in open_recordings(listing.entries, channel, place.findings, progress)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from pipeline.scoring.results import Confusion
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     """`share` is a fraction of the row's tokens."""
 
     tokens: int
     share: float
 
 
-Matrix = dict[str | None, dict[str | None, Cell]]
+Matrix = dict[str | None, dict[str | None, Entry]]
 
 
 def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | None]) -> Matrix:
@@ -29,5 +29,5 @@ def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | No
     for reference in shown:
         row = {recognized: tokens[reference, recognized] for recognized in shown}
         total = max(totals[reference], 1)
-        matrix[reference] = {recognized: Cell(count, count / total) for recognized, count in row.items()}
+        matrix[reference] = {recognized: Entry(count, count / total) for recognized, count in row.items()}
     return matrix

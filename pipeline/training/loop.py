@@ -217,23 +217,23 @@ class _Loop:
         train_loss, train_cost, state.since_check = state.since_check.loss, state.since_check.mean_cost, Fit()
         dev = learner.evaluate(self._dev, self._dev_frames) if math.isfinite(train_loss) else Fit(math.inf)
         self._record(rate, dev_loss=dev.loss, dev_accuracy=dev.accuracy)
-        verdict = state.schedule.judge(state.step, train_loss, dev.loss)
-        if verdict.accepted and isinstance(state.schedule, Restarts):
-            verdict = state.schedule.judge_trial(state.step, train_cost, meets_goal=self._meets_goal())
-        if verdict.is_best:
+        decision = state.schedule.judge(state.step, train_loss, dev.loss)
+        if decision.accepted and isinstance(state.schedule, Restarts):
+            decision = state.schedule.judge_trial(state.step, train_cost, meets_goal=self._meets_goal())
+        if decision.is_best:
             state.snapshots["best"] = learner.snapshot()
-        if verdict.restarts and isinstance(state.schedule, Restarts):
+        if decision.restarts and isinstance(state.schedule, Restarts):
             self._restart(state.schedule.trial)
-        if verdict.accepted:
+        if decision.accepted:
             state.snapshots["accepted"] = learner.snapshot()
         else:
             learner.restore(state.snapshots["accepted"])
-        state.is_finished = verdict.is_last
+        state.is_finished = decision.is_last
         if isinstance(state.schedule, Newbob):
             self._progress.note(
                 f"Epoch {state.step / self._shuffler.epoch_steps:g} at rate {rate:g}: training loss "
                 f"{train_loss:.3f}, dev loss {dev.loss:.3f}, dev accuracy {dev.accuracy:.1f}%"
-                + ("" if verdict.accepted else "; no better, so undone")
+                + ("" if decision.accepted else "; no better, so undone")
             )
 
     def _meets_goal(self) -> bool:

@@ -15,7 +15,7 @@ _CHECKS_PER_RUN = 10
 _STALLED_EPOCHS = 30
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     """Whether the steps since the last check stand, gave the best weights so far, and were the last."""
 
     accepted: bool
@@ -42,7 +42,7 @@ class WarmupDecay:
     def stage(self, step: int) -> tuple[str, int, int]:
         return "Training", step, self.total_steps
 
-    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Decision:
         return _keeping_the_last(step == self.total_steps, train_loss + dev_loss)
 
 
@@ -78,7 +78,7 @@ class Newbob:
         name = f"Epoch {epoch + 1} of at most {math.ceil(self.total_steps / self.epoch_steps)}"
         return name, step - first, self.next_check(first) - first
 
-    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Decision:
         loss = dev_loss if self.watches_dev else train_loss
         accepted = loss < self.watched_loss and math.isfinite(dev_loss)
         gain = 1 - loss / self.watched_loss if accepted else 0
@@ -94,7 +94,7 @@ class Newbob:
             self.strikes = self.strikes + 1 if not accepted or gain < self.halve_below else 0
         if self.strikes >= self.patience:
             self.current_rate /= 2
-        return Verdict(accepted, is_best, is_last=is_spent or step == self.total_steps)
+        return Decision(accepted, is_best, is_last=is_spent or step == self.total_steps)
 
 
 @dataclass
@@ -114,7 +114,7 @@ class Constant:
     def stage(self, step: int) -> tuple[str, int, int]:
         return "Training", step, self.total_steps
 
-    def judge(self, step: int, train_loss: float, dev_loss: float) -> Verdict:
+    def judge(self, step: int, train_loss: float, dev_loss: float) -> Decision:
         return _keeping_the_last(step == self.total_steps, train_loss + dev_loss)
 
 
@@ -133,27 +133,27 @@ class Restarts(Constant):
     lowest_step: int = 0
     best_trial_cost: float = math.inf
 
-    def judge_trial(self, step: int, cost: float, *, meets_goal: bool) -> Verdict:
+    def judge_trial(self, step: int, cost: float, *, meets_goal: bool) -> Decision:
         if cost < self.lowest_cost:
             self.lowest_cost, self.lowest_step = cost, step
         is_stalled = step - self.lowest_step >= _STALLED_EPOCHS * self.epoch_steps
         is_spent = step - self.trial_start >= self.trial_epochs * self.epoch_steps
         is_last = meets_goal or step == self.total_steps
         if not (is_last or (self.trial_epochs and (is_stalled or is_spent))):
-            return Verdict(accepted=True, is_best=False, is_last=False)
+            return Decision(accepted=True, is_best=False, is_last=False)
         is_best = meets_goal or cost < self.best_trial_cost
         self.best_trial_cost = min(self.best_trial_cost, cost)
         self.trial, self.trial_start, self.lowest_cost = self.trial + 1, step, math.inf
-        return Verdict(accepted=True, is_best=is_best, is_last=is_last, restarts=not is_last)
+        return Decision(accepted=True, is_best=is_best, is_last=is_last, restarts=not is_last)
 
 
 def _epoch_end(step: int, epoch_steps: int) -> int:
     return (step // epoch_steps + 1) * epoch_steps
 
 
-def _keeping_the_last(is_due: bool, loss: float) -> Verdict:
+def _keeping_the_last(is_due: bool, loss: float) -> Decision:
     finite = math.isfinite(loss)
-    return Verdict(accepted=finite, is_best=is_due and finite, is_last=is_due or not finite)
+    return Decision(accepted=finite, is_best=is_due and finite, is_last=is_due or not finite)
 
 
 Schedule = WarmupDecay | Newbob | Constant

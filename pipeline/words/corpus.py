@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pipeline.audio import channel_index
 from pipeline.corpus.drafts import Draft, Transcript
 from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.corpus.paths import absolute
@@ -88,7 +89,7 @@ def read_word_corpus(path: Path, options: WordOptions, progress: Progress = SILE
 
 
 def _drafts(place: Place, listing: Listing, options: WordOptions, progress: Progress) -> Iterator[Draft]:
-    channel = None if options.channel is None else options.channel - 1
+    channel = channel_index(options.channel)
     for recording, _, entries in open_recordings(listing.entries, channel, place.findings, progress):
         for entry in entries:
             try:

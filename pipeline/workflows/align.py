@@ -24,7 +24,8 @@ from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment, Tier
 from pipeline.timing import aligned_segments
-from pipeline.workflows.outputs import OutputFolder, output_format, require_free
+from pipeline.workflows.outputs import OutputFolder, output_format
+from pipeline.workflows.overwriting import require_free
 from pipeline.workflows.prepare import require_complete
 
 _MISFITS_SHOWN = 5

@@ -8,7 +8,7 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.progress import SILENT, Progress
 from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import RunFolder
-from pipeline.workflows.run import Outcome, run
+from pipeline.workflows.run import FinishedRun, run
 
 VOICES = 24
 SENTENCES_PER_VOICE = 15
@@ -21,7 +21,7 @@ def demo(
     recipe: Recipe | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
-) -> Outcome:
+) -> FinishedRun:
     """English comes with phone times. Catalan has only transcripts and an IPA lexicon."""
     RunFolder(output).claim()
     corpus = output / f"{language}-corpus"

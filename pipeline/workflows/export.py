@@ -6,7 +6,7 @@ from pipeline.errors import SettingError
 from pipeline.extras import import_extra
 from pipeline.files import whole_file
 from pipeline.model import Model
-from pipeline.workflows.outputs import require_free
+from pipeline.workflows.overwriting import require_free
 
 
 def export(model: Model, output: Path, *, overwrite: bool = False) -> None:

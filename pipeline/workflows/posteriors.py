@@ -18,7 +18,8 @@ from pipeline.parallel import reachable
 from pipeline.phones import STATES_PER_PHONE
 from pipeline.progress import SILENT, Progress
 from pipeline.speech import read_speech
-from pipeline.workflows.outputs import choose_format, require_free
+from pipeline.workflows.outputs import choose_format
+from pipeline.workflows.overwriting import require_free
 from pipeline.workflows.recordings import Processed, name_recordings, process_recordings
 
 COLUMNS_FILE = "columns.txt"

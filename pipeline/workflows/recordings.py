@@ -10,7 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pipeline.audio import find_audio
+from pipeline.audio import recordings_at
 from pipeline.errors import AudioError
 from pipeline.formats.text import one_token
 from pipeline.parallel import parallel_map, reachable
@@ -77,7 +77,7 @@ def name_recordings(paths: Iterable[Path]) -> dict[str, Path]:
     files: dict[Path, Path] = {}
     depths: dict[Path, int] = {}
     for path in paths:
-        for file in (find_audio(path) if path.is_dir() else []) or [path]:
+        for file in recordings_at(path):
             place = file.absolute().parent.resolve() / file.name
             files.setdefault(place, file)
             depths.setdefault(place, max(len(file.relative_to(path).parts), 1))

@@ -25,7 +25,7 @@ from pipeline.workflows.score import score
 from pipeline.workflows.train import train
 
 
-class Outcome(NamedTuple):
+class FinishedRun(NamedTuple):
     scores: Scores
     model: Path
     report: Path
@@ -46,7 +46,7 @@ def run(
     strict: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
-) -> Outcome:
+) -> FinishedRun:
     """Dev and test speakers come from `dev` and `test`, from the corpus's own split, or are held out of it."""
     if is_under_torchrun():
         raise SettingError("Only train runs under torchrun. Use prepare before it, and score after it.")
@@ -86,4 +86,4 @@ def run(
         model.on(device), test_store, protocol=protocol, report=folder.report, overwrite=overwrite, progress=progress
     )
     write_text(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
-    return Outcome(scores, folder.model, folder.report)
+    return FinishedRun(scores, folder.model, folder.report)

@@ -11,7 +11,7 @@ from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring.evaluation import evaluate
 from pipeline.scoring.results import Scores
-from pipeline.workflows.outputs import require_report_place
+from pipeline.workflows.overwriting import require_report_place
 
 
 def score(

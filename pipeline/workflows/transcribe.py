@@ -18,7 +18,8 @@ from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment, Tier
 from pipeline.speech import Speech, read_speech
 from pipeline.timing import phone_segments
-from pipeline.workflows.outputs import OutputFolder, output_format, require_free
+from pipeline.workflows.outputs import OutputFolder, output_format
+from pipeline.workflows.overwriting import require_free
 from pipeline.workflows.posteriors import FrameScores
 from pipeline.workflows.recordings import Processed, name_recordings, process_recordings
 

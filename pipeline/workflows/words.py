@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.audio import find_audio
+from pipeline.audio import channel_index, recordings_at
 from pipeline.corpus import summary
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import AudioError, SettingError
@@ -23,7 +23,7 @@ from pipeline.words.recipe import WordRecipe
 from pipeline.words.recognizer import fit_recognizer, stops_on_dev
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import Templates, make_templates, read_clip
-from pipeline.workflows.outputs import require_free, require_report_place
+from pipeline.workflows.overwriting import require_free, require_report_place
 from pipeline.workflows.recordings import process_recordings
 
 
@@ -120,8 +120,8 @@ def recognize_words(
     model: WordModel, paths: Iterable[Path], *, channel: int | None = None, progress: Progress = SILENT
 ) -> Recognized:
     """Folders are searched. `channel` counts from 1."""
-    files = [file for path in paths for file in (find_audio(path) if path.is_dir() else []) or [path]]
-    index = None if channel is None else channel - 1
+    files = [file for path in paths for file in recordings_at(path)]
+    index = channel_index(channel)
 
     def recognize(_name: str, path: Path) -> Recognition:
         return model.recognize(read_clip(path, model.front_end.sample_rate, index))

@@ -12,7 +12,7 @@ from pipeline.words.evaluation import cross_validate
 from pipeline.words.recipe import load_word_recipe
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import make_templates
-from pipeline.workflows.outputs import require_free, require_report_place
+from pipeline.workflows.overwriting import require_free, require_report_place
 from pipeline.workflows.words import front_end_of, require_no_phone_run, train_words
 
 SPEAKERS = TAKES = 10
