@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.phones import Inventory
-from pipeline.report.confusions import Cell, confusion_matrix
+from pipeline.report.confusions import Entry, confusion_matrix
 from pipeline.report.example import likely_phones
 from pipeline.report.page import Example, write_report
 from pipeline.scoring.protocols import choose
@@ -128,7 +128,7 @@ def test_the_matrix_holds_row_shares_for_the_phones_that_occur():
     scores = scores_of(["a", "b"])
     matrix = confusion_matrix(scores.confusions, [*scores.classes, None])
     assert list(matrix) == [SCRIPT, FORMULA, None]
-    assert matrix[SCRIPT] == {SCRIPT: Cell(17, 0.85), FORMULA: Cell(3, 0.15), None: Cell(0, 0)}
+    assert matrix[SCRIPT] == {SCRIPT: Entry(17, 0.85), FORMULA: Entry(3, 0.15), None: Entry(0, 0)}
 
 
 def test_posteriorgram_rows_are_the_likely_phones_in_spoken_order():
