@@ -31,11 +31,12 @@ def open_source(path: Path, stack: ExitStack) -> Source:
         if not container.streams.audio or not container.streams.audio[0].codec_context:
             raise AudioError(f"{path}: holds no audio that can be decoded")
         stream = container.streams.audio[0]
+        codec = stream.codec_context
         if container.format.name == "nistsphere":
             sample_count = stream.duration or 0
         else:
             status = path.stat()
-            sample_count = round(_duration_s(path, status.st_mtime_ns, status.st_size) * stream.rate)
+            sample_count = round(_duration_s(path, status.st_mtime_ns, status.st_size) * codec.sample_rate)
     except (av.FFmpegError, ValueError) as error:
         raise AudioError(f"{path}: not audio of a known kind, or its header is damaged") from error
 
@@ -45,7 +46,7 @@ def open_source(path: Path, stack: ExitStack) -> Source:
         except (av.FFmpegError, ValueError) as error:
             raise AudioError(f"{path}: damaged or cut short ({error})") from error
 
-    return Source(stream.rate, stream.channels, sample_count, blocks)
+    return Source(codec.sample_rate, codec.channels, sample_count, blocks)
 
 
 def _open(path: Path) -> InputContainer:
@@ -66,17 +67,17 @@ def _duration_s(path: Path, *version: int) -> float:
 
 def _decode(container: InputContainer, start: int, stop: int) -> Iterator[Floats]:
     stream = container.streams.audio[0]
-    origin = stream.start_time or 0
-    samples_per_tick = float(stream.time_base or 0) * stream.rate
-    seek_to = start - _WARM_UP_S * stream.rate
-    seeks = seek_to > 0 and stream.codec_context.name != "shorten"
+    codec, origin = stream.codec_context, stream.start_time or 0
+    samples_per_tick = float(stream.time_base or 0) * codec.sample_rate
+    seek_to = start - _WARM_UP_S * codec.sample_rate
+    seeks = seek_to > 0 and codec.name != "shorten"
     if seeks:
         container.seek(origin + int(seek_to / samples_per_tick), stream=stream)
     frames = container.decode(stream)
     if (first := next(frames, None)) is None:
         return
     position = round(((first.pts or 0) - origin) * samples_per_tick) if seeks else 0
-    to_float = av.AudioResampler("flt", first.layout, stream.rate, BLOCK_VALUES // stream.channels)
+    to_float = av.AudioResampler("flt", first.layout, codec.sample_rate, BLOCK_VALUES // codec.channels)
     for frame in chain([first], frames, [None]):
         for converted in to_float.resample(frame):
             block = np.asarray(converted.to_ndarray(), np.float32).reshape(converted.samples, -1)
