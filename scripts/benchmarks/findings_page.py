@@ -21,13 +21,17 @@ def distinct(cells: list[dict], key: str) -> list[str]:
     return list(dict.fromkeys(cell[key] for cell in cells))
 
 
+def decimals(cell: dict) -> int:
+    return {"test cross-entropy": 3, "word error (%)": 1, "epochs to success": 0}[cell["measure"]]
+
+
 def mean_text(cell: dict) -> str:
-    digits = 1 if "%" in cell["measure"] else 3
+    digits = decimals(cell)
     if cell["mean"] is None:
         return "diverged"
     spread = f" ± {cell['interval']['high'] - cell['mean']:.{digits}f}" if cell["interval"] else ""
     failed = cell["values"].count(None)
-    return f"{cell['mean']:.{digits}f}{spread}" + f", {failed} diverged" * bool(failed)
+    return f"{cell['mean']:.{digits}f}{spread}" + f", {failed} failed" * bool(failed)
 
 
 def difference_text(pair: dict, digits: int) -> str:
@@ -35,27 +39,31 @@ def difference_text(pair: dict, digits: int) -> str:
     if not (interval := pair["interval"]):
         return ""
     text = f"{pair['difference']:+.{digits}f} ± {interval['high'] - pair['difference']:.{digits}f}"
-    return f"**{text}**" if interval["low"] * interval["high"] > 0 else text
+    is_clear = interval["low"] * interval["high"] > 0 and round(pair["difference"], digits)
+    return f"**{text}**" if is_clear else text
 
 
 def by_condition(results: dict) -> list[list[str]]:
     """A column per arm, and the second arm against the first."""
     cells = results["cells"]
     arms = distinct(cells, "arm")
+    if len(arms) == 1:
+        return [["", cells[0]["measure"].capitalize()], *([cell["condition"], mean_text(cell)] for cell in cells)]
+    digits = decimals(cells[0])
     gaps = {pair["context"]: pair for pair in results["pairs"] if [pair["first"], pair["second"]] == arms[:2]}
     rows = [["", *arms, f"{arms[1]} less {arms[0]}"]]
     for condition in distinct(cells, "condition"):
         means = [mean_text(cell) for cell in cells if cell["condition"] == condition]
-        rows.append([condition, *means, difference_text(gaps[condition], 3)])
+        rows.append([condition, *means, difference_text(gaps[condition], digits)])
     if best := gaps.get("each at its best rate on dev"):
-        rows.append([best["context"], *[""] * len(arms), difference_text(best, 3)])
+        rows.append([best["context"], *[""] * len(arms), difference_text(best, digits)])
     return rows
 
 
 def by_arm(results: dict) -> list[list[str]]:
     first, *_ = cells = results["cells"]
     gaps = {pair["second"]: pair for pair in results["pairs"] if pair["first"] == first["arm"]}
-    digits = 1 if "%" in first["measure"] else 3
+    digits = decimals(first)
     rows = [["", first["measure"].capitalize(), f"Less {first['arm']}", "Seconds a run"]]
     for cell in cells:
         gap = difference_text(gaps[cell["arm"]], digits) if cell is not first else ""
@@ -93,7 +101,7 @@ def draw_times(figure: Figure) -> None:
         axes.set(title=title, xlabel="seconds on one core", ylabel=curve)
         axes.grid(alpha=0.3)
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    figure.axes[1].set(xscale="log", ylim=(10, 60))
+    figure.axes[1].set(xscale="log", ylim=(30, 80))
 
 
 PAGE.write_text(re.sub(r"<!-- table: (\S+) -->\n(?:\|.*\n)*", table, PAGE.read_text("utf-8")), "utf-8")
