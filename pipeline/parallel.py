@@ -1,11 +1,13 @@
 """Using all cores, or a Dask cluster. Threads mostly suffice, as decoding, array work and the search free the GIL."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -58,9 +60,15 @@ def parallel_map(
     elif len(items) <= 1:
         yield from map(function, items)
     elif local == "processes":
-        yield from _in_joblib("loky", function, items, in_order)
+        yield from _in_joblib("loky", partial(_from_folder, Path.cwd(), function), items, in_order)
     else:
         yield from _in_threads(function, items)
+
+
+def _from_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
+    """Worker processes are kept for later calls, by when the caller may have moved."""
+    os.chdir(folder)
+    return function(item)
 
 
 def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:

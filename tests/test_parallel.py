@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -21,3 +22,10 @@ def test_workers_do_not_run_far_ahead_of_a_slow_consumer():
     next(results)
     assert not begun[-1].wait(timeout=1)
     assert len(list(results)) == 1999
+
+
+def test_worker_processes_follow_the_callers_folder(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        assert {path.parent.name for path in parallel_map(Path.absolute, [Path("a")] * 4, local="processes")} == {name}

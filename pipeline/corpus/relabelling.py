@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.arrays import Ints
+from pipeline.corpus.arpabet import STOP_OF_CLOSURE
 from pipeline.corpus.records import Word
 from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.errors import CorpusError
@@ -12,7 +13,6 @@ from pipeline.labels import Labels, PhoneSpans
 from pipeline.phones import IGNORED, STATES_PER_PHONE, Inventory
 
 _MOST_FOREIGN_SHARE = 0.2
-_STOPS = ("b", "d", "g", "p", "t", "k")
 
 
 def foreign_phones(store: Store, inventory: Inventory) -> list[str]:
@@ -59,7 +59,7 @@ def has_closures(store: Store) -> bool:
 
 def with_closures_merged(store: Store) -> Store:
     """TIMIT's labels as a dictionary has them: a closure joins the stop after it, or becomes its own stop."""
-    stops = [store.inventory.index[stop] for stop in _STOPS if stop in store.inventory.index]
+    stops = [store.inventory.index[stop] for stop in STOP_OF_CLOSURE.values() if stop in store.inventory.index]
     return store.only(_closures_merged(utterance, stops) for utterance in store.utterances)
 
 

@@ -1,5 +1,6 @@
 """Working through the recordings that a user names: files, and folders to search."""
 
+import math
 import os
 import unicodedata
 from collections import Counter
@@ -13,7 +14,7 @@ from typing import Generic, TypeVar
 from pipeline.audio import recordings_at
 from pipeline.errors import AudioError
 from pipeline.formats.text import one_token
-from pipeline.parallel import parallel_map, reachable
+from pipeline.parallel import parallel_map, reachable, worker_count
 from pipeline.progress import Progress
 
 Result = TypeVar("Result")
@@ -38,7 +39,7 @@ def process_recordings(
     """Call `work` with each name and path, on all cores or the cluster."""
     named = [(name, reachable(path)) for name, path in recordings.items()]
     is_many = len(named) >= _WORTH_PROCESSES
-    size = _BATCH if is_many else 1
+    size = min(_BATCH, math.ceil(len(named) / worker_count() / 4)) if is_many else 1
     batches = [named[first : first + size] for first in range(0, len(named), size)]
     attempted = parallel_map(
         partial(_attempt_all, work), batches, local="processes" if is_many else "threads", portable=True

@@ -26,7 +26,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "quickprop": {"optimizer": "quickprop"},
 }
 _MODEL_VOICES, _MODEL_TAKES = 33, 3
-"""For real speakers, many voices are worth more than many takes."""
+"""For real speakers, more voices with fewer takes did better."""
 
 
 class WordsDemo(NamedTuple):
