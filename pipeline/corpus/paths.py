@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from pipeline.corpus.records import Split
@@ -37,6 +38,11 @@ def safe_name(name: str) -> str:
 def telling_folders(name: str) -> list[str]:
     """The folders of a path, without those that only sort files by kind, such as `wav` and `lab`."""
     return [folder for folder in name.split("/")[:-1] if not _KIND_OF_FILE.fullmatch(folder)]
+
+
+def shared_depth(paths: Iterable[list[str]]) -> int:
+    """How many leading folders all of them have, and so merely wrap the corpus."""
+    return len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
 
 
 def split_named(name: str) -> Split | None:

@@ -24,7 +24,7 @@ from pipeline.training.hints import copy_without_hints, with_hint_outputs
 from pipeline.training.learner import Learner
 from pipeline.training.randomness import keyed_random
 from pipeline.training.recipe import Recipe
-from pipeline.training.schedules import Newbob, Restarts, make_schedule
+from pipeline.training.schedules import Newbob, Restarts, make_schedule, period_end
 from pipeline.training.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 15.0
@@ -189,7 +189,7 @@ class _Loop:
         """Go on toward `check`, but not past a record or an epoch's end. Return the number of rows."""
         state = self._state
         periods = (self._steps_at_once, self._record_every, self._shuffler.epoch_steps)
-        stop = min(check, *((state.step // period + 1) * period for period in periods))
+        stop = min(check, *(period_end(state.step, period) for period in periods))
         fits = [
             self._learner.step(self._train, self._shuffler.runs(step), rate=state.schedule.rate(step), step=step)
             for step in range(state.step, stop)

@@ -70,7 +70,7 @@ class Newbob:
         return self.current_rate
 
     def next_check(self, step: int) -> int:
-        return min(_epoch_end(step, self.epoch_steps), self.total_steps)
+        return min(period_end(step, self.epoch_steps), self.total_steps)
 
     def stage(self, step: int) -> tuple[str, int, int]:
         epoch = max(step - 1, 0) // self.epoch_steps
@@ -109,7 +109,7 @@ class Constant:
         return self.only_rate
 
     def next_check(self, step: int) -> int:
-        return min(_epoch_end(step, self.epoch_steps), self.total_steps)
+        return min(period_end(step, self.epoch_steps), self.total_steps)
 
     def stage(self, step: int) -> tuple[str, int, int]:
         return "Training", step, self.total_steps
@@ -147,8 +147,8 @@ class Restarts(Constant):
         return Decision(accepted=True, is_best=is_best, is_last=is_last, restarts=not is_last)
 
 
-def _epoch_end(step: int, epoch_steps: int) -> int:
-    return (step // epoch_steps + 1) * epoch_steps
+def period_end(step: int, period: int) -> int:
+    return (step // period + 1) * period
 
 
 def _keeping_the_last(is_due: bool, loss: float) -> Decision:

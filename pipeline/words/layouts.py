@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from pipeline.corpus.layouts import manifest
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.paths import split_named, telling_folders
+from pipeline.corpus.paths import shared_depth, split_named, telling_folders
 from pipeline.corpus.records import Split
 from pipeline.errors import CorpusError
 from pipeline.formats.text import read_text
@@ -59,9 +59,9 @@ def _files(place: Place) -> list[_File]:
 
 
 def _drop_shared(paths: Collection[list[str]]) -> None:
-    while len({tuple(folders[:1]) for folders in paths}) == 1 and all(paths):
-        for folders in paths:
-            del folders[0]
+    depth = shared_depth(paths)
+    for folders in paths:
+        del folders[:depth]
 
 
 def _listed_splits(root: Path) -> dict[str, Split]:

@@ -9,13 +9,12 @@ from pipeline.audio import SAMPLE_RATE
 from pipeline.classifier import Classifier
 from pipeline.features.distortion import frequency_warps
 from pipeline.features.endpoints import RANGE_DB, find_word, levels_db
-from pipeline.features.logmel import FRAMES_PER_SECOND, band_cosines, mel_power, relative_log
+from pipeline.features.logmel import FRAMES_PER_SECOND, WINDOW, band_cosines, mel_power, relative_log
 from pipeline.features.spectral_copies import spectral_copies
 from pipeline.labelling import sum_states
 from pipeline.words.front_ends import WordFrames, WordFrontEnd
 
 _MARGIN_FRAMES = 15
-_SHORTEST_SAMPLES = 400
 _CEPSTRA = 13
 _FLOOR = 0.003
 """Masks the faintest sounds, in which microphones differ most."""
@@ -30,7 +29,7 @@ class PhoneFrontEnd(WordFrontEnd):
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
         settings, stride = self.settings, self.classifier.network.architecture.stride
         # Gain must not matter, and the phone path takes what is very quiet for silence.
-        samples = np.pad(samples / np.abs(samples).max(), (0, max(_SHORTEST_SAMPLES - len(samples), 0)))
+        samples = np.pad(samples / np.abs(samples).max(), (0, max(WINDOW - len(samples), 0)))
         power = mel_power([samples], self.classifier.front_end.filters)
         word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / FRAMES_PER_SECOND)
         power = _with_quiet_margins(power)[word.start : word.stop + 2 * _MARGIN_FRAMES]

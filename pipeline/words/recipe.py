@@ -1,6 +1,6 @@
 """Word recipes: how clips become features, and the training settings that apply to words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -63,11 +63,7 @@ _KEYS = [key for key in Features.model_fields | Recipe.model_fields if key not i
 
 def load_word_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> WordRecipe:
     """What a recipe leaves out comes from the one that is named like its front end."""
-    return layered_word_recipe(name_or_file, [overrides or {}])
-
-
-def layered_word_recipe(name_or_file: str | Path | None, changes: Iterable[Mapping[str, Any]]) -> WordRecipe:
-    changes = [*(recipe_layers(name_or_file, SHIPPED) if name_or_file else []), *changes]
+    changes = [*(recipe_layers(name_or_file, SHIPPED) if name_or_file else []), overrides or {}]
     front_ends = [str(layer["front_end"]) for layer in changes if "front_end" in layer]
     check_names(front_ends, FRONT_ENDS, "front end")
     chosen = [DEFAULT_RECIPE, *front_ends][-1]

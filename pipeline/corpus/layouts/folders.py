@@ -1,7 +1,7 @@
 """Recordings in plain folders, perhaps one per split and per speaker, with label files beside them."""
 
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.paths import split_named, split_of_folders, telling_folders
+from pipeline.corpus.paths import shared_depth, split_named, split_of_folders, telling_folders
 
 
 def find(place: Place) -> Listing | None:
@@ -14,7 +14,7 @@ def find(place: Place) -> Listing | None:
         splits = dict.fromkeys(splits)
     else:
         folders = {name: [f for f in found if not split_named(f)] for name, found in folders.items()}
-    depth = _shared_depth(list(folders.values()))
+    depth = shared_depth(found[:-1] for found in folders.values())  # The last folder is never a wrapper.
     entries = [
         Entry(name, name, audio, speaker=next(iter(folders[name][depth:]), None), split=splits[name])
         for name, audio in place.audio.items()
@@ -22,11 +22,3 @@ def find(place: Place) -> Listing | None:
     has_subfolders = any(len(found) > depth + 1 for found in folders.values())
     speakers_from = "the top folders; for those inside them see --speakers" if has_subfolders else "folder names"
     return Listing("folders of recordings" if place.path.is_dir() else "one recording", speakers_from, entries)
-
-
-def _shared_depth(paths: list[list[str]]) -> int:
-    """How many leading folders merely wrap the whole corpus. The last folder of a path is never one."""
-    depth = 0
-    while all(len(path) > depth + 1 and path[depth] == paths[0][depth] for path in paths):
-        depth += 1
-    return depth
