@@ -11,6 +11,7 @@ from pipeline.audio import AUDIO_SUFFIXES, find_audio
 from pipeline.corpus.paths import absolute, name_within
 from pipeline.corpus.records import Findings, LeftOut, Split
 from pipeline.errors import CorpusError
+from pipeline.segments import Segment
 from pipeline.walking import files_under
 
 
@@ -20,6 +21,7 @@ class Entry:
 
     The ids are a manifest's own, by which label files may call the utterance or its recording.
     `line` says where a manifest lists the entry. An `end_s` of None is the end of the recording.
+    `phones` are phone times that the manifest itself gives, counted from the recording's start.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Entry:
     utterance_id: str | None = None
     recording_id: str | None = None
     line: str | None = None
+    phones: tuple[Segment, ...] = ()
 
     @property
     def item(self) -> str:
