@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from pipeline.features.bandwidth import is_narrowband
+from pipeline.features.logmel import log_mel, mel_filters
+
+
+@pytest.mark.parametrize("bands", [23, 40])
+def test_speech_is_narrowband_once_it_has_been_through_8_khz(tiny_corpus, bands):
+    for path in sorted(tiny_corpus.rglob("*-001.wav")):
+        samples, rate = soundfile.read(path, dtype="float32")
+        narrow = soxr.resample(soxr.resample(samples, rate, 8000), 8000, rate)
+        assert not is_narrowband(log_mel([samples], mel_filters(bands)))
+        assert is_narrowband(log_mel([narrow], mel_filters(bands)))
+
+
+@pytest.mark.parametrize("length", [0, 16000])
+def test_silence_is_not_narrowband(length):
+    assert not is_narrowband(log_mel([np.zeros(length, np.float32)], mel_filters()))
