@@ -1,38 +1,62 @@
 """The one place where bytes become text, and what all line-based formats share."""
 
 import gzip
+import io
 import json
+import logging
 import math
+import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from pipeline.errors import FormatError
 
 MAX_BYTES = 1 << 30
 _CHUNK_BYTES = 1 << 20
+# Latin-1 takes any bytes, so the library never goes on to guess.
+_WESTERN = ("windows-1252", "latin-1")
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x80-\x9f]")
+_not_unicode: ContextVar[set[Path]] = ContextVar("not_unicode")
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # It warns about every empty file.
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
-    """A UTF-8, UTF-16 or UTF-32 file, unzipped if it is named `.gz`, with `\\n` for every line end."""
+    """A Unicode or Windows-1252 file, unzipped if it is named `.gz`, with `\\n` for every line end."""
+    from bs4.dammit import UnicodeDammit
+
     data = _read_bytes(path, max_bytes)
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), *_WESTERN])
+    text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
+    if decoded.original_encoding in _WESTERN:
+        if code := _CONTROL_CODE.search(text):
+            line = text.count("\n", 0, code.start()) + 1
+            raise line_error(path, line, "not Unicode or Windows-1252 text; save the file as UTF-8 text")
+        _not_unicode.get(set()).add(path)
+    return text
+
+
+@contextmanager
+def files_not_in_unicode() -> Iterator[set[Path]]:
+    """Collect the files that are read as Windows-1252 inside the `with` block."""
+    token = _not_unicode.set(set())
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise line_error(path, line, "not Unicode text; save the file as UTF-8 text") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        yield _not_unicode.get()
+    finally:
+        _not_unicode.reset(token)
 
 
-def _read_bytes(path: Path, max_bytes: int) -> bytearray:
-    data = bytearray()
+def _read_bytes(path: Path, max_bytes: int) -> bytes:
+    data = io.BytesIO()
     try:
         size = path.stat().st_size
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while max(size, len(data)) <= max_bytes:
-                if not (chunk := file.read(_CHUNK_BYTES)):
-                    return data
-                data += chunk
+            while max(size, data.tell()) <= max_bytes:
+                if not data.write(file.read(_CHUNK_BYTES)):
+                    return data.getvalue()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise FormatError(f"{path}: not a complete gzip file ({error})") from error
     except OSError as error:
