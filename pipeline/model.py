@@ -1,14 +1,16 @@
 """A trained model: front end, network, phones and decoder, in one file."""
 
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pipeline.classifier import Classifier
 from pipeline.confidence import Calibration
 from pipeline.devices import Device
+from pipeline.errors import SettingError
 from pipeline.formats import tensors
 from pipeline.hmm.recognition import DecoderWeights, Recognizer
 from pipeline.network.storage import Arrays
@@ -18,6 +20,9 @@ from pipeline.provenance import Heard, Provenance
 MODEL_VERSION = 1
 BUNDLED_MODEL = Path(__file__).with_name("models") / "english.safetensors"
 _KIND = "phone model"
+
+ModelSource: TypeAlias = str | PathLike[str]
+"""As the user typed it: `Path` would make the name `english` of the path `./english`."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,9 @@ class Model:
         tensors.write(path, _KIND, MODEL_VERSION, arrays, description)
 
     @classmethod
-    def load(cls, path: Path | None = None) -> "Model":
-        """`path` is a model file, or the run folder that holds one. None or `english` is the bundled model."""
-        path = tensors.model_file(path) if path else BUNDLED_MODEL
-        if path == Path(BUNDLED_MODEL.stem) and not path.is_file():
-            path = BUNDLED_MODEL
+    def load(cls, source: ModelSource | None = None) -> "Model":
+        """Read a model file, or the run folder that holds one. None or the text `english` is the bundled model."""
+        path = _model_file(source)
         arrays, description = tensors.read(path, _KIND, MODEL_VERSION)
         with tensors.naming_damage(path):
             return cls._assemble(arrays, description)
@@ -77,3 +80,19 @@ class Model:
         heard = description["provenance"]
         provenance = Provenance(**heard | {split: Heard(**heard[split]) for split in ("train", "dev")})
         return cls(inventory, classifier, recognizer, provenance)
+
+
+def _model_file(source: ModelSource | None) -> Path:
+    if source is None:
+        return BUNDLED_MODEL
+    path = tensors.model_file(Path(source))
+    if source == Path(BUNDLED_MODEL.stem) and not path.exists():
+        return BUNDLED_MODEL
+    if source != BUNDLED_MODEL.stem:
+        return path
+    if path.is_file() or (path / "run.json").exists():
+        raise SettingError(
+            f"{source} is both the bundled model's name and a model or run in this folder. "
+            f"Write ./{source} for yours, or {BUNDLED_MODEL} for the bundled one."
+        )
+    return BUNDLED_MODEL

@@ -23,8 +23,9 @@ class Tier:
 
 @dataclass(frozen=True)
 class Annotation:
-    """The tiers of one recording. Our own are named `words` and `phones`."""
+    """The tiers of one recording. Our own are named `words` and `phones`. `channel` counts from 1."""
 
     recording: str
     duration_s: float
     tiers: Sequence[Tier]
+    channel: int | None = None

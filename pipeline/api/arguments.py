@@ -35,6 +35,11 @@ def optional_path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
+def model_source(source: AnyPath | None) -> AnyPath | None:
+    """Text stays text, so that `./english` is not taken for `english`."""
+    return source if isinstance(source, str) else optional_path(source)
+
+
 def optional_text(value: AnyPath | int | None) -> str | None:
     return None if value is None else str(value)
 

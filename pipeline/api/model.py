@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Literal, NamedTuple, Unpack
 
-from pipeline.api.arguments import AnyPath, CorpusKeywords, Paths, all_paths, corpus_options, optional_path
+from pipeline.api.arguments import (
+    AnyPath,
+    CorpusKeywords,
+    Paths,
+    all_paths,
+    corpus_options,
+    model_source,
+    optional_path,
+)
 from pipeline.api.text import pronounce
 from pipeline.arrays import Floats
 from pipeline.corpus.records import Split
@@ -189,4 +197,4 @@ class PhoneModel:
 
 def load(path: AnyPath | None = None, *, device: str = "cpu") -> PhoneModel:
     """Load a model file or run folder, or else the bundled English model."""
-    return PhoneModel(Model.load(optional_path(path)).on(find_device(device)))
+    return PhoneModel(Model.load(model_source(path)).on(find_device(device)))

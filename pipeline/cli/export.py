@@ -9,7 +9,7 @@ from pipeline.cli import options
 def export(
     output: Annotated[Path, Option("--output", "-o", help="The ONNX file to write.")],
     model: Annotated[
-        Path | None, Argument(help="A model file or run folder. [default: the bundled English one]")
+        str | None, Argument(help="A model file or run folder. [default: the bundled English one]")
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 Corpus = Annotated[Path, Argument(help="A folder of recordings, a Kaldi data directory or a manifest.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results that nobody has edited.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if anything has to be left out.")]
 Model = Annotated[
-    Path | None, Option("--model", "-m", help="A model file or run folder. [default: the bundled English one]")
+    str | None,
+    Option("--model", "-m", metavar="PATH", help="A model file or run folder. [default: the bundled English one]"),
 ]
 Bands = Annotated[int, Option(help="The number of Mel bands.")]
 Json = Annotated[bool, Option("--json", help="Print the scores as JSON.")]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pipeline.formats import ctm, htk, table, textgrid
@@ -48,7 +49,7 @@ def _csv(annotations: Sequence[Annotation]) -> str:
 
 
 OUTPUT_FORMATS = {
-    "textgrid": OutputFormat(".TextGrid", textgrid.render, None),
+    "textgrid": OutputFormat(".TextGrid", partial(textgrid.render, marked=True), None),
     "ctm": OutputFormat(".ctm", ctm.render, ctm.render_many),
     "json": OutputFormat(
         ".json", lambda one: _json(_as_dict(one)), lambda many: _json([_as_dict(one) for one in many])

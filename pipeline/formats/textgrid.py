@@ -1,5 +1,7 @@
 """Praat TextGrids in the long and the short text form."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +20,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_MARK = "! phonepipe model-labelled "
+_MARK_WITHIN_BYTES = 1000
 
 
 class _Tokens:
@@ -59,6 +63,37 @@ class _Tokens:
 
 def read(path: Path) -> Annotation:
     """The interval tiers in file order, with empty intervals and repeated names kept."""
+    duration_s, tiers = _parse(path)
+    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
+
+
+def mark(path: Path) -> str | None:
+    """The digest with which a model's output was marked when it was written."""
+    try:
+        with path.open("rb") as file:
+            match = re.search(f"{_MARK}([a-p]+)".encode(), file.read(_MARK_WITHIN_BYTES))
+    except OSError:
+        return None
+    return match[1].decode() if match else None
+
+
+def digest(path: Path, *, points: bool = False) -> str:
+    """A digest of the tiers as they are now, in whichever form they were saved. Point tiers count with `points`."""
+    return _digest([tier for tier in _parse(path)[1] if tier or points])
+
+
+def _digest(tiers: Sequence[Tier | None]) -> str:
+    """Only in letters, since some readers take any digits in a TextGrid for a number."""
+    content = [
+        tier and (tier.name, [(f"{s.start_s:z.9f}", f"{s.end_s:z.9f}", s.label.split()) for s in tier.segments])
+        for tier in tiers
+    ]
+    hexadecimal = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+    return hexadecimal.translate(str.maketrans("0123456789", "ghijklmnop"))
+
+
+def _parse(path: Path) -> tuple[float, list[Tier | None]]:
+    """The duration and the tiers, with None for each point tier."""
     tokens = _Tokens(path)
     heading = "the heading of a TextGrid"
     if not tokens.text(heading).startswith("ooTextFile") or tokens.text(heading) != "TextGrid":
@@ -67,7 +102,7 @@ def read(path: Path) -> Annotation:
     has_tiers = tokens.take("flag", "<exists>") == "exists"
     tiers = [_read_tier(tokens) for _ in range(int(tokens.number("the tier count")) if has_tiers else 0)]
     tokens.finish()
-    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
+    return duration_s, tiers
 
 
 def _read_tier(tokens: _Tokens) -> Tier | None:
@@ -85,10 +120,14 @@ def _read_tier(tokens: _Tokens) -> Tier | None:
     return None
 
 
-def render(annotation: Annotation) -> str:
-    """The long form. A speaker's own `words` and `phones` tiers are named as in `Ana - phones`."""
+def render(annotation: Annotation, *, marked: bool = False) -> str:
+    """The long form. A speaker's own `words` and `phones` tiers are named as in `Ana - phones`.
+
+    A model's output is `marked` by a comment with the digest of its tiers, which stays with every copy.
+    """
     ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
     duration_s = max([annotation.duration_s, *ends_s])
+    tiers = [Tier(tier_name(tier), _without_gaps(tier.segments, duration_s)) for tier in annotation.tiers]
     lines = [
         'File type = "ooTextFile"',
         'Object class = "TextGrid"',
@@ -97,9 +136,9 @@ def render(annotation: Annotation) -> str:
         f"xmax = {format_number(duration_s)}",
         "tiers? <exists>",
         f"size = {len(annotation.tiers)}",
-        "item []:",
+        f"item []: {_MARK}{_digest(tiers)}" if marked else "item []:",
     ]
-    for number, tier in enumerate(annotation.tiers, 1):
+    for number, tier in enumerate(tiers, 1):
         lines += _tier_lines(number, tier, duration_s)
     return "\n".join(lines) + "\n"
 
@@ -109,8 +148,7 @@ def tier_name(tier: Tier) -> str:
 
 
 def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
-    name = tier_name(tier)
-    intervals = _without_gaps(tier.segments, duration_s)
+    name, intervals = tier.name, tier.segments
     yield f"    item [{number}]:"
     yield '        class = "IntervalTier"'
     yield f"        name = {_quote(name)}"

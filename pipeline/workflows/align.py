@@ -122,7 +122,7 @@ def align(
         if turns and utterance is by_recording[utterance.recording][-1]:
             annotation = _annotation(utterance.recording, turns)
             folder.write(
-                _with_users_tiers(annotation, utterance) if folder.format.render is textgrid.render else annotation
+                _with_users_tiers(annotation, utterance) if folder.format.suffix == ".TextGrid" else annotation
             )
             turns, written = [], written + 1
         progress.advance("Aligning", done, len(in_order))

@@ -1,0 +1,190 @@
+"""The one rule for what may be replaced, and the hidden file in each output folder that it rests on.
+
+A file that phonepipe wrote may be replaced while nobody has edited it. No other file may, and no input.
+"""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pipeline.errors import FormatError, SettingError
+from pipeline.files import LEDGER_FILE, encoded, whole_file
+from pipeline.formats import textgrid
+
+LEDGER_VERSION = 1
+
+State = Literal["absent", "unedited", "edited", "foreign"]
+
+_HEAD_BYTES = 1000
+_REPORT_SIGNATURE = b'<meta name="generator" content="phonepipe">'
+_TENSORS_SIGNATURE = b'{"__metadata__":{"phonepipe":'
+_ONNX_SIGNATURE = b"\x12\x09phonepipe"
+"""The producer's name, which follows the two bytes of the format's version."""
+
+
+class Written(NamedTuple):
+    """A line of a ledger. `key` stands for what the file was made from, and `notes` is what its command found."""
+
+    sha256: str
+    key: str | None = None
+    notes: Any = None
+    tiers: str | None = None
+
+
+class Standing(NamedTuple):
+    """What is at a path, with the ledger's line for it: for an edited file, the last one."""
+
+    state: State
+    written: Written = Written("")
+
+
+def standing(path: Path, *, presumed: bool = False) -> Standing:
+    """Whose the file at `path` is. With `presumed`, as in a run or store, one that no ledger lists is ours."""
+    if not os.path.lexists(path):
+        return Standing("absent")
+    if not path.is_file():
+        return Standing("foreign")
+    if lines := _lines(path):
+        digest = _sha256(path)
+        same = next((line for line in reversed(lines) if line.sha256 == digest), None)
+        return Standing("unedited", same) if same else Standing("edited", lines[-1])
+    return Standing("unedited" if presumed else _state_by_content(path))
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether phonepipe wrote this file and nobody has changed it since."""
+    return standing(path).state == "unedited"
+
+
+def is_own_guess(path: Path) -> bool:
+    """Whether a label file holds what a model wrote, uncorrected. Saving a TextGrid again is no correction."""
+    if not _is_textgrid(path):
+        return bool(_lines(path)) and is_unedited(path)
+    known = {textgrid.mark(path), *(line.tiers for line in _lines(path))} - {None}
+    return bool(known) and _tiers_digest(path) in known
+
+
+def require_replaceable(
+    paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path] = (), presumed: bool = False
+) -> None:
+    """Refuse, before any work, unless every path is free or, with `overwrite`, holds our own unedited file."""
+    refuse({path: standing(path, presumed=presumed).state for path in paths}, overwrite=overwrite, inputs=inputs)
+
+
+def refuse(states: dict[Path, State], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Raise for the files that may not be replaced. `--overwrite` is named only where it would help."""
+    taken = {path: state for path, state in states.items() if state != "absent"}
+    read = {_identity(path) for path in set(inputs)} - {None} if taken else set()
+    elsewhere = "Move it away, or name another place for the output."
+    _raise([path for path in taken if _identity(path) in read], "is an input of this command", "Name another place.")
+    _raise([path for path in taken if path.is_dir()], "is a folder", "Name a file for the output.")
+    for state, cause in (("foreign", "is not on record as phonepipe's own"), ("edited", "has been edited")):
+        _raise([path for path in taken if taken[path] == state], f"{cause}, so it is never replaced", elsewhere)
+    if not overwrite:
+        _raise(list(taken), "is an earlier result that would be overwritten", "Name another place, or add --overwrite.")
+
+
+def _raise(paths: Sequence[Path], cause: str, advice: str) -> None:
+    if paths:
+        more = f" The same holds for {len(paths) - 1:,} more." if len(paths) > 1 else ""
+        raise SettingError(f"{paths[0]} {cause}. {advice}{more}")
+
+
+def record(path: Path, content: Path, key: str | None = None, notes: Any = None) -> None:
+    """Enter the file `content` as `path`. This comes before it is moved there, so that a kill leaves no stranger."""
+    written = Written(_sha256(content), key, notes, textgrid.mark(content) if _is_textgrid(path) else None)
+    line = {"version": LEDGER_VERSION, "file": path.name} | {k: v for k, v in written._asdict().items() if v}
+    with path.with_name(LEDGER_FILE).open("ab", buffering=0) as ledger:
+        ledger.write(f"\n{json.dumps(line)}".encode())  # The line before may have been cut short.
+
+
+@contextmanager
+def recorded_file(path: Path) -> Iterator[Path]:
+    """`whole_file`, entered in the ledger. Whether `path` may be replaced is for the caller to ask first."""
+    with whole_file(path) as scratch:
+        yield scratch
+        record(path, scratch)
+
+
+def write_recorded(path: Path, text: str) -> None:
+    with recorded_file(path) as scratch:
+        scratch.write_bytes(encoded(text))
+
+
+def update(path: Path, text: str | None, *, presumed: bool = False) -> bool:
+    """Write a file that follows from others, such as a list, or for None remove it.
+
+    Returns:
+        False if an edited or foreign file is there, which is then left as it is.
+    """
+    state = standing(path, presumed=presumed).state
+    if state in ("edited", "foreign"):
+        return False
+    if text is None:
+        path.unlink(missing_ok=True)
+    elif state == "absent" or not _lines(path) or path.read_bytes() != encoded(text):
+        write_recorded(path, text)
+    return True
+
+
+def _lines(path: Path) -> Sequence[Written]:
+    ledger = path.parent / LEDGER_FILE
+    try:
+        status = ledger.stat()
+        return _read(ledger.absolute(), status.st_size, status.st_mtime_ns).get(path.name, ())
+    except OSError:
+        return ()
+
+
+@lru_cache(maxsize=64)
+def _read(ledger: Path, _size: int, _changed: int) -> dict[str, list[Written]]:
+    """Lines that are damaged, or of a newer version, vouch for nothing."""
+    by_name = defaultdict(list)
+    for text in ledger.read_bytes().splitlines():
+        with suppress(KeyError, TypeError, ValueError):
+            line = json.loads(text)
+            if line["version"] <= LEDGER_VERSION:
+                by_name[line["file"]].append(Written(line["sha256"], *map(line.get, Written._fields[1:])))
+    return by_name
+
+
+def _state_by_content(path: Path) -> State:
+    if _is_textgrid(path):
+        if not (mark := textgrid.mark(path)):
+            return "foreign"
+        return "unedited" if mark == _tiers_digest(path, points=True) else "edited"
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    is_ours = _REPORT_SIGNATURE in head or head.startswith(_TENSORS_SIGNATURE, 8) or head.startswith(_ONNX_SIGNATURE, 2)
+    return "unedited" if is_ours else "foreign"
+
+
+def _is_textgrid(path: Path) -> bool:
+    return path.suffix.lower() == ".textgrid"
+
+
+def _tiers_digest(path: Path, *, points: bool = False) -> str:
+    try:
+        return textgrid.digest(path, points=points)
+    except FormatError:
+        return ""
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of a file, through links and on disks that ignore case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
