@@ -25,9 +25,9 @@ def hash_recordings(corpus: Corpus) -> dict[Path, Source]:
     return dict(zip(paths, parallel_map(Source.of, paths, portable=True), strict=True))
 
 
-def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int) -> str:
+def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int, version: int = STORE_VERSION) -> str:
     """The same for two corpora exactly when they give the same store, wherever they lie."""
-    digest = hashlib.sha256(repr((STORE_VERSION, bands, corpus.inventory.phones)).encode())
+    digest = hashlib.sha256(repr((version, bands, corpus.inventory.phones)).encode())
     for utterance in corpus.utterances:
         recording = utterance.recording
         stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)

@@ -17,8 +17,8 @@ from pipeline.corpus.matching import Matcher
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import open_recordings
-from pipeline.corpus.records import Corpus
-from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers
+from pipeline.corpus.records import Corpus, Findings
+from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
 from pipeline.corpus.store import read_header
 from pipeline.corpus.symbols import Symbols, read_symbol_map
 from pipeline.corpus.tiers import TierJudge
@@ -68,9 +68,7 @@ def read_corpus(
     drafts = _draft(place, listing, matcher, options, symbols, for_alignment, progress)
     _require_some(drafts, place, options)
     speakers_from = _speaker_source(drafts, listing, options)
-    if options.speakers is not None:
-        speakers = find_speakers(drafts, options.speakers, findings)
-        drafts = [replace(draft, speaker=speaker) for draft, speaker in zip(drafts, speakers, strict=True)]
+    drafts = _with_speakers(drafts, options.speakers, findings)
 
     coding = choose_coding(drafts, options, symbols, inventory, findings)
     utterances = encode(drafts, coding, findings)
@@ -104,6 +102,12 @@ def _draft(
     drafts = [draft for labels in chain(previewed, all_labels) for draft in drafter.draft(labels)]
     place.findings.notes += drafter.describe_sources()
     return drafts
+
+
+def _with_speakers(drafts: list[Draft], rule: str | None, findings: Findings) -> list[Draft]:
+    found = [draft.speaker for draft in drafts] if rule is None else find_speakers(drafts, rule, findings)
+    named = zip(drafts, one_spelling_each(found, findings), strict=True)
+    return [draft if speaker == draft.speaker else replace(draft, speaker=speaker) for draft, speaker in named]
 
 
 def _speaker_source(drafts: list[Draft], listing: Listing, options: CorpusOptions) -> str:

@@ -74,12 +74,16 @@ class LeftOut(NamedTuple):
 
 @dataclass
 class Findings:
-    """What a user should learn about their corpus."""
+    """What a user should learn about their corpus.
+
+    `passed_over` has the files that are unused on purpose, with the reason. A folder there stands for its unused files.
+    """
 
     notes: list[str] = field(default_factory=list)
     mended: Counter[str] = field(default_factory=Counter)
     left_out: list[LeftOut] = field(default_factory=list)
     missing_words: Counter[str] = field(default_factory=Counter)
+    passed_over: dict[Path, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

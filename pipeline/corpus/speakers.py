@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -28,6 +28,22 @@ class _Attributed(Protocol):
     def speaker(self) -> str | None: ...
     @property
     def split(self) -> Split | None: ...
+
+
+def spelling_key(name: str) -> str:
+    """What the spellings of one speaker or word have in common: case, outer spaces and Unicode form do not count."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def one_spelling_each(names: Iterable[str | None], findings: Findings) -> list[str | None]:
+    """Spell each name as it first occurs, so that `Ann` and `ann` are not two people, one of them held out."""
+    first: dict[str, str] = {}
+    merged = []
+    for name in names:
+        merged.append(kept := name and first.setdefault(spelling_key(name), name))
+        if name != kept:
+            findings.mended[f"{name!r} taken for {kept!r}"] += 1
+    return merged
 
 
 def find_speakers(drafts: Sequence[Draft], rule: str, findings: Findings) -> list[str | None]:
@@ -78,8 +94,8 @@ def _by_depth(drafts: Sequence[Draft], depth: int) -> list[str | None]:
         reaches = 0 < stop <= len(folders)
         parents = [folder for folder in folders[: stop - 1] if not (draft.split and split_named(folder))]
         paths.append((*parents, folders[stop - 1]) if reaches else ())
-    uses = Counter(path[-1] for path in set(paths) if path)
-    return [(path[-1] if uses[path[-1]] == 1 else "/".join(path)) if path else None for path in paths]
+    uses = Counter(key[-1] for key in {tuple(map(spelling_key, path)) for path in paths} if key)
+    return [(path[-1] if uses[spelling_key(path[-1])] == 1 else "/".join(path)) if path else None for path in paths]
 
 
 def _by_pattern(drafts: Sequence[Draft], pattern: str) -> list[str | None]:
@@ -145,6 +161,6 @@ def _read_table(path: Path) -> dict[str, str]:
     speaker_of: dict[str, str] = {}
     for line, cells in rows:
         key, speaker = cells[key_heading].replace("\\", "/"), cells[columns["speaker"]]
-        if key and speaker and speaker_of.setdefault(key, speaker) != speaker:
+        if key and speaker and spelling_key(speaker_of.setdefault(key, speaker)) != spelling_key(speaker):
             raise SettingError(f"{path}, line {line}: {key} is given to both {speaker_of[key]} and {speaker}")
     return speaker_of

@@ -17,7 +17,7 @@ from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.labels import Labels, PhoneSpans
 from pipeline.phones import IGNORED, Inventory
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 INDEX = "store.json"
 _FRAMES, _STATES, _PHONES = "frames.f32", "states.i16", "phones.i32"
 STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES)
@@ -53,7 +53,8 @@ class Source(NamedTuple):
 class StoredUtterance:
     """The fingerprints know the samples, and the file that they are from, under any name.
 
-    `closure_of` is as in `PhoneTimes`, or None.
+    `closure_of` is as in `PhoneTimes`, or None. `model_labelled` says that the labels are phonepipe's own
+    unedited output, which may be trained on but is never a reference.
     """
 
     name: str
@@ -67,17 +68,22 @@ class StoredUtterance:
     closure_of: Ints | None
     words: tuple[Word, ...] | None
     first_frame: int = 0
+    model_labelled: bool = False
 
 
 @dataclass(frozen=True)
 class Store:
-    """Some or all of a store's utterances. `digest` changes with anything that the content depends on."""
+    """Some or all of a store's utterances. `digest` changes with anything that the content depends on.
+
+    `corpus` is the folder that it was made from.
+    """
 
     path: Path
     digest: str
     inventory: Inventory
     frames: Floats
     utterances: Sequence[StoredUtterance]
+    corpus: str = ""
 
     @property
     def bands(self) -> int:
@@ -125,6 +131,7 @@ class _Entry(NamedTuple):
     detail: Detail
     phone_count: int
     words: list[int] | None
+    model_labelled: bool = False
 
 
 class Header(BaseModel):
@@ -168,7 +175,8 @@ def write_store(
                 utterance.fingerprint,
                 utterance.file_fingerprint,
             )
-            entries.append(_Entry(*identity, len(frames), utterance.detail, len(phones), words or None))
+            content = (len(frames), utterance.detail, len(phones), words or None, utterance.model_labelled)
+            entries.append(_Entry(*identity, *content))
     index = _Index(
         version=STORE_VERSION,
         corpus=str(corpus.resolve()),
@@ -210,7 +218,7 @@ def open_store(path: Path) -> Store:
             f"{path} has store format {header.version}, and this phonepipe reads up to {STORE_VERSION}. "
             "Upgrade phonepipe."
         )
-    if header.version < STORE_VERSION:
+    if header.version < 1:
         raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
     try:
         index = _Index.model_validate_json((path / INDEX).read_bytes())
@@ -229,7 +237,7 @@ def open_store(path: Path) -> Store:
                 f"The store {path} is stale: {source.path} has changed since. Run phonepipe prepare again."
             )
     utterances = list(_utterances(index, frames, states, phones))
-    return Store(path, index.digest, Inventory(index.phones), frames, utterances)
+    return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus)
 
 
 def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> Iterator[StoredUtterance]:
@@ -249,6 +257,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
             closure_of=closure_of if (closure_of != IGNORED).any() else None,
             words=None if entry.words is None else tuple(index.vocabulary[word] for word in entry.words),
             first_frame=first_frame,
+            model_labelled=entry.model_labelled,
         )
         first_frame += entry.frame_count
         first_phone += entry.phone_count

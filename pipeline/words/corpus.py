@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import fit_span, open_recordings
 from pipeline.corpus.records import Findings, Recording, Split
-from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers
+from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
+from pipeline.corpus.speakers import spelling_key as spelling_key
 from pipeline.corpus.summary import describe_items
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError
@@ -69,10 +70,10 @@ def read_word_corpus(path: Path, options: WordOptions, progress: Progress = SILE
     speakers = [draft.speaker for draft in drafts]
     if options.speakers and drafts:
         speakers = find_speakers(drafts, options.speakers, findings)
-    words = _one_spelling_each((draft.transcript and draft.transcript.text for draft in drafts), findings)
+    words = one_spelling_each((_tidy(draft.transcript and draft.transcript.text) for draft in drafts), findings)
     clips = [
         Clip(draft.item, draft.recording, draft.start_s, draft.end_s, str(word), speaker, draft.split)
-        for draft, word, speaker in zip(drafts, words, _one_spelling_each(speakers, findings), strict=True)
+        for draft, word, speaker in zip(drafts, words, one_spelling_each(map(_tidy, speakers), findings), strict=True)
     ]
     if len({clip.split for clip in clips}) == 1:  # One part alone is no split.
         clips = [replace(clip, split=None) for clip in clips]
@@ -107,16 +108,5 @@ def _natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def spelling_key(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip().casefold())
-
-
-def _one_spelling_each(names: Iterable[str | None], findings: Findings) -> list[str | None]:
-    """`Ann` and `ann` must not be two speakers, one of whom is then called held out."""
-    first: dict[str, str] = {}
-    composed = [name and unicodedata.normalize("NFC", name.strip()) for name in names]
-    merged = [name and first.setdefault(spelling_key(name), name) for name in composed]
-    for name, kept in zip(composed, merged, strict=True):
-        if name != kept:
-            findings.mended[f"{name!r} taken for {kept!r}"] += 1
-    return merged
+def _tidy(name: str | None) -> str | None:
+    return name and unicodedata.normalize("NFC", name.strip())

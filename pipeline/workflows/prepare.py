@@ -8,7 +8,7 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.prepare import content_digest, fill_store, hash_recordings
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus, Findings
-from pipeline.corpus.store import STORE_FILES, Store, open_store, read_header
+from pipeline.corpus.store import STORE_FILES, Source, Store, open_store, read_header
 from pipeline.corpus.wording import counted
 from pipeline.errors import CorpusError, SettingError
 from pipeline.features.logmel import BANDS
@@ -43,25 +43,58 @@ def prepare(
     return store_corpus(read, output, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
 
 
+class StorePlan(NamedTuple):
+    """What storing a corpus would do.
+
+    `current` is the store at `output` if it is up to date and stays; `replaces` says that another one lies there.
+    """
+
+    corpus: Corpus
+    output: Path
+    bands: int
+    strict: bool
+    overwrite: bool
+    sources: dict[Path, Source]
+    digest: str
+    current: Store | None
+    replaces: bool
+
+    def carry_out(self, progress: Progress = SILENT) -> Prepared:
+        corpus, output = self.corpus, self.output
+        with sole_writer(output):
+            _require_replaceable(output, corpus, self.overwrite)
+            if self.current:
+                summary.write_lists(corpus.findings, output)
+                return Prepared(self.current, corpus.findings)
+            with whole_folder(output, replacing=_OWN_FILES) as scratch:
+                stored = fill_store(
+                    scratch, corpus, self.sources, digest=self.digest, bands=self.bands, progress=progress
+                )
+                require_complete(corpus.findings, self.strict or not stored)
+                summary.write_lists(corpus.findings, scratch)
+        return Prepared(open_store(output), corpus.findings)
+
+
+def plan_store(corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool) -> StorePlan:
+    """Make every check that comes before the features, and write nothing."""
+    if not 1 <= bands <= MAX_BANDS:
+        raise SettingError(f"--bands must be from 1 to {MAX_BANDS}, not {bands}.")
+    require_complete(corpus.findings, strict)
+    _require_replaceable(output, corpus, overwrite)
+    sources = hash_recordings(corpus)
+    header = read_header(output)
+    current = None
+    if header and not overwrite:
+        current = _if_current(output, content_digest(corpus, sources, bands, header.version), len(corpus.utterances))
+    digest = current.digest if current else content_digest(corpus, sources, bands)
+    return StorePlan(corpus, output, bands, strict, overwrite, sources, digest, current, bool(header and not current))
+
+
 def store_corpus(
     corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool, progress: Progress
 ) -> Prepared:
     """An earlier store of the same corpus is brought up to date; one of another needs `overwrite`."""
-    if not 1 <= bands <= MAX_BANDS:
-        raise SettingError(f"--bands must be from 1 to {MAX_BANDS}, not {bands}.")
-    require_complete(corpus.findings, strict)
-    with sole_writer(output):
-        _require_replaceable(output, corpus, overwrite)
-        sources = hash_recordings(corpus)
-        digest = content_digest(corpus, sources, bands)
-        if not overwrite and (current := _if_current(output, digest, len(corpus.utterances))):
-            summary.write_lists(corpus.findings, output)
-            return Prepared(current, corpus.findings)
-        with whole_folder(output, replacing=_OWN_FILES) as scratch:
-            stored = fill_store(scratch, corpus, sources, digest=digest, bands=bands, progress=progress)
-            require_complete(corpus.findings, strict or not stored)
-            summary.write_lists(corpus.findings, scratch)
-    return Prepared(open_store(output), corpus.findings)
+    return plan_store(corpus, output, bands=bands, strict=strict, overwrite=overwrite).carry_out(progress)
 
 
 def require_complete(findings: Findings, strict: bool) -> None:

@@ -86,7 +86,7 @@ def test_a_damaged_store_is_refused_and_prepare_mends_it(corpus, store, name, da
     assert files_in(store) == intact
 
 
-@pytest.mark.parametrize(("change", "advice"), [(1, "Upgrade phonepipe"), (-1, "phonepipe prepare")])
+@pytest.mark.parametrize(("change", "advice"), [(1, "Upgrade phonepipe"), (-STORE_VERSION, "phonepipe prepare")])
 def test_a_store_of_another_format_is_refused(store, change, advice):
     edit_json(store / INDEX, version=STORE_VERSION + change)
     with pytest.raises(CorpusError, match=advice):
