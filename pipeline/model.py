@@ -1,5 +1,7 @@
 """A trained model: front end, network, phones and decoder, in one file."""
 
+import hashlib
+import json
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -7,10 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pipeline.arrays import Floats
 from pipeline.classifier import Classifier
 from pipeline.confidence import Calibration
 from pipeline.devices import Device
 from pipeline.errors import SettingError
+from pipeline.features.bandwidth import is_narrowband
 from pipeline.formats import tensors
 from pipeline.hmm.recognition import DecoderWeights, Recognizer
 from pipeline.network.storage import Arrays
@@ -35,17 +39,38 @@ class Model:
     def on(self, device: Device) -> "Model":
         return replace(self, classifier=self.classifier.on(device))
 
+    @property
+    def has_heard_narrowband(self) -> bool:
+        """Whether its training speech was narrow-band, or was made so by the recipe."""
+        is_distorted = self.provenance.recipe.get("narrowband", 0) > 0
+        return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None])
+
+    def is_unused_to(self, frames: Floats) -> bool:
+        """Whether these log-Mel frames are narrow-band, and the model has heard only wide-band speech."""
+        return not self.has_heard_narrowband and is_narrowband(frames)
+
+    def digest(self) -> str:
+        """A hash of all that decides the model's results."""
+        arrays, description = self._contents(half_precision=False)
+        digest = hashlib.sha256(json.dumps(description).encode())
+        for array in arrays.values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
     def save(self, path: Path, *, half_precision: bool = False) -> None:
         """`half_precision` rounds the network's weights to 16 bits, which nearly halves the file."""
+        arrays, description = self._contents(half_precision)
+        tensors.write(path, _KIND, MODEL_VERSION, arrays, description | {"provenance": asdict(self.provenance)})
+
+    def _contents(self, half_precision: bool) -> tuple[Arrays, dict[str, Any]]:
         arrays = self.classifier.arrays(half_precision=half_precision)
         arrays |= {"language_model": self.recognizer.language_model, "calibration": self.recognizer.calibration.weights}
         description = {
             "phones": self.inventory.phones,
             "architecture": asdict(self.classifier.network.architecture),
             "decoder": self.recognizer.weights._asdict(),
-            "provenance": asdict(self.provenance),
         }
-        tensors.write(path, _KIND, MODEL_VERSION, arrays, description)
+        return arrays, description
 
     @classmethod
     def load(cls, source: ModelSource | None = None) -> "Model":

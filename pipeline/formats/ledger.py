@@ -77,6 +77,18 @@ def require_replaceable(
     refuse({path: standing(path, presumed=presumed).state for path in paths}, overwrite=overwrite, inputs=inputs)
 
 
+def require_report_place(path: Path, overwrite: bool) -> None:
+    """An earlier report that nobody has edited is replaced unasked."""
+    require_no_model(path)
+    require_replaceable([path], overwrite=overwrite or _kind(path) == "report")
+
+
+def require_no_model(path: Path) -> None:
+    """Only a model takes the place of a model."""
+    if _kind(path) == "model":
+        raise SettingError(f"{path} is a model, which this output never replaces. Name another file.")
+
+
 def refuse(states: dict[Path, State], *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Raise for the files that may not be replaced. `--overwrite` is named only where it would help."""
     taken = {path: state for path, state in states.items() if state != "absent"}
@@ -159,10 +171,20 @@ def _state_by_content(path: Path) -> State:
         if not (mark := textgrid.mark(path)):
             return "foreign"
         return "unedited" if mark == _tiers_digest(path, points=True) else "edited"
+    return "unedited" if _kind(path) else "foreign"
+
+
+def _kind(path: Path) -> Literal["report", "model", "onnx"] | None:
+    """Which of our files this is, for those whose first bytes prove it."""
+    if not path.is_file():
+        return None
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    is_ours = _REPORT_SIGNATURE in head or head.startswith(_TENSORS_SIGNATURE, 8) or head.startswith(_ONNX_SIGNATURE, 2)
-    return "unedited" if is_ours else "foreign"
+    if head.startswith(_TENSORS_SIGNATURE, 8):
+        return "model"
+    if head.startswith(_ONNX_SIGNATURE, 2):
+        return "onnx"
+    return "report" if _REPORT_SIGNATURE in head else None
 
 
 def _is_textgrid(path: Path) -> bool:
