@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+import dask
 import distributed
 import pytest
 
@@ -19,7 +20,12 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="there is
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with (
+        # By default, the cluster drops a killed worker for good unless it is back within 15 s.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
         # Otherwise a piece of work would be given up after it had seen three of these killings.
         cluster.scheduler.allowed_failures = 10
         yield client
@@ -27,7 +33,7 @@ def client():
 
 class Killer(Progress):
     def __init__(self, client, task):
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         self.task, self.victim = task, min(client.run(os.getpid).values())
 
     def advance(self, task, done, total, detail=""):
@@ -88,7 +94,7 @@ def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_p
 
 
 def test_work_that_kills_its_workers_is_given_up(client, monkeypatch):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
     with pipeline.cluster(client.scheduler.address), pytest.raises(WorkerError, match="killed several"):
         list(parallel_map(os._exit, [1], portable=True))

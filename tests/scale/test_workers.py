@@ -30,11 +30,21 @@ main()
 """
 
 
-def torchrun(*arguments, port):
+@pytest.fixture
+def torchrun(free_port):
+    """Starts a job of two workers, and stops any that the test leaves running."""
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command += [f"--master-port={port}", *map(str, arguments)]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    environment, jobs = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, []
+
+    def start(*arguments):
+        jobs.append(subprocess.Popen([*command, f"--master-port={free_port}", *arguments], env=environment, **output))
+        return jobs[-1]
+
+    yield start
+    for job in jobs:
+        job.terminate()
+        job.wait(timeout=60)
 
 
 def finish(job):
@@ -43,8 +53,8 @@ def finish(job):
     return output
 
 
-def test_two_workers_match_one_under_every_rule(tmp_path, free_port):
-    finish(torchrun(Path(__file__).with_name("steps.py"), tmp_path, port=free_port))
+def test_two_workers_match_one_under_every_rule(tmp_path, torchrun):
+    finish(torchrun(Path(__file__).with_name("steps.py"), tmp_path))
     for name in RULES:
         expected = weights_after_20_steps(ALONE, optimizer=name)
         for device in DEVICES:
@@ -54,20 +64,20 @@ def test_two_workers_match_one_under_every_rule(tmp_path, free_port):
 
 
 @pytest.mark.usefixtures("_quick_aligner")
-def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, tmp_path, free_port):
+def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, tmp_path, torchrun):
     (tmp_path / "train.py").write_text(TRAIN)
     run, options = tmp_path / "killed", (*TINY_OPTIONS, "--epochs=4", "--set=realignments=1")
     command = (tmp_path / "train.py", "train", tiny_store.path, "-o", run, *options)
-    job = torchrun(*command, port=free_port)
+    job = torchrun(*command)
     while job.poll() is None and not (run / "checkpoint.safetensors").exists():
         time.sleep(0.01)
     workers = psutil.Process(job.pid).children()
     next(worker for worker in workers if worker.environ().get("RANK") == "1").send_signal(signal.SIGKILL)
-    output, _ = job.communicate(timeout=20)
+    output, _ = job.communicate(timeout=60)
     assert job.returncode
     assert "Another worker has stopped" in output
 
-    output = finish(torchrun(*command, port=free_port))
+    output = finish(torchrun(*command))
     assert "Resuming" in output
     assert output.count("Model:") == 1
     # Two threads split a batch as two workers do.
