@@ -19,7 +19,7 @@ _CHUNK_BYTES = 1 << 20
 # Latin-1 takes any bytes, so the library never goes on to guess.
 _WESTERN = ("windows-1252", "latin-1")
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x80-\x9f]")
-_not_unicode: ContextVar[set[Path]] = ContextVar("not_unicode")
+_files_read: ContextVar[dict[Path, bool]] = ContextVar("files_read")
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # It warns about every empty file.
 
@@ -31,22 +31,22 @@ def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
     data = _read_bytes(path, max_bytes)
     decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), *_WESTERN])
     text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
-    if decoded.original_encoding in _WESTERN:
-        if code := _CONTROL_CODE.search(text):
-            line = text.count("\n", 0, code.start()) + 1
-            raise line_error(path, line, "not Unicode or Windows-1252 text; save the file as UTF-8 text")
-        _not_unicode.get(set()).add(path)
+    is_unicode = decoded.original_encoding not in _WESTERN
+    if not is_unicode and (code := _CONTROL_CODE.search(text)):
+        line = text.count("\n", 0, code.start()) + 1
+        raise line_error(path, line, "not Unicode or Windows-1252 text; save the file as UTF-8 text")
+    _files_read.get({})[path] = is_unicode
     return text
 
 
 @contextmanager
-def files_not_in_unicode() -> Iterator[set[Path]]:
-    """Collect the files that are read as Windows-1252 inside the `with` block."""
-    token = _not_unicode.set(set())
+def files_read() -> Iterator[dict[Path, bool]]:
+    """Collect each text file that is read inside the `with` block, with whether it was Unicode."""
+    token = _files_read.set({})
     try:
-        yield _not_unicode.get()
+        yield _files_read.get()
     finally:
-        _not_unicode.reset(token)
+        _files_read.reset(token)
 
 
 def _read_bytes(path: Path, max_bytes: int) -> bytes:

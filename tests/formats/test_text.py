@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from pipeline.errors import FormatError
-from pipeline.formats.text import files_not_in_unicode, read_text
+from pipeline.formats.text import files_read, read_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
@@ -16,17 +16,17 @@ def test_unicode_encodings_and_line_ends(saved, encoding):
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("text", ["", "a", "café", "a 你好"])
 def test_short_unicode_text_is_never_taken_for_another_encoding(saved, encoding, mark, text):
-    with files_not_in_unicode() as noted:
+    with files_read() as noted:
         assert read_text(saved((mark + text).encode(encoding))) == text
-    assert not noted
+    assert list(noted.values()) == [True]
 
 
 @pytest.mark.parametrize("text", ["café", "£5", "“Don’t” – go", "Straße", "a\n" * 9000 + "é"], ids=len)
 def test_windows_1252_is_read_and_noted(saved, text):
     path = saved(text.encode("cp1252"))
-    with files_not_in_unicode() as noted:
+    with files_read() as noted:
         assert read_text(path) == text
-    assert noted == {path}
+    assert noted == {path: False}
 
 
 @pytest.mark.parametrize(
