@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path, PurePosixPath
 
 from pipeline.formats.entries import MAX_BYTES, BadLineError, Entries, phone_segments
+from pipeline.formats.htk import without_biphone_contexts
 from pipeline.formats.text import excerpt, format_number, one_token, parse_number, read_text
 from pipeline.segments import Annotation, Segment
 
 # The bound on the repeat keeps the matcher's own memory small.
 _LINES_OF_ONE_RECORDING = re.compile(r"^[^\S\n]*(?!;;|#\s)(\S+).*(?:\n\1[ \t].*){0,10000}", re.MULTILINE)
+_COMMENT_STARTS = (";;", "#")
 
 
 def read(path: Path) -> Mapping[str, list[Segment]]:
@@ -19,14 +21,15 @@ def read(path: Path) -> Mapping[str, list[Segment]]:
     text = read_text(path, max_bytes=MAX_BYTES)
     spans = defaultdict(list)
     for run in _LINES_OF_ONE_RECORDING.finditer(text):
-        spans[run[1]].append(run.span())
+        name = run[1].removeprefix("./")
+        spans[name if name.startswith(_COMMENT_STARTS) else run[1]].append(run.span())
     return Entries(path, text, dict(spans), _parse)
 
 
 def _parse(lines: list[str]) -> list[Segment]:
     segments = []
     first_channel = None
-    for index, line in enumerate(lines):
+    for index, line in _first_alternatives(lines):
         try:
             _, channel, start, duration, label, *rest = line.split()
             start_s = parse_number(start)
@@ -39,7 +42,26 @@ def _parse(lines: list[str]) -> list[Segment]:
             cause = f"one id has channels {first_channel} and {channel}; give each channel its own recording"
             raise BadLineError(index, cause)
         segments.append(Segment(start_s, end_s, label, _confidence(rest[0]) if rest else None))
-    return sorted(segments, key=itemgetter(0))
+    return without_biphone_contexts(sorted(segments, key=itemgetter(0)))
+
+
+def _first_alternatives(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """The lines with their indices, keeping the first choice between each `<ALT_BEGIN>` and `<ALT_END>`."""
+    opened_at: list[int] = []
+    passed_over: set[int] = set()
+    for index, line in enumerate(lines):
+        fields = line.upper().split() if "*" in line or "<" in line else ()
+        mark = fields[4] if len(fields) > 4 else None
+        if mark == "<ALT_BEGIN>":
+            opened_at.append(index)
+        elif opened_at and mark == "<ALT>":
+            passed_over.add(opened_at[-1])
+        elif opened_at and mark == "<ALT_END>":
+            passed_over.discard(opened_at.pop())
+        elif not passed_over and not (opened_at and mark == "@" and fields[2] == "*"):  # `@` is the empty choice.
+            yield index, line
+    if opened_at:
+        raise BadLineError(opened_at[-1], "<ALT_BEGIN> has no <ALT_END>")
 
 
 def _confidence(column: str) -> float | None:
@@ -59,13 +81,15 @@ def render_many(annotations: Sequence[Annotation]) -> str:
     stems = [one_token(PurePosixPath(annotation.recording).name) for annotation in annotations]
     uses = Counter(stems)
     return "".join(
-        _line(stem if uses[stem] == 1 else one_token(annotation.recording), segment)
+        _line(stem if uses[stem] == 1 else one_token(annotation.recording), annotation.channel or 1, segment)
         for stem, annotation in zip(stems, annotations, strict=True)
         for segment in phone_segments(annotation)
     )
 
 
-def _line(recording: str, segment: Segment) -> str:
+def _line(recording: str, channel: int, segment: Segment) -> str:
+    if recording.startswith(_COMMENT_STARTS):
+        recording = f"./{recording}"
     start, duration = format_number(segment.start_s), format_number(segment.end_s - segment.start_s)
     confidence = "" if segment.confidence is None else f" {segment.confidence:.3f}"
-    return f"{recording} 1 {start} {duration} {one_token(segment.label)}{confidence}\n"
+    return f"{recording} {channel} {start} {duration} {one_token(segment.label)}{confidence}\n"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from pipeline.errors import FormatError
@@ -17,6 +18,10 @@ _ENTRY_START = re.compile(r"\s*(?:#!MLF!#\s*)*(.*)")
 _ENTRY_END = re.compile(r"\n[ \t]*\.[ \t]*$", re.MULTILINE)
 _TIMED_LINE = re.compile(r"\n[ \t]*[\d.]+[ \t]+\d")
 _BARE_STATE = re.compile(r"s\d")
+_QUOTED_LABEL = re.compile(r"""\s*(\S+)\s+(\S+)\s+("(?:[^"\\]|\\.)*")(?!\S)(.*)""")
+_READS_AS_NUMBER = re.compile(r"[-+.]*\d")
+_IN_CONTEXT = re.compile(r"(?:(?P<left>[^-+]+)-)?(?P<phone>[^-+]+?)(?:\+(?P<right>[^-+]+?))?(?P<state>_s\d|\[\d\])?")
+_CONTEXT_FREE = frozenset({"sil", "sp", "pau", "h#", "ax-h", ""})
 _ESCAPE = re.compile(rb"""\\([0-3][0-7]{2}|[\\"'])""")
 
 
@@ -61,6 +66,8 @@ def parse_labels(lines: list[str]) -> list[Segment]:
             continue
         if fields[0] == "///":
             break
+        if '"' in line and (quoted := _QUOTED_LABEL.fullmatch(line)):
+            fields = [*quoted.groups()[:3], *quoted[4].split()]
         try:
             start, end, label, *rest = fields
             start_s, end_s = parse_number(start) / TICKS_PER_SECOND, parse_number(end) / TICKS_PER_SECOND
@@ -71,7 +78,40 @@ def parse_labels(lines: list[str]) -> list[Segment]:
             model = next((field for field in rest[:2] if not re.fullmatch(r"-?\d+\.\d+", field)), model)
             label = f"{model}_{label}" if model else label
         segments.append(Segment(start_s, end_s, _unescape(label)))
-    return segments
+    return without_biphone_contexts(segments)
+
+
+def without_biphone_contexts(segments: list[Segment]) -> list[Segment]:
+    """Turn biphones such as `d+ow` and `ow-n` into their centre phones, `d` and `n`.
+
+    A phone's own symbol may hold a hyphen or a plus sign too. So labels count as biphones only beside triphones,
+    or where most labels have a context and each context names its neighbour.
+    """
+    labels = {segment.label for segment in segments}
+    if not any("-" in label or "+" in label for label in labels):
+        return segments
+    parsed = {label: match for label in labels if (match := _IN_CONTEXT.fullmatch(label))}
+    parsed = {label: match for label, match in parsed.items() if label.lower() not in _CONTEXT_FREE}
+    biphones = {label: match for label, match in parsed.items() if bool(match["left"]) != bool(match["right"])}
+    has_triphones = any(match["left"] and match["right"] for match in parsed.values())
+    if not (has_triphones or _contexts_name_neighbours([parsed[s.label] for s in segments if s.label in parsed])):
+        return segments
+    centres = {label: match["phone"] + (match["state"] or "") for label, match in biphones.items()}
+    return [segment._replace(label=centres.get(segment.label, segment.label)) for segment in segments]
+
+
+def _contexts_name_neighbours(labels: list[re.Match[str]]) -> bool:
+    models = [model for model, _ in groupby(label.group("left", "phone", "right") for label in labels)]
+    models = [model for model in models if model[1].lower() not in _CONTEXT_FREE]
+    phones = [None, *(phone for _, phone, _ in models), None]
+    contexts = [
+        (context, neighbour)
+        for (left, _, right), before, after in zip(models, phones, phones[2:], strict=False)
+        for context, neighbour in ((left, before), (right, after))
+        if context
+    ]
+    agree = all(context == neighbour or context.lower() in _CONTEXT_FREE for context, neighbour in contexts)
+    return agree and 2 * len(contexts) > len(models)
 
 
 def _unescape(name: str) -> str:
@@ -88,6 +128,12 @@ def _escape(name: str) -> str:
     return re.sub(r"""[\\"]|^'""", r"\\\g<0>", name)
 
 
+def _label(label: str) -> str:
+    """HTK would take a bare `9`, which is a vowel in X-SAMPA, for a time or a score."""
+    name = _escape(one_token(label))
+    return f'"{name}"' if _READS_AS_NUMBER.match(name) else name
+
+
 def render_mlf(*annotations: Annotation) -> str:
     """One entry with the phones of each recording."""
     return "".join([f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)])
@@ -95,7 +141,7 @@ def render_mlf(*annotations: Annotation) -> str:
 
 def _entry(recording: str, segments: Sequence[Segment]) -> str:
     lines = (
-        f"{round(start_s * TICKS_PER_SECOND)} {round(end_s * TICKS_PER_SECOND)} {_escape(one_token(label))}\n"
+        f"{round(start_s * TICKS_PER_SECOND)} {round(end_s * TICKS_PER_SECOND)} {_label(label)}\n"
         for start_s, end_s, label, _ in segments
     )
     return f'"*/{_escape(recording)}.lab"\n{"".join(lines)}.\n'

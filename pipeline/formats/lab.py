@@ -33,7 +33,7 @@ def read(path: Path) -> list[Segment] | str:
     if _has_colour_column(timed):
         return _festival(path, lines, [])
     if _is_in_seconds(timed):
-        return [Segment(*_fields(path, number, line)) for number, line in lines]
+        return htk.without_biphone_contexts([Segment(*_fields(path, number, line)) for number, line in lines])
     try:
         return htk.parse_labels(text.split("\n"))
     except BadLineError as error:
@@ -65,7 +65,7 @@ def _festival(path: Path, lines: list[tuple[int, str]], header: list[str]) -> li
         end_s, _, label = _fields(path, number, line)
         segments.append(Segment(start_s, end_s, label.split(separator)[0].strip()))
         start_s = end_s
-    return segments
+    return htk.without_biphone_contexts(segments)
 
 
 def _fields(path: Path, number: int, line: str) -> tuple[float, float, str]:

@@ -32,6 +32,21 @@ def test_phones_go_under_the_stem_unless_stems_collide():
     assert ctm.render_many([first, second]).split()[::6] == ["x/take_1.2", "y/take_1.2"]
 
 
+def test_the_first_alternative_is_read(saved):
+    lines = ["0 1 a", "* * <ALT_BEGIN>", "1 1 b", "* * <ALT>", "1 1 c", "* * <ALT_END>"]
+    lines += ["* * <ALT_BEGIN>", "* * @", "* * <ALT>", "2 1 d", "* * <ALT_END>", "3 1 @"]
+    assert [s.label for s in ctm.read(saved("".join(f"r A {line}\n" for line in lines)))["r"]] == ["a", "b", "@"]
+    with pytest.raises(FormatError, match="line 2: <ALT_BEGIN> has no"):
+        ctm.read(saved("".join(f"r A {line}\n" for line in lines[:5])))["r"]
+
+
+@pytest.mark.parametrize("name", [";;a", "#", "#1"])
+def test_no_id_is_written_as_a_comment(saved, name):
+    text = ctm.render(Annotation(name, 1, [Tier("phones", [Segment(0, 1, "a")])], channel=2))
+    assert text == f"./{name} 2 0 1 a\n"
+    assert dict(ctm.read(saved(text))) == {name: [Segment(0, 1, "a")]}
+
+
 def test_real_files(real_data):
     plain, scored = (
         ctm.read(real_data / f"formats/lhotse/{name}.ctm")["recording-1"]

@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.errors import FormatError
 from pipeline.formats import ctm, htk
-from pipeline.segments import Segment
+from pipeline.segments import Annotation, Segment, Tier
 
 
 def test_names_scores_escapes_and_alternatives(saved):
@@ -42,6 +42,35 @@ def test_bad_entry_spoils_only_itself(saved, entry, cause):
 def test_refusals(saved, text, cause):
     with pytest.raises(FormatError, match=cause):
         htk.read_mlf(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("sil d+ow d-ow+n ow-n sp ax-h", "sil d d-ow+n n sp ax-h"),
+        ("ae+s ae-s sil ax m+iy m-iy", "ae s sil ax m iy"),
+        ("sil sil-d d-ow sp ow-n", "sil d ow sp n"),
+        ("a+t[2] a+t[3] a-t[2] a-t[3]", "a[2] a[3] t[2] t[3]"),
+        ("h# ax ax-h h#", None),
+        ("a t t-s a", None),
+        ("t-s a+i t-S", None),
+        ("a+ i- + -", None),
+    ],
+)
+def test_biphones_are_told_from_symbols_with_hyphens(labels, expected):
+    lines = [f"{start} {start + 1} {label}" for start, label in enumerate(labels.split())]
+    assert [segment.label for segment in htk.parse_labels(lines)] == (expected or labels).split()
+
+
+def test_labels_that_look_like_numbers_are_quoted(saved):
+    segments = [Segment(0, 1, "9"), Segment(1, 2, "3\\"), Segment(2, 3, "a1")]
+    text = htk.render_mlf(Annotation("a", 3, [Tier("phones", segments)]))
+    assert text.split()[4::3] == ['"9"', '"3\\\\"', "a1"]
+    assert htk.read_mlf(saved(text))["a"] == segments
+
+
+def test_a_quoted_label_may_hold_spaces():
+    assert htk.parse_labels(['0 10000000 "new york" -1.5']) == [Segment(0, 1, "new york")]
 
 
 def test_real_states_end_with_the_real_phones(real_data):
