@@ -2,15 +2,21 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.errors import FormatError
 from pipeline.formats import kaldi
 from pipeline.formats.text import excerpt, line_error, numbered_lines, read_text
+from pipeline.segments import Segment
 
 _Record = TypeVar("_Record")
+OnFault = Callable[[str, str], None]
+"""Is given the place and the cause of each record that cannot be used."""
+
+_PHONE_ALIGNMENTS = ("phone", "phones", "phoneme", "phonemes")
+_SLACK_S = 0.03
 
 
 class LhotseSource(NamedTuple):
@@ -45,7 +51,7 @@ class LhotseRecording(NamedTuple):
 
 
 class LhotseSupervision(NamedTuple):
-    """Times count from the start of the recording."""
+    """Times count from the start of the recording. `phones` is None if its alignment does not fit it."""
 
     id: str
     recording: str
@@ -54,50 +60,51 @@ class LhotseSupervision(NamedTuple):
     channels: tuple[int, ...]
     text: str | None
     speaker: str | None
+    phones: tuple[Segment, ...] | None = ()
 
 
-def read_recordings(path: Path) -> list[LhotseRecording]:
-    return _read(path, "recording", _recording)
+def read_recordings(path: Path, on_fault: OnFault | None = None) -> list[LhotseRecording]:
+    return _read(path, "recording", _recording, on_fault)
 
 
-def read_supervisions(path: Path) -> list[LhotseSupervision]:
-    return _read(path, "supervision", _supervision)
+def read_supervisions(path: Path, on_fault: OnFault | None = None) -> list[LhotseSupervision]:
+    return _read(path, "supervision", _supervision, on_fault)
 
 
-def read_cuts(path: Path) -> tuple[list[LhotseRecording], list[LhotseSupervision]]:
-    """The recordings and supervisions in a manifest of cuts that are neither mixed nor padded."""
-    cuts = _read(path, "cut of one recording", _cut)
+def read_cuts(path: Path, on_fault: OnFault | None = None) -> tuple[list[LhotseRecording], list[LhotseSupervision]]:
+    """The recordings and supervisions in a manifest of cuts. A mixed or padded cut is a fault."""
+    cuts = _read(path, "cut of one recording", _cut, on_fault)
     recordings = {recording.id: recording for recording, _ in cuts}
     # A supervision that crosses the edge of a cut is listed in both cuts.
     supervisions = {(each.recording, each.id): each for _, listed in cuts for each in listed}
     return list(recordings.values()), list(supervisions.values())
 
 
-def _read(path: Path, kind: str, build: Callable[[Any], _Record]) -> list[_Record]:
+def _read(path: Path, kind: str, build: Callable[[Any], _Record], on_fault: OnFault | None) -> list[_Record]:
+    text = read_text(path)
+    is_list = text.lstrip().startswith("[")
     records = []
-    for place, item in _items(path):
+    for number, item in enumerate(_parse_list(path, text), 1) if is_list else numbered_lines(text):
         try:
-            records.append(build(item))
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise FormatError(f"{path}, {place}: not a Lhotse {kind}: {cause}") from error
+            records.append(build(item if is_list else json.loads(item)))
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+            place = f"{path}, {'item' if is_list else 'line'} {number}"
+            cause = f"not a Lhotse {kind}: {f'{error} is missing' if isinstance(error, KeyError) else error}"
+            if isinstance(error, json.JSONDecodeError):
+                cause = f"not JSON: {error.msg}"
+            if on_fault is None:
+                raise FormatError(f"{place}: {cause}") from error
+            on_fault(place, cause)
     return records
 
 
-def _items(path: Path) -> Iterator[tuple[str, Any]]:
-    text = read_text(path)
-    if text.lstrip().startswith("["):
-        return ((f"item {number}", item) for number, item in enumerate(_parse_json(path, 1, text), 1))
-    return ((f"line {number}", _parse_json(path, number, line)) for number, line in numbered_lines(text))
-
-
-def _parse_json(path: Path, first_line: int, text: str) -> Any:
+def _parse_list(path: Path, text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise line_error(path, first_line + error.lineno - 1, f"not JSON: {error.msg}") from error
+        raise line_error(path, error.lineno, f"not JSON: {error.msg}") from error
     except (ValueError, RecursionError) as error:
-        raise line_error(path, first_line, f"not usable JSON: {error}") from error
+        raise line_error(path, 1, f"not usable JSON: {error}") from error
 
 
 def _recording(item: Any) -> LhotseRecording:
@@ -109,22 +116,61 @@ def _recording(item: Any) -> LhotseRecording:
     return LhotseRecording(_text(item["id"]), sources, transforms)
 
 
-def _supervision(item: Any, offset_s: float = 0.0) -> LhotseSupervision:
+def _supervision(item: Any, offset_s: float = 0.0, *, is_excerpt: bool = False) -> LhotseSupervision:
     start_s = offset_s + _seconds(item["start"])
+    end_s = round(start_s + _seconds(item["duration"]), 9)
     return LhotseSupervision(
         id=_text(item["id"]),
         recording=_text(item["recording_id"]),
         start_s=start_s,
-        end_s=round(start_s + _seconds(item["duration"]), 9),
+        end_s=end_s,
         channels=_channels(item.get("channel") or 0),
         text=None if item.get("text") is None else _text(item["text"]),
         speaker=None if item.get("speaker") is None else _text(item["speaker"]),
+        phones=_placed(_phones(item.get("alignment") or {}), start_s, end_s, is_excerpt),
     )
 
 
+def _phones(alignments: Any) -> list[Segment]:
+    items = next((alignments[name] for name in _PHONE_ALIGNMENTS if name in alignments), ())
+    # Before Lhotse 1.8, each item was an object.
+    rows = ((item["symbol"], item["start"], item["duration"]) if isinstance(item, dict) else item for item in items)
+    return sorted(
+        Segment(_seconds(start), round(_seconds(start) + _seconds(duration), 9), _text(symbol))
+        for symbol, start, duration, *_ in rows
+    )
+
+
+def _placed(phones: list[Segment], start_s: float, end_s: float, is_excerpt: bool) -> tuple[Segment, ...] | None:
+    """An alignment in the time of its supervision, or None if its place is in doubt.
+
+    Lhotse counts alignments from the start of the original recording, and does not move them when it saves an
+    excerpt. They can then be placed only if they start with the supervision or are as long as it is.
+    """
+    if not phones:
+        return ()
+    lead_s, tail_s = phones[0].start_s - start_s, end_s - phones[-1].end_s
+    if min(lead_s, tail_s) >= -_SLACK_S and (not is_excerpt or abs(lead_s) < 1e-3):
+        return tuple(phones)
+    if abs(lead_s + tail_s) <= _SLACK_S:
+        return tuple(Segment(round(a - lead_s, 9), round(b - lead_s, 9), label) for a, b, label, _ in phones)
+    return None
+
+
 def _cut(item: Any) -> tuple[LhotseRecording, list[LhotseSupervision]]:
+    if "tracks" in item or item.get("type") == "PaddingCut":
+        raise ValueError(f"cut {item.get('id')} is mixed or padded; save it with save_audios, or leave it unpadded")
     recording, offset_s = _recording(item["recording"]), _seconds(item["start"])
-    return recording, [_supervision(each, offset_s) for each in item.get("supervisions", ())]
+    supervisions = []
+    for each in item.get("supervisions", ()):
+        # `save_audios` gives a cut a new recording, but its supervisions still name the old one and its channels.
+        is_excerpt = _text(each["recording_id"]) != recording.id
+        supervision = _supervision(each, offset_s, is_excerpt=is_excerpt)
+        channels = {channel for source in recording.sources for channel in source.channels}
+        if not channels.issuperset(supervision.channels):
+            supervision = supervision._replace(channels=_channels(item.get("channel") or 0))
+        supervisions.append(supervision._replace(recording=recording.id))
+    return recording, supervisions
 
 
 def _text(value: Any) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,10 +12,11 @@ from statistics import median_low
 from typing import NamedTuple
 
 from pipeline.errors import FormatError
-from pipeline.formats.text import MAX_BYTES, excerpt, line_error, parse_number, read_text
+from pipeline.formats.text import MAX_BYTES, excerpt, line_error, numbered_lines, parse_number, read_text
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 100
+_QUOTE_IT = "quote the cells that hold the separator"
 _FORMULA = r"[=+\-@\t\r]."
 _COMMA_NUMBER = re.compile(r"-?\d+(?:,\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -23,18 +24,62 @@ _GROUPED_NUMBER = re.compile(r"\d{1,3}([.,'’\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+
 _CLOCK_TIME = re.compile(r"(?:(\d{1,3}):|(?=.*[.,]))(\d{1,2}):(\d\d(?:[.,]\d+)?)")
 
 _Line = tuple[int, list[str]]
+ColumnFinder = Callable[[Sequence[str]], Mapping[str, str]]
+"""Picks the headings that it knows, by their meaning. That of free text is under `text`."""
 
 
 class Row(NamedTuple):
-    """`cells` has every column, under its heading in lower_snake_case."""
+    """`cells` has every column, under its heading in lower_snake_case. `fault` says why they cannot be trusted."""
 
     line: int
     cells: dict[str, str]
+    fault: str | None = None
 
 
 def read(path: Path) -> list[Row]:
     """The rows under the header. Titles above it, empty rows and columns without a heading are skipped."""
+    rows = _read_rows(path, read_text(path), lambda _: {})
+    if faulty := next((row for row in rows if row.fault), None):
+        raise line_error(path, faulty.line, faulty.fault)
+    return rows
+
+
+def read_manifest(path: Path, find_columns: ColumnFinder) -> list[Row]:
+    """Read as `read` does, but mark faulty rows and keep them, and take LJSpeech's table without a header too."""
     text = read_text(path)
+    sample = [line.split("|") for _, line in islice(numbered_lines(text[: 1 << 20]), _SAMPLE_ROWS)]
+    # Where bars are the separator, the first cell is an id or a path, with none of the other separators in it.
+    is_barred = 2 * sum(len(cells) > 1 and not re.search("[\t,;]", cells[0]) for cells in sample) > len(sample)
+    if is_barred and not any(_is_header(cells, find_columns) for cells in sample[:5]):
+        return _ljspeech_rows(path, text, sample)
+    return _read_rows(path, text, find_columns)
+
+
+def _is_header(cells: list[str], find_columns: ColumnFinder) -> bool:
+    """Whether two cells, or the first, are known headings. Another alone may be the transcript `Stop`."""
+    return len(find_columns(_headings(cells))) > 1 or bool(find_columns(_headings(cells[:1])))
+
+
+def _ljspeech_rows(path: Path, text: str, sample: list[list[str]]) -> list[Row]:
+    """Rows of `id|text` or `id|text|text as spoken`, in which quotation marks are text."""
+    width = median_low(map(len, sample))
+    words = [[set(re.findall(r"\w+", cell.casefold())) for cell in cells[1:3]] for cells in sample if len(cells) > 2]
+    if width > 3 or (width == 3 and 3 * sum(not b or not a.isdisjoint(b) for a, b in words) < len(words)):
+        raise FormatError(
+            f"{path}: the columns are not LJSpeech's id|text|text; add a header such as audio|speaker|text"
+        )
+    rows = []
+    for number, line in numbered_lines(text):
+        audio, *texts = (cell.strip() for cell in line.split("|"))
+        cells = {"audio": audio, "text": next(filter(None, reversed(texts)), "")}
+        is_too_wide = any(texts[width - 1 :])
+        rows.append(
+            Row(number, cells, f"{len(texts) + 1} cells, where other rows have {width}" if is_too_wide else None)
+        )
+    return rows
+
+
+def _read_rows(path: Path, text: str, find_columns: ColumnFinder) -> list[Row]:
     if declared := re.match(r'"?sep=([^\w"\n])"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiter, text = declared[1], text[declared.end() :]
     else:
@@ -43,11 +88,52 @@ def read(path: Path) -> list[Row]:
     if not lines:
         raise FormatError(f"{path}: the table is empty")
     usual_width = median_low(_filled_width(cells) for _, cells in lines[-_SAMPLE_ROWS:])
-    header_index = next(index for index, (_, cells) in enumerate(lines) if _filled_width(cells) >= usual_width)
-    names = _column_names(path, *lines[header_index])
-    rows = [_row(path, names, *line) for line in lines[header_index + 1 :]]
-    _settle_decimal_commas(rows, delimiter)
+    first_full = next(index for index, (_, cells) in enumerate(lines) if _filled_width(cells) >= usual_width)
+    # Unquoted separators may make most rows wider than the header.
+    header_index = max(range(first_full, -1, -1), key=lambda index: len(find_columns(_headings(lines[index][1]))))
+    header, *body = lines[header_index:]
+    names = _column_names(path, *header)
+    # Some programs end every row but the header with a separator.
+    width = max(len(names), min((len(cells) for _, cells in body), default=0))
+    rows = [_row(names, width, *line) for line in body]
+    if delimiter in ",;" and (heading := find_columns(names).get("text")) and names[-1] != heading:
+        rows = _with_cut_sentences_marked(rows, heading, delimiter, text.split("\n"), header[0])
+    _settle_decimal_commas([row for row in rows if not row.fault], delimiter)
     return rows
+
+
+def _with_cut_sentences_marked(
+    rows: list[Row], heading: str, delimiter: str, typed: list[str], header_line: int
+) -> list[Row]:
+    """Mark the rows whose text runs on into the next cell, as `a.wav,Yes, please` does under three headings.
+
+    The sign is a space after that separator, in a table that has none after the others.
+    """
+    if f"{delimiter} " in typed[header_line - 1]:
+        return rows
+
+    def rest_of_sentence(row: Row) -> str | None:
+        text = row.cells[heading]
+        before, found, after = typed[row.line - 1].partition(f"{text}{delimiter} ")
+        is_cut = text and found and before[-1:] in ("", delimiter) and after.strip(f"{delimiter} ")
+        return after.partition(delimiter)[0].strip() if is_cut else None
+
+    rests = [rest_of_sentence(row) for row in rows]
+    if not any(rests):
+        return rows
+    usual = {
+        cell
+        for row, rest in zip(rows, rests, strict=True)
+        if not rest
+        for name, cell in row.cells.items()
+        if name != heading
+    }
+    return [
+        row._replace(fault=f"the text seems to run on into the next cell, {excerpt(rest)}; {_QUOTE_IT}")
+        if rest and rest not in usual and not row.fault
+        else row
+        for row, rest in zip(rows, rests, strict=True)
+    ]
 
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:
@@ -59,12 +145,12 @@ def _regularity(text: str, delimiter: str) -> tuple[int, int]:
 
 
 def _split(path: Path, text: str, delimiter: str) -> list[_Line]:
-    if delimiter != "\t":
+    if delimiter not in "\t|":
         return list(_parse(path, text, delimiter, quoted=True))
     # Spreadsheets quote cells in a TSV file. Common Voice does not, and its stray quotes would swallow rows.
     with suppress(FormatError):
         lines = list(_parse(path, text, delimiter, quoted=True))
-        if not any("\t" in cell and "\n" in cell for _, cells in lines for cell in cells):
+        if not any(delimiter in cell and "\n" in cell for _, cells in lines for cell in cells):
             return lines
     return list(_parse(path, text, delimiter, quoted=False))
 
@@ -92,20 +178,24 @@ def _filled_width(cells: list[str]) -> int:
     return max(position for position, cell in enumerate(cells, 1) if cell)
 
 
+def _headings(cells: list[str]) -> list[str]:
+    return [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
+
+
 def _column_names(path: Path, number: int, header: list[str]) -> list[str]:
-    names = [re.sub(r"\W+", "_", heading.lower()).strip("_") for heading in header]
+    names = _headings(header)
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise line_error(path, number, f"{count} columns are headed {excerpt(name)}")
     return names
 
 
-def _row(path: Path, names: list[str], number: int, cells: list[str]) -> Row:
-    if any(cells[len(names) :]):
-        cause = f"{len(cells)} cells under {len(names)} headings; quote the cells that hold the separator"
-        raise line_error(path, number, cause)
+def _row(names: list[str], width: int, number: int, cells: list[str]) -> Row:
+    # An empty cell too many is a fault only where it may have been pushed out of a column.
+    is_shifted = any(cells[len(names) :]) or (len(cells) > width and bool(cells[len(names) - 1]) and names[-1] != "")
     padded = cells + [""] * (len(names) - len(cells))
-    return Row(number, {name: _unguard(cell) for name, cell in zip(names, padded, strict=False) if name})
+    by_name = {name: _unguard(cell) for name, cell in zip(names, padded, strict=False) if name}
+    return Row(number, by_name, f"{len(cells)} cells under {len(names)} headings; {_QUOTE_IT}" if is_shifted else None)
 
 
 def _settle_decimal_commas(rows: list[Row], delimiter: str) -> None:

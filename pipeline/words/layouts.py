@@ -45,6 +45,7 @@ def list_words(place: Place, layout: Layout) -> Listing:
 
 def _files(place: Place) -> list[_File]:
     folders = {name: name.split("/")[:-1] for name in place.audio if set(name.split("/")).isdisjoint(_NOT_WORDS)}
+    place.pass_over((place.audio[name] for name in place.audio if name not in folders), "noise or silence, not a word")
     _drop_shared(folders.values())
     # `test` may be a word, so a split needs every clip to be in one.
     is_split = all(found and split_named(found[0]) for found in folders.values())

@@ -1,14 +1,17 @@
 import gzip
 import json
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.corpus.layouts import list_corpus
+from pipeline.corpus.layouts.listing import Place
 from pipeline.corpus.layouts.timit import CORE_TEST_SPEAKERS, DEV_SPEAKERS
 from pipeline.corpus.recordings import Names
-from pipeline.errors import CorpusError, SettingError
+from pipeline.errors import CorpusError, FormatError, SettingError
 from tests.corpus.builders import (
     CAT,
     CAT_PHONES,
@@ -57,7 +60,8 @@ def test_bad_audio_copies_and_orphans_are_named(tmp_path):
     write(tmp_path / "lost.lab", htk(CAT))
     corpus = read(tmp_path)
     assert [u.recording.path.name for u in corpus.utterances] == ["x.wav"]
-    assert [PurePosixPath(item).name for item, _ in corpus.findings.left_out] == ["x.ogg", "text.wav"]
+    assert [PurePosixPath(item).name for item, _ in corpus.findings.left_out] == ["text.wav"]
+    assert "copy" in corpus.findings.passed_over[tmp_path / "x.ogg"]
     assert "No recording has the stem of lost.lab" in notes(corpus)
 
 
@@ -124,6 +128,7 @@ def test_full_timit_gets_its_standard_split(tmp_path):
         s: sorted(u.speaker.lower() for u in corpus.utterances if u.split == s) for s in set(field(corpus, "split"))
     }
     assert speakers == {"train": ["fcjf0"], "dev": sorted(DEV_SPEAKERS), "test": sorted(CORE_TEST_SPEAKERS)}
+    assert "standard split" in corpus.findings.passed_over[tmp_path / "TRAIN/DR1/FCJF0/SA1.WAV"]
 
 
 @pytest.fixture
@@ -265,3 +270,109 @@ def test_an_empty_start_is_not_zero(tmp_path):
     wav(tmp_path / "a.wav")
     with pytest.raises(CorpusError, match="line 2: the row has an end but no start"):
         read(write(tmp_path / "list.csv", "audio,start,end,text\na.wav,,0.9,yes\n"))
+
+
+def listed(path):
+    """Each entry's audio, text, speaker and split, and the findings."""
+    place = Place(path)
+    entries = list_corpus(place).entries
+    return [(e.audio.relative_to(place.root).as_posix(), e.text, e.speaker, e.split) for e in entries], place.findings
+
+
+@pytest.mark.parametrize(
+    "row", ["a.wav,The cat, it sat,", "a.wav,The cat, it sat", "a.wav,The cat,it sat,", "a.wav,Yes, no, yes,Bob"]
+)
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_an_unquoted_comma_costs_only_its_row(tmp_path, row, repeats):
+    for name in "abcd":
+        wav(tmp_path / f"{name}.wav")
+    rows = f"{row}\n" * repeats + 'b.wav,"Yes, no",Ann\nc.wav,No, Ann\nd.wav, No\n'
+    entries, findings = listed(write(tmp_path / "m.csv", f"file,text,speaker\n{rows}"))
+    assert entries == [("b.wav", "Yes, no", "Ann", None), ("c.wav", "No", "Ann", None), ("d.wav", "No", None, None)]
+    assert [item.rpartition(" ")[2] for item, _ in findings.left_out] == [str(2 + n) for n in range(repeats)]
+
+
+def test_a_separator_may_end_every_row(tmp_path):
+    wav(tmp_path / "a.wav")
+    entries, _ = listed(write(tmp_path / "m.csv", "file,text,speaker\na.wav,Yes,Ann,\n"))
+    assert entries == [("a.wav", "Yes", "Ann", None)]
+
+
+def test_ljspeech(tmp_path):
+    for number in (1, 2):
+        wav(tmp_path / "LJSpeech-1.1" / "wavs" / f"LJ001-000{number}.wav")
+    rows = 'LJ001-0001|"Yes, 1 cat; no|"Yes, one cat; no\nLJ001-0002|Stop|Stop\n'
+    write(tmp_path / "LJSpeech-1.1" / "metadata.csv", rows)
+    entries, _ = listed(tmp_path)
+    assert [entry[1:3] for entry in entries] == [('"Yes, one cat; no', "LJ"), ("Stop", "LJ")]
+
+
+def test_other_columns_without_a_header_are_not_guessed(tmp_path):
+    with pytest.raises(FormatError, match="add a header"):
+        listed(write(tmp_path / "metadata.csv", "a|the cat|ann\nb|yes|bob\n"))
+
+
+def test_sphinx(tmp_path):
+    for name in ("one/ann/a", "one/ann/b", "one/ann/c", "two/bob/a", "two/bob/z"):
+        wav(tmp_path / "wav" / f"{name}.wav")
+    lists = {
+        "x_train": ("one/ann/a\none/ann/b\none/ann/c\n", "NO (c)\n<s> THE(2) CAT </s> (a)\n"),
+        "x_test": ("two/bob/a\n", "YES (a)\n"),
+        "x_all": ("two/bob/a\ntwo/bob/z\n", "YES (a)\nNO (z)\n"),
+    }
+    for name, (file_ids, transcription) in lists.items():
+        write(tmp_path / "etc" / f"{name}.fileids", file_ids)
+        write(tmp_path / "etc" / f"{name}.transcription", transcription)
+    entries, findings = listed(tmp_path)
+    assert entries == [
+        ("wav/two/bob/a.wav", "YES", "bob", "test"),
+        ("wav/one/ann/a.wav", "THE CAT", "ann", "train"),
+        ("wav/one/ann/c.wav", "NO", "ann", "train"),
+    ]
+    assert ["one/ann/b" in reason for _, reason in findings.left_out] == [True]
+    assert {path.name for path in findings.passed_over} == {"x_all.fileids", "z.wav"}
+
+
+def test_voxforge(tmp_path):
+    for folder, kind in (("ann-b-20080416-abc", "wav"), ("ann-b-20090101-xyz", "flac"), ("val-20100101-q", "wav")):
+        wav(tmp_path / folder / kind / f"a1.{kind}")
+        write(tmp_path / folder / "etc" / "PROMPTS", f"{folder}/mfc/a1 THE CAT\n{folder}/mfc/a2 YES\n")
+    entries, findings = listed(tmp_path)
+    assert [entry[1:] for entry in entries] == [("THE CAT", name, None) for name in ("ann-b", "ann-b", "val")]
+    assert len(findings.left_out) == 3
+
+
+def test_common_voice_spontaneous_speech(tmp_path):
+    wav(tmp_path / "audios" / "s-0.mp3")
+    header = "client_id\taudio_id\taudio_file\tduration_ms\tprompt\ttranscription\tsplit\n"
+    write(tmp_path / "ss-corpus-en.tsv", f"{header}c\t0\ts-0.mp3\t1000\tWell?\tYes\ttest\n")
+    write(tmp_path / "ss-reported-audios-en.tsv", "client_id\taudio_file\treason\nc\ts-0.mp3\tother\n")
+    assert listed(tmp_path)[0] == [("audios/s-0.mp3", "Yes", "c", "test")]
+
+
+@pytest.mark.parametrize(("in_manifest", "folder_form", "file_form"), [("NFC", "NFC", "NFD"), ("NFD", "NFC", "NFC")])
+def test_composed_and_decomposed_names_match(tmp_path, in_manifest, folder_form, file_form):
+    audio = wav(tmp_path / normalize(folder_form, "Núria") / normalize(file_form, "café.wav"))
+    write(tmp_path / "m.csv", normalize(in_manifest, "file,text\nNúria/café.wav,yes\n"))
+    assert list_corpus(Place(tmp_path)).entries[0].audio.samefile(audio)
+
+
+def test_paths_of_a_windows_drive_are_found_near_the_manifest(tmp_path):
+    for speaker in ("ann", "bob"):
+        wav(tmp_path / speaker / "a.wav")
+    write(tmp_path / "wav.scp", "1 sox Q:\\corpus\\bob\\a.wav -t wav - |\n2 Q:\\corpus\\eve\\a.wav\n")
+    entries, findings = listed(tmp_path)
+    assert ([entry[0] for entry in entries], len(findings.left_out)) == (["bob/a.wav"], 1)
+
+
+def test_saved_cuts_are_read_and_a_padded_one_costs_only_itself(tmp_path):
+    wav(tmp_path / "c.wav")
+    supervision = {"id": "s", "recording_id": "old", "start": 0, "duration": 1, "channel": 1, "text": "cat"}
+    supervision["alignment"] = {"phone": [[label, start, end - start, None] for start, end, label in CAT]}
+    recording = {"id": "c", "sources": [{"type": "file", "channels": [0], "source": "c.wav"}]}
+    cut = {"id": "c", "start": 0, "channel": 0, "recording": recording, "supervisions": [supervision]}
+    padded = {"id": "p", "type": "MixedCut", "tracks": [{"cut": cut}, {"cut": {"type": "PaddingCut"}}]}
+    place = Place(write(tmp_path / "cuts.jsonl", f"{json.dumps(padded)}\n{json.dumps(cut)}\n"))
+    (entry,) = list_corpus(place).entries
+    assert (entry.audio.name, [segment[:3] for segment in entry.phones]) == ("c.wav", CAT)
+    assert ["cut p is mixed or padded" in reason for _, reason in place.findings.left_out] == [True]

@@ -35,7 +35,7 @@ def test_speed_perturbed_recording_is_refused(saved):
 
 def test_supervisions(saved):
     path = saved(gzip.compress(json.dumps(SUPERVISION).encode()), "s.jsonl.gz")
-    assert lhotse.read_supervisions(path) == [("s", "r", 0.1, 0.3, (1,), None, "7")]
+    assert lhotse.read_supervisions(path) == [("s", "r", 0.1, 0.3, (1,), None, "7", ())]
 
 
 def test_cut_times_become_recording_times(saved):
@@ -56,6 +56,24 @@ def test_cut_times_become_recording_times(saved):
 def test_refusals(saved, line, cause):
     with pytest.raises(FormatError, match=f"line 2: .*{cause}"):
         lhotse.read_supervisions(saved(f"{json.dumps(SUPERVISION)}\n{line}"))
+
+
+@pytest.mark.parametrize(
+    ("recording_id", "cut_start", "items", "expected"),
+    [
+        ("r", 10, [["a", 10.15, 0.1, None]], ((10.15, 10.25, "a", None),)),
+        ("r", 10, [{"symbol": "a", "start": 10.1, "duration": 0.1}], ((10.1, 10.2, "a", None),)),
+        ("r", 10, [["a", 3, 0.1]], None),
+        ("original", 0, [["a", 0.1, 0.1]], ((0.1, 0.2, "a", None),)),
+        ("original", 0, [["a", 7, 0.2]], ((0.1, 0.3, "a", None),)),
+        ("original", 0, [["a", 0.15, 0.1]], None),
+    ],
+)
+def test_alignments_are_placed_only_where_their_time_is_sure(saved, recording_id, cut_start, items, expected):
+    supervision = SUPERVISION | {"recording_id": recording_id, "alignment": {"word": [], "phone": items}}
+    cut = {"start": cut_start, "recording": RECORDING, "supervisions": [supervision]}
+    _, (found,) = lhotse.read_cuts(saved(json.dumps(cut)))
+    assert (found.recording, found.phones) == ("r", expected)
 
 
 def test_real_files(real_data):

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from pipeline.corpus.layouts import folders, kaldi, lhotse, librispeech, manifest, timit
+from pipeline.corpus.layouts import folders, kaldi, lhotse, librispeech, manifest, sphinx, timit, voxforge
 from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.errors import CorpusError
 
 LAYOUTS: tuple[Callable[[Place], Listing | None], ...] = (
     kaldi.find,
     lhotse.find,
+    sphinx.find,
+    voxforge.find,
     librispeech.find,
     timit.find,
     manifest.find,

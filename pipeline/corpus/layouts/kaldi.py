@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.paths import prefer_splits, split_of_folders
+from pipeline.corpus.paths import split_of_folders
 from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import kaldi
 
@@ -14,8 +14,7 @@ def find(place: Place) -> Listing | None:
     outermost = [folder for folder in found if not set(folder.parents).intersection(found)]
     if not outermost:
         return None
-    entries = [entry for folder in prefer_splits(place.root, outermost) for entry in _entries(place, folder)]
-    return Listing("Kaldi data directory", "utt2spk", entries)
+    return Listing("Kaldi data directory", "utt2spk", place.entries_of(outermost, _entries))
 
 
 def _entries(place: Place, folder: Path) -> list[Entry]:

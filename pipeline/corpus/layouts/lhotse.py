@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.paths import prefer_splits, split_of_folders
+from pipeline.corpus.paths import split_of_folders
 from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import lhotse
 
@@ -23,21 +23,19 @@ def find(place: Place) -> Listing | None:
         if named and not place.audio:
             raise CorpusError(f"{named[0][0]}: needs a recordings and a supervisions manifest, named alike")
         return None
-    entries = []
-    for path in prefer_splits(place.root, manifests):
-        if pairs:
-            entries += _entries(place, path, lhotse.read_recordings(pairs[path]), lhotse.read_supervisions(path))
-        else:
-            entries += _entries(place, path, *lhotse.read_cuts(path))
+    if pairs:
+        place.pass_over((path for path, match in named if match[2] == "cuts"), "cuts, beside their supervisions")
+    entries = place.entries_of(manifests, lambda place, path: _entries(place, path, pairs.get(path)))
     return Listing("Lhotse manifests", "the supervisions", entries)
 
 
-def _entries(
-    place: Place,
-    manifest: Path,
-    recordings: list[lhotse.LhotseRecording],
-    supervisions: list[lhotse.LhotseSupervision],
-) -> list[Entry]:
+def _entries(place: Place, manifest: Path, recordings_manifest: Path | None) -> list[Entry]:
+    """The entries of a manifest of supervisions, or of cuts if there is no `recordings_manifest`."""
+    if recordings_manifest:
+        recordings = lhotse.read_recordings(recordings_manifest, place.leave_out)
+        supervisions = lhotse.read_supervisions(manifest, place.leave_out)
+    else:
+        recordings, supervisions = lhotse.read_cuts(manifest, place.leave_out)
     by_id = {recording.id: recording for recording in recordings}
     entries = []
     for each in supervisions:
@@ -50,6 +48,8 @@ def _entries(
         except (CorpusError, FormatError) as error:
             place.leave_out(line, error)
             continue
+        if each.phones is None:
+            place.leave_out(f"{line}, phone alignment", "its times cannot be placed within the supervision")
         entries.append(
             Entry(
                 each.id,
@@ -64,6 +64,7 @@ def _entries(
                 utterance_id=each.id,
                 recording_id=each.recording,
                 line=line,
+                phones=each.phones or (),
             )
         )
     return entries

@@ -1,4 +1,4 @@
-"""CSV and TSV manifests with one row per utterance, as Common Voice's are."""
+"""CSV and TSV manifests with one row per utterance, as those of Common Voice and LJSpeech are."""
 
 import os
 import re
@@ -8,20 +8,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from pipeline.audio import AUDIO_SUFFIXES
 from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
-from pipeline.corpus.layouts.listing import Entry, Listing, Place
+from pipeline.corpus.layouts.listing import NOT_IN_A_SPLIT, Entry, Listing, Place
 from pipeline.corpus.paths import name_within, prefer_splits, split_named
 from pipeline.corpus.wording import some
 from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import table
 
 _COMMON_VOICE_EXTRAS = re.compile(r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv")
+_LJSPEECH_CLIP = re.compile(r"(LJ)\d{3}-\d{4}")
 _TIME_HEADING = re.compile(r"(start|begin|onset|end|stop|offset)_")
 
 
 def find(place: Place, text_headings: Sequence[str] = ()) -> Listing | None:
     """`text_headings` may also head the text, and come before the usual ones."""
-    paths = [p for p in place.files if p.parent == place.root and p.suffix.lower() in TABLE_SUFFIXES]
+    paths = _top_tables(place)
     if not paths:
         return None
     read = partial(_read, text_headings=text_headings)
@@ -29,12 +31,29 @@ def find(place: Place, text_headings: Sequence[str] = ()) -> Listing | None:
     if not tables:
         return None
     entries = [entry for path, rows in tables.items() for entry in _entries(place, path, rows)]
+    others = [path for path in paths if path not in tables]
+    if any(_COMMON_VOICE_EXTRAS.fullmatch(path.name) for path in others):
+        place.pass_over([*others, others[0].with_name("clips")], NOT_IN_A_SPLIT)  # They may have a million rows.
+    else:
+        unread = [path for path in others if path not in prefer_splits(place.root, paths)]
+        place.pass_over_lists(unread, lambda place, path: _entries(place, path, read(path)), entries)
     layout = f"manifest ({some(path.name for path in tables)})"
     return Listing(layout, "the manifest's speaker column", _named(place.root, entries))
 
 
+def _top_tables(place: Place) -> list[Path]:
+    """The tables at the top of the corpus, or else those of the first folder that merely wraps all its audio."""
+    tables = [path for path in place.files if path.suffix.lower() in TABLE_SUFFIXES]
+    if tables and (folders := {path.parent for path in place.files if path.suffix.lower() in AUDIO_SUFFIXES}):
+        shared = Path(os.path.commonpath(folders))
+        top = min((p.parent for p in tables if shared.is_relative_to(p.parent)), default=place.root)
+    else:
+        top = place.root
+    return [path for path in tables if path.parent == top]
+
+
 def _read(path: Path, text_headings: Sequence[str]) -> list[table.Row]:
-    rows = table.read(path)
+    rows = table.read_manifest(path, find_columns)
     if heading := next((heading for heading in text_headings if rows and heading in rows[0].cells), None):
         for row in rows:
             row.cells["text"] = row.cells[heading]
@@ -65,6 +84,9 @@ def _entries(place: Place, path: Path, rows: list[table.Row]) -> list[Entry]:
     entries = []
     for row in rows:
         line = f"{path}, line {row.line}"
+        if row.fault:
+            place.leave_out(line, row.fault)
+            continue
         cells = {meaning: row.cells[heading] for meaning, heading in columns.items() if row.cells[heading]}
         try:
             entries.append(_entry(place, path, line, cells))
@@ -105,6 +127,7 @@ def _entry(place: Place, path: Path, line: str, cells: dict[str, str]) -> Entry:
     channel = cells.get("channel")
     if channel is not None and not (channel.isdecimal() and int(channel) > 0):
         raise CorpusError(f"channel {channel!r} is not a number counted from 1")
+    one_reader = _LJSPEECH_CLIP.fullmatch(cells["audio"])
     return Entry(
         "",
         "",
@@ -113,7 +136,7 @@ def _entry(place: Place, path: Path, line: str, cells: dict[str, str]) -> Entry:
         start_s,
         end_s,
         text=cells.get("text"),
-        speaker=cells.get("speaker"),
+        speaker=cells.get("speaker", one_reader[1] if one_reader else None),
         split=split,
         utterance_id=cells.get("id"),
         line=line,

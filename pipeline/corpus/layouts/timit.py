@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.corpus.layouts.listing import Entry, Listing, Place
+from pipeline.corpus.layouts.listing import COPY, Entry, Listing, Place
 from pipeline.corpus.paths import split_of_folders, telling_folders
 from pipeline.corpus.records import Split
 from pipeline.errors import FormatError
@@ -34,6 +34,8 @@ def find(place: Place) -> Listing | None:
         if name.lower() not in entries:
             text, split = _text(place, audio), split_of_folders(telling_folders(name))
             entries[name.lower()] = Entry(name, name, audio, text=text, speaker=audio.parent.name, split=split)
+        else:
+            place.pass_over([audio], COPY)
     listed = list(entries.values())
     speakers = {entry.audio.parent.name.lower() for entry in listed}
     if speakers >= CORE_TEST_SPEAKERS | DEV_SPEAKERS and any(entry.split == "train" for entry in listed):
@@ -42,6 +44,8 @@ def find(place: Place) -> Listing | None:
             "TIMIT is used as is standard: its training speakers, 50 dev and 24 core test speakers, and no "
             f"SA sentences. That sets {len(listed) - len(standard):,} recordings aside."
         )
+        set_aside = (entry.audio for entry in listed if not _standard_split(entry))
+        place.pass_over(set_aside, "not in TIMIT's standard split")
         listed = standard
     return Listing("TIMIT", "folder names", listed)
 
