@@ -14,7 +14,7 @@ from pipeline.corpus.layouts.listing import Entry
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.overlap import shared_s
 from pipeline.corpus.recordings import fit_span
-from pipeline.corpus.records import Findings, LeftOut
+from pipeline.corpus.records import Findings, LabelsEnd, LeftOut
 from pipeline.corpus.symbols import Symbols, is_pause, without_markup
 from pipeline.corpus.tiers import Role, Voice
 from pipeline.corpus.tracks import OVERSHOOT_S, SLIP_S, Track
@@ -37,9 +37,10 @@ class Drafter:
     def draft(self, labels: Labels) -> list[Draft]:
         """The usable utterances of one recording."""
         drafts: list[Draft] = []
+        guesses = replace(labels, guesses=True)
         for entry in labels.recorded.entries:
             try:
-                drafts += self._draft_entry(entry, labels)
+                drafts += self._draft_entry(entry, labels, guesses)
             except (CorpusError, FormatError) as error:
                 self._findings.left_out.append(LeftOut(entry.item, str(error)))
         return drafts if self._for_alignment else self._without_overlaps(drafts)
@@ -51,30 +52,40 @@ class Drafter:
             if kinds
         ]
 
-    def _draft_entry(self, entry: Entry, labels: Labels) -> list[Draft]:
+    def _draft_entry(self, entry: Entry, labels: Labels, guesses: Labels) -> list[Draft]:
         recording = labels.recorded.recording
         span = fit_span(entry.start_s, entry.end_s, recording, self._findings)
         whole = Draft(entry.name, entry.item, recording, *span, entry.speaker, entry.split)
+        drafts = self._draft_from(labels, entry, whole)
+        if drafts is None and (drafts := self._draft_from(guesses, entry, whole)) is None:
+            raise CorpusError(labels.why_none(entry))
+        return drafts
 
+    def _draft_from(self, labels: Labels, entry: Entry, whole: Draft) -> list[Draft] | None:
+        """None if `labels` hold nothing for the entry."""
+        span = whole.start_s, whole.end_s
         phones = labels.phones(entry, *span) if self._wants_times or self._prefers_phones else None
+        text = None
         if phones and self._wants_times:
-            text = None
             with suppress(CorpusError, FormatError):  # Times are enough, so doubtful text is only passed over.
                 text = labels.text(entry)
             drafts = [self._with_text(draft, text) for draft in self._phone_turns(whole, phones)]
-            self._sources["Phone times"][phones.kind] += 1
+            self._sources["Phone times"][phones.file.kind] += 1
         elif not phones and (text := labels.text(entry)):
             drafts = list(self._text_turns(whole, text))
         elif phones := phones or labels.phones(entry, *span):
             drafts = [self._as_phone_string(draft) for draft in self._phone_turns(whole, phones)]
-            text = FoundText(f"the phones of {phones.kind}", "")
+            text = FoundText(f"the phones of {phones.file.kind}", "")
         else:
-            raise CorpusError(
-                "has no labels and no transcript: give it a .TextGrid, .lab, .phn or .txt file of its stem"
-            )
+            return None
+        files = [phones.file.path] if phones else []
         if text and any(draft.transcript for draft in drafts):
             self._sources["Transcripts"][text.kind] += 1
-        return drafts
+            files += [text.path] if text.path else []
+        model_labelled = bool(labels.guesses and phones)
+        if not (files or model_labelled):
+            return drafts
+        return [replace(draft, label_files=tuple(files), model_labelled=model_labelled) for draft in drafts]
 
     def _phone_turns(self, whole: Draft, found: FoundPhones) -> Iterator[Draft]:
         tracks = {name: track.within(whole.start_s, whole.end_s) for name, track in found.tracks.items()}
@@ -82,7 +93,8 @@ class Drafter:
             raise CorpusError(f"no labels lie between {whole.start_s:.6g} and {whole.end_s:.6g} s")
         if len(tracks) == 1 and not found.bystanders:
             [(speaker, track)] = tracks.items()
-            yield replace(whole, phones=track, speaker=whole.speaker or speaker or None)
+            labels_end = _labels_end(whole, track, is_declared=found.file.kind == "TextGrid")
+            yield replace(whole, phones=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
             return
         speech = {name: track[self._spoken(track)] for name, track in tracks.items()} | found.bystanders
         for speaker, track in _own_tiers(whole, tracks).items():
@@ -97,9 +109,10 @@ class Drafter:
         speech = {name: _speech_within(whole, voice) for name, voice in voices.items()}
         if not any(map(len, speech.values())):
             raise CorpusError(f"no text lies between {whole.start_s:.6g} and {whole.end_s:.6g} s")
+        textgrid = found.path if found.kind == "TextGrid" else None
         for speaker, track in _own_tiers(whole, speech).items():
             tier = speaker if len(voices) > 1 else None
-            base = replace(whole, speaker=whole.speaker or speaker or None, textgrid=found.textgrid)
+            base = replace(whole, speaker=whole.speaker or speaker or None, textgrid=textgrid)
             if voices[speaker].role is Role.UTTERANCES:
                 turns = list(one_by_one(track))
             elif tier is None:
@@ -145,7 +158,7 @@ class Drafter:
         symbols = [without_markup(label.strip()) for label in labels]
         first_state = min((state for _, state in symbols if state is not None), default=None)
         names = ("_".join(name.split()) for name, state in symbols if state in (None, first_state))
-        return replace(draft, phones=None, transcript=Transcript(" ".join(names), of_phones=True))
+        return replace(draft, phones=None, labels_end=None, transcript=Transcript(" ".join(names), of_phones=True))
 
     def _spoken(self, phones: Track) -> Bools:
         return phones.where(lambda label: self._symbols[label].name != SILENCE)
@@ -167,6 +180,13 @@ class Drafter:
             else:
                 kept.append(draft)
         return kept
+
+
+def _labels_end(whole: Draft, track: Track, *, is_declared: bool) -> LabelsEnd | None:
+    """Where the file's own labels stop, if that is early. Outside a TextGrid, empty labels only fill its gaps."""
+    ends_s = track.end_s if is_declared else track.end_s[track.labels != ""]
+    end_s = float(ends_s.max(initial=whole.start_s))
+    return LabelsEnd(track.origin, end_s, is_declared) if end_s < whole.end_s - OVERSHOOT_S else None
 
 
 def _own_tiers(whole: Draft, tracks: Mapping[str, Track]) -> Mapping[str, Track]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.corpus.records import Recording, Split
+from pipeline.corpus.records import LabelsEnd, Recording, Split
 from pipeline.corpus.tracks import Track
 
 
@@ -30,3 +30,6 @@ class Draft:
     transcript: Transcript | None = None
     tier: str | None = None
     textgrid: Path | None = None
+    label_files: tuple[Path, ...] = ()
+    labels_end: LabelsEnd | None = None
+    model_labelled: bool = False

@@ -8,11 +8,11 @@ from pipeline.corpus.drafts import Draft
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.phone_sets import PhoneSet, PhoneSource, choose_inventory
 from pipeline.corpus.phone_times import TimesEncoder
-from pipeline.corpus.recordings import Names
 from pipeline.corpus.records import Findings, LeftOut, Utterance
 from pipeline.corpus.symbols import Symbols
 from pipeline.corpus.transcripts import Transcripts, Vocabulary
 from pipeline.errors import CorpusError
+from pipeline.files import Names
 from pipeline.phones import Inventory
 
 
@@ -78,6 +78,9 @@ def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[
                 words or None,
                 draft.tier,
                 draft.textgrid,
+                draft.label_files,
+                draft.labels_end,
+                draft.model_labelled,
             )
         )
     return utterances

@@ -1,6 +1,7 @@
 """The kinds of label file, and what each holds."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -28,10 +29,20 @@ COLLECTIONS: dict[str, Callable[[Path], Mapping[str, list[Segment]]]] = {"MLF": 
 """The kinds that hold the labels of many recordings."""
 
 
+IN_MANIFEST = "the manifest's alignments"
+"""The kind of phone times that a layout gives itself."""
+
+
+def plain_name(name: str) -> str:
+    """A name as it is matched. File systems differ in how they store accents, and a CTM cannot hold spaces."""
+    return unicodedata.normalize("NFC", name).replace(" ", "_")
+
+
 def kind_of(path: Path) -> str | None:
     name = path.name.lower()
     zipped = name.endswith(".gz")
-    kind = KINDS.get(Path(name.removesuffix(".gz")).suffix)
+    _, dot, suffix = name.removesuffix(".gz").rpartition(".")
+    kind = KINDS.get(dot + suffix)
     return None if zipped and kind not in COLLECTIONS else kind
 
 
@@ -63,7 +74,7 @@ class LabelFile:
 
     def silent_span(self, track: Track) -> tuple[float, float] | None:
         """The stretch in which a gap means silence. A CTM leaves pauses out; a TextGrid may end early."""
-        if self.kind == "CTM":
+        if self.kind in ("CTM", IN_MANIFEST):
             return 0.0, math.inf
         return (track.start_s[0], track.end_s[-1]) if self.kind == "TextGrid" else None
 
@@ -86,7 +97,7 @@ class LabelFile:
             LabelTier(
                 tier.name or f"tier {number}",
                 (tier.name,) if uses[tier.name] == 1 else (self.path, number),
-                Track.of(f"{self}, tier {tier.name!r}", tier.segments),
+                Track.of(f"{self}, tier {tier.name!r}", htk.without_biphone_contexts(list(tier.segments))),
             )
             for number, tier in enumerate(tiers, 1)
         ]

@@ -1,17 +1,20 @@
 """Matching label files to recordings by stem, with folders to tell equal stems apart."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.corpus.label_files import COLLECTIONS, KINDS, LabelFile, kind_of
+from pipeline.corpus.label_files import COLLECTIONS, KINDS, LabelFile, kind_of, plain_name
 from pipeline.corpus.layouts.listing import Entry, Place
 from pipeline.corpus.paths import absolute, name_within, telling_folders
+from pipeline.corpus.records import LabelSearch
+from pipeline.corpus.sources import label_files_among
 from pipeline.corpus.wording import some
-from pipeline.errors import CorpusError, SettingError
-from pipeline.walking import files_under
+from pipeline.errors import CorpusError, FormatError, SettingError
+from pipeline.formats.ledger import is_own_guess
+from pipeline.walking import files_under, is_visible
 
 _Key = tuple[str, ...]
 _FOLDERS_COMPARED = 4
@@ -30,6 +33,9 @@ class _Labelled(NamedTuple):
     folders: _Key
 
 
+_Index = dict[_Key, list[_Labelled]]
+
+
 class _Claims:
     """The keys under which entries look for labels."""
 
@@ -42,23 +48,35 @@ class _Claims:
                 if self.owners.setdefault(key, owner) != owner:
                     self._contested.add(key)
         self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]}
+        self._audio_places = {entry.audio.parent for entry in entries}
 
-    def find(self, index: dict[_Key, list[_Labelled]], entry: Entry) -> list[Match]:
+    def find(self, index: _Index, entry: Entry, wanted: Callable[[Path], bool]) -> list[Match]:
+        """The `wanted` files that are the entry's, from the surest to the loosest match.
+
+        Raises:
+            CorpusError: Even the surest match could be another recording's.
+        """
+        if not index:
+            return []
         own_folder = _folders(entry.audio.as_posix())[-1:]
+        matches: dict[LabelFile, Match] = {}
         for key, of_utterance in _entry_keys(entry):
-            found = index.get(key, [])
+            found = [each for each in index.get(key, ()) if each.file not in matches]
             if len(key) == 1:  # By stem alone, but never from the folder of another speaker.
                 found = [f for f in found if f.folders[-1:] == own_folder or not self._is_audio_folder(f)]
-            if not found:
+            if matches:  # Beside other recordings, a file is more likely that of one which is gone.
+                found = [each for each in found if each.file.path.parent not in self._audio_places]
+            if not (found := [each for each in found if wanted(each.file.path)]):
                 continue
             kinds_and_places = {(each.file.kind, each.folders) for each in found}
-            if key in self._contested or len(kinds_and_places) > len(dict(kinds_and_places)):
+            if key not in self._contested and len(kinds_and_places) == len(dict(kinds_and_places)):
+                matches |= {each.file: Match(each.file, of_utterance) for each in found}
+            elif not matches:
                 raise CorpusError(
                     f"cannot tell which labels are its own, as the name {key[-1]!r} is not unique "
                     f"({some((str(each.file) for each in found), 2)}); give labels the folders of their audio"
                 )
-            return [Match(each.file, of_utterance) for each in found]
-        return []
+        return list(matches.values())
 
     def _is_audio_folder(self, labelled: _Labelled) -> bool:
         return not self._audio_folders.isdisjoint(labelled.folders[-1:])
@@ -74,17 +92,40 @@ class Matcher:
         self._place = place
         self._own_claims = _Claims(entries)
         self._all_claims = _Claims([*entries, *rivals]) if rivals else self._own_claims
-        self._given = {path: _index(*_given_files(absolute(path))) for path in labels}
-        self._beside = _index(place.root, _files_beside(place, entries))
+        given = {path: _given_files(absolute(path)) for path in labels}
+        self._given = {path: _index(*found) for path, found in given.items()}
+        in_tree = place.files if place.path.is_dir() else []
+        folders = sorted({entry.audio.parent for entry in entries} - {file.parent for file in in_tree})
+        nearby = [*in_tree, *(file for folder in folders for file in folder.iterdir() if is_visible(file.name))]
+        trees = [str(absolute(path)) for path in (place.path, *labels) if path.is_dir()]
+        stems = sorted({key[-1] for key in self._own_claims.owners if key[0] != "/" or "/" not in key[-1]})
+        self.search = LabelSearch(trees, list(map(str, folders)), stems)
+        self.given_files = [file for _, files in given.values() for file in files]
+        self.candidates = label_files_among(sorted(nearby, key=str), self.search)
+        """The label files in the corpus that have the stem of a recording or utterance."""
+        self._beside = _index(place.root, (file for file in self.candidates if kind_of(file) not in COLLECTIONS))
+        self.recordings_of: dict[Path, set[Path]] = defaultdict(set)
+        """For each label file that was matched, the audio files that it was matched to."""
+        self.is_guess = cache(_is_guess)
         self._check_given()
         self._note_orphans()
 
-    def given(self, entry: Entry) -> list[Match]:
-        matches = [match for index in self._given.values() for match in self._all_claims.find(index, entry)]
-        return sorted(matches, key=lambda match: _RANK[match.file.kind])
+    def given(self, entry: Entry, *, guesses: bool) -> list[Match]:
+        """The user's files from --labels, best first; or with `guesses`, our own unedited output among them."""
+        return self._ranked(self._all_claims, self._given.values(), entry, guesses)
 
-    def beside(self, entry: Entry) -> list[Match]:
-        return sorted(self._own_claims.find(self._beside, entry), key=lambda match: _RANK[match.file.kind])
+    def beside(self, entry: Entry, *, guesses: bool) -> list[Match]:
+        """As `given`, for the files in the corpus."""
+        return self._ranked(self._own_claims, [self._beside], entry, guesses)
+
+    def _ranked(self, claims: _Claims, indexes: Iterable[_Index], entry: Entry, guesses: bool) -> list[Match]:
+        def wanted(path: Path) -> bool:
+            return self.is_guess(path) == guesses
+
+        matches = [match for index in indexes for match in claims.find(index, entry, wanted)]
+        for match in matches:
+            self.recordings_of[match.file.path].add(entry.audio)
+        return sorted(matches, key=lambda match: _RANK[match.file.kind])
 
     def _check_given(self) -> None:
         claimed = self._all_claims.owners
@@ -99,10 +140,17 @@ class Matcher:
             self._place.findings.notes.append(message)
 
     def _note_orphans(self) -> None:
-        stems = {key[-1] for key in self._own_claims.owners}
+        stems = set(self.search.stems)
         labels = (path for path in self._place.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
-        if orphans := [path.name for path in labels if _plain(path.stem) not in stems]:
+        if orphans := [path.name for path in labels if plain_name(path.stem) not in stems]:
             self._place.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
+
+
+def _is_guess(path: Path) -> bool:
+    try:
+        return kind_of(path) != ".txt" and is_own_guess(path)
+    except (FormatError, OSError):  # Reported when the file is read.
+        return False
 
 
 def _examples(keys: Iterable[_Key]) -> str:
@@ -118,15 +166,7 @@ def _given_files(path: Path) -> tuple[Path, list[Path]]:
     return (path if path.is_dir() else path.parent), files
 
 
-def _files_beside(place: Place, entries: Sequence[Entry]) -> list[Path]:
-    files = set(place.files if place.path.is_dir() else ())
-    for folder in {entry.audio.parent for entry in entries} - {file.parent for file in files}:
-        files.update(file for file in folder.iterdir() if file.name[0] != ".")
-    kinds = {file: kind for file in sorted(files, key=str) if (kind := kind_of(file))}
-    return [file for file, kind in kinds.items() if kind not in COLLECTIONS]
-
-
-def _index(root: Path, files: Iterable[Path]) -> dict[_Key, list[_Labelled]]:
+def _index(root: Path, files: Iterable[Path]) -> _Index:
     index = defaultdict(list)
     for path in files:
         kind = str(kind_of(path))
@@ -145,9 +185,9 @@ def _index(root: Path, files: Iterable[Path]) -> dict[_Key, list[_Labelled]]:
 def _entry_keys(entry: Entry) -> Iterator[tuple[_Key, bool]]:
     """From the surest key to the loosest, each with whether it names the utterance or its recording."""
     if entry.utterance_id and entry.utterance_id not in (entry.recording_id, entry.audio.stem):
-        yield ("/", _plain(entry.utterance_id)), True
+        yield ("/", plain_name(entry.utterance_id)), True
     if entry.recording_id:
-        yield ("/", _plain(entry.recording_id)), False
+        yield ("/", plain_name(entry.recording_id)), False
     name = entry.recording if entry.recording_id is None else entry.audio.with_suffix("").as_posix()
     for key in _keys(name, _folders(entry.audio.as_posix())):
         yield key, False
@@ -155,15 +195,10 @@ def _entry_keys(entry: Entry) -> Iterator[tuple[_Key, bool]]:
 
 def _keys(name: str, folders: _Key) -> list[_Key]:
     """The exact name, then the stem after fewer and fewer of its folders."""
-    stem = _plain(name).rpartition("/")[2]
+    stem = plain_name(name).rpartition("/")[2]
     depths = range(min(len(folders), _FOLDERS_COMPARED), -1, -1)
-    return [("/", _plain(name)), *((*folders[len(folders) - depth :], stem) for depth in depths)]
+    return [("/", plain_name(name)), *((*folders[len(folders) - depth :], stem) for depth in depths)]
 
 
 def _folders(name: str) -> _Key:
-    return tuple(filter(None, telling_folders(_plain(name))))
-
-
-def _plain(name: str) -> str:
-    """File systems differ in how they store accents, and a CTM cannot hold spaces."""
-    return unicodedata.normalize("NFC", name).replace(" ", "_")
+    return tuple(filter(None, telling_folders(plain_name(name))))

@@ -1,7 +1,8 @@
 """Computing a corpus's frames and labels into a store."""
 
 import hashlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import numpy as np
 from pipeline import audio
 from pipeline.arrays import Floats, Ints
 from pipeline.corpus.records import Corpus, LeftOut, PhoneTimes, Utterance
-from pipeline.corpus.store import STORE_VERSION, Detail, Source, StoredUtterance, write_store
+from pipeline.corpus.sources import Source
+from pipeline.corpus.store import STORE_VERSION, Detail, Origin, Store, StoredUtterance, write_store
 from pipeline.errors import AudioError
 from pipeline.features.logmel import FRAMES_PER_SECOND, log_mel, mel_filters
 from pipeline.labels import Labels, PhoneSpans
@@ -19,10 +21,25 @@ from pipeline.phones import IGNORED, STATES_PER_PHONE
 from pipeline.progress import Progress
 from pipeline.provenance import fingerprint_of
 
+_EDGE_SAMPLES = 400
+"""Resampling a constant signal leaves ripples at its ends."""
+_SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
+_LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
+
 
 def hash_recordings(corpus: Corpus) -> dict[Path, Source]:
     paths = list(dict.fromkeys(utterance.recording.path for utterance in corpus.utterances))
     return dict(zip(paths, parallel_map(Source.of, paths, portable=True), strict=True))
+
+
+def origin_of(corpus: Corpus, recordings: dict[Path, Source]) -> Origin:
+    """Every file that the store rests on, as it is now."""
+
+    def hashed(paths: Iterable[Path]) -> list[Source]:
+        return [Source.of(path) for path in dict.fromkeys(paths) if path.is_file() and os.access(path, os.R_OK)]
+
+    files, guesses, search = corpus.inputs
+    return Origin(sources=[*recordings.values(), *hashed(files)], guesses=hashed(guesses), search=search)
 
 
 def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int, version: int = STORE_VERSION) -> str:
@@ -34,45 +51,81 @@ def content_digest(corpus: Corpus, sources: dict[Path, Source], bands: int, vers
         digest.update(repr((utterance.name, utterance.speaker, utterance.split, stretch, utterance.words)).encode())
         for column in vars(utterance.times).values() if utterance.times else ():
             digest.update(b"none" if column is None else column.tobytes())
+        if utterance.model_labelled:
+            digest.update(b"model-labelled")
     return digest.hexdigest()
 
 
 def fill_store(
     folder: Path, corpus: Corpus, sources: dict[Path, Source], *, digest: str, bands: int, progress: Progress
 ) -> int:
-    """Return how many utterances were stored. The others are added to the corpus's findings."""
-    left_out = corpus.findings.left_out
-    earlier_faults = len(left_out)
+    """Return how many utterances were stored. What is wrong with the others is added to the corpus's findings."""
+    names: set[str] = set()
+    faults: list[LeftOut] = []
 
     def usable() -> Iterator[StoredUtterance]:
-        with_sources = ((utterance, sources[utterance.recording.path]) for utterance in corpus.utterances)
-        results = parallel_map(partial(_compute, filters=mel_filters(bands)), with_sources, portable=True)
-        for done, result in enumerate(results, 1):
-            if isinstance(result, LeftOut):
-                left_out.append(result)
-            else:
-                yield result
+        for done, (stored, fault) in enumerate(_compute_all(corpus.utterances, sources, bands), 1):
+            if fault:
+                faults.append(fault)
+            if stored:
+                names.add(stored.name)
+                yield stored
             progress.advance("Computing features", done, len(corpus.utterances))
 
+    origin = origin_of(corpus, sources)
     write_store(
-        folder,
-        usable(),
-        corpus=corpus.root,
-        digest=digest,
-        bands=bands,
-        inventory=corpus.inventory,
-        sources=list(sources.values()),
+        folder, usable(), corpus=corpus.root, digest=digest, bands=bands, inventory=corpus.inventory, origin=origin
     )
-    return len(corpus.utterances) - (len(left_out) - earlier_faults)
+    add_faults(corpus, faults, names)
+    return len(names)
+
+
+def faults_in(store: Store, corpus: Corpus, sources: dict[Path, Source]) -> list[LeftOut] | None:
+    """What `fill_store` reported for a store with the corpus's digest; None if more of it can now be stored."""
+    names = {utterance.name for utterance in store.utterances}
+    doubtful = [u for u in corpus.utterances if u.name not in names or (u.labels_end and u.labels_end.is_declared)]
+    faults = []
+    for stored, fault in _compute_all(doubtful, sources, store.bands):
+        if stored and stored.name not in names:
+            return None
+        faults += [fault] if fault else []
+    return faults
+
+
+def add_faults(corpus: Corpus, faults: list[LeftOut], stored: set[str]) -> None:
+    """List the faults, and count as left out the files that served only utterances which were not `stored`."""
+    corpus.findings.left_out += faults
+    if len(stored) < len(corpus.utterances):
+        kept = {file for u in corpus.utterances if u.name in stored for file in (u.recording.path, *u.label_files)}
+        for utterance in corpus.utterances:
+            for file in {utterance.recording.path, *utterance.label_files} - kept:
+                corpus.findings.files[file] = "left out"
 
 
 def read_blocks(utterance: Utterance) -> Iterator[Floats]:
+    """The samples of an utterance. Raises AudioError at their end if they are all the same."""
     recording = utterance.recording
     end_s = utterance.end_s if utterance.end_s < recording.duration_s else None
-    return audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s)
+    level, varies = None, False
+    for block in audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s):
+        if len(block) and not varies:
+            level = block[len(block) // 2] if level is None else level
+            changes = np.count_nonzero(np.abs(block - level) > 1e-4 * abs(level))
+            varies = bool(changes > (min(_EDGE_SAMPLES, len(block) // 4) if level else 0))
+        yield block
+    if level is not None and not varies:
+        raise AudioError(f"{recording.path}: holds no sound; every sample is {'the same' if level else 'zero'}")
 
 
-def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> StoredUtterance | LeftOut:
+def _compute_all(
+    utterances: Sequence[Utterance], sources: dict[Path, Source], bands: int
+) -> Iterator[tuple[StoredUtterance | None, LeftOut | None]]:
+    with_sources = ((utterance, sources[utterance.recording.path]) for utterance in utterances)
+    return parallel_map(partial(_compute, filters=mel_filters(bands)), with_sources, portable=True)
+
+
+def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> tuple[StoredUtterance | None, LeftOut | None]:
+    """The utterance as it is stored, unless it cannot be, and what is wrong with it."""
     utterance, source = with_source
     samples_hash = hashlib.sha256()
 
@@ -84,13 +137,22 @@ def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> StoredUt
     try:
         frames = log_mel(hashed_blocks(), filters)
     except AudioError as error:
-        return LeftOut(utterance.name, str(error))
+        return None, LeftOut(utterance.name, str(error))
     if not len(frames):
-        return LeftOut(utterance.name, "it is shorter than one frame of 10 ms")
+        return None, LeftOut(utterance.name, "it is shorter than one frame of 10 ms")
+    fault = None
+    if (end := utterance.labels_end) and _has_speech_from(frames, end.end_s - utterance.start_s):
+        lengths = (
+            f"the labels end at {end.end_s:.6g} s, but speech goes on, and the audio ends at {utterance.end_s:.6g} s"
+        )
+        advice = "only the labelled part is used" if end.is_declared else "they may be for another rate or frame step"
+        fault = LeftOut(utterance.name, f"{end.origin}: {lengths}; {advice}")
+        if not end.is_declared:
+            return None, fault
     times = utterance.times
     detail: Detail = "none" if times is None else "phones" if times.state is None else "states"
     labels, closure_of = (None, None) if times is None else _on_frames(times, len(frames))
-    return StoredUtterance(
+    stored = StoredUtterance(
         name=utterance.name,
         speaker=utterance.speaker,
         split=utterance.split,
@@ -101,7 +163,18 @@ def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> StoredUt
         labels=labels,
         closure_of=closure_of,
         words=utterance.words,
+        model_labelled=utterance.model_labelled,
     )
+    return stored, fault
+
+
+def _has_speech_from(frames: Floats, start_s: float) -> bool:
+    """Whether the frames from that time on hold more loud sound than a click, a breath or steady noise explains."""
+    level_db = 10 * np.log10(np.exp(frames).mean(axis=1))
+    quiet_db, loud_db = np.percentile(level_db, 5), np.sort(level_db)[-_LEAST_SPEECH_FRAMES:][0]
+    is_speech = level_db > max(loud_db - _SPEECH_RANGE_DB, quiet_db + _ABOVE_NOISE_DB, (loud_db + quiet_db) / 2)
+    enough = np.clip(_LEAST_SPEECH_SHARE * is_speech.sum(), _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES)
+    return bool(is_speech[round(start_s * FRAMES_PER_SECOND) :].sum() >= enough)
 
 
 def _on_frames(times: PhoneTimes, frame_count: int) -> tuple[Labels, Ints | None]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from pipeline import audio
 from pipeline.corpus.layouts.listing import Entry
-from pipeline.corpus.paths import safe_name
 from pipeline.corpus.records import Findings, LeftOut, Recording
 from pipeline.corpus.tracks import OVERSHOOT_S
 from pipeline.errors import AudioError, CorpusError
+from pipeline.files import Names
 from pipeline.progress import Progress
 
 _ROUNDING_S = 0.001
@@ -19,21 +19,6 @@ class Recorded(NamedTuple):
     recording: Recording
     sample_rate: int
     entries: list[Entry]
-
-
-class Names:
-    """Hands out names that differ even on a file system that ignores letter case."""
-
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        name = wanted = safe_name(wanted)
-        while name.casefold() in self._uses:
-            self._uses[wanted.casefold()] += 1
-            name = f"{wanted}~{self._uses[wanted.casefold()]}"
-        self._uses[name.casefold()] = 1
-        return name
 
 
 def open_recordings(

@@ -1,6 +1,7 @@
 """What reading a corpus yields, whatever its layout."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -45,12 +46,24 @@ class Word(NamedTuple):
     pronunciations: tuple[tuple[int, ...], ...]
 
 
+class LabelsEnd(NamedTuple):
+    """Where labels stop short of their utterance's end, in seconds from the recording's start.
+
+    `is_declared` is set where the file says that it covers no more, as a TextGrid's tier does.
+    """
+
+    origin: str
+    end_s: float
+    is_declared: bool
+
+
 @dataclass(frozen=True)
 class Utterance:
     """One speaker's stretch of a recording, with phone times, a transcript or both.
 
     `tier` is the user's name for the tier that it came from, where a recording has one per speaker,
-    and `textgrid` the file that its transcript is in, if that is a TextGrid.
+    and `textgrid` the file that its transcript is in, if that is a TextGrid. `model_labelled` says that its
+    phones are phonepipe's own unedited output.
     """
 
     name: str
@@ -63,6 +76,9 @@ class Utterance:
     words: tuple[Word, ...] | None = None
     tier: str | None = None
     textgrid: Path | None = None
+    label_files: tuple[Path, ...] = ()
+    labels_end: LabelsEnd | None = None
+    model_labelled: bool = False
 
 
 class LeftOut(NamedTuple):
@@ -84,6 +100,23 @@ class Findings:
     left_out: list[LeftOut] = field(default_factory=list)
     missing_words: Counter[str] = field(default_factory=Counter)
     passed_over: dict[Path, str] = field(default_factory=dict)
+    files: dict[Path, Literal["used", "passed over", "left out"]] = field(default_factory=dict)
+
+
+class LabelSearch(NamedTuple):
+    """Where label files were looked for: under `trees` and directly in `folders`, by the `stems` of the corpus."""
+
+    trees: Sequence[str] = ()
+    folders: Sequence[str] = ()
+    stems: Sequence[str] = ()
+
+
+class Inputs(NamedTuple):
+    """The `files` other than audio that a corpus rests on, and the `guesses` of our own that were passed over."""
+
+    files: Sequence[Path] = ()
+    guesses: Sequence[Path] = ()
+    search: LabelSearch = LabelSearch()
 
 
 @dataclass(frozen=True)
@@ -92,3 +125,4 @@ class Corpus:
     inventory: Inventory
     utterances: list[Utterance]
     findings: Findings
+    inputs: Inputs = field(default_factory=Inputs)

@@ -159,7 +159,7 @@ def _read_table(path: Path) -> dict[str, str]:
         )
     key_heading = columns.get("audio", others[0])
     speaker_of: dict[str, str] = {}
-    for line, cells in rows:
+    for line, cells, _ in rows:
         key, speaker = cells[key_heading].replace("\\", "/"), cells[columns["speaker"]]
         if key and speaker and spelling_key(speaker_of.setdefault(key, speaker)) != spelling_key(speaker):
             raise SettingError(f"{path}, line {line}: {key} is given to both {speaker_of[key]} and {speaker}")

@@ -1,6 +1,5 @@
 """The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,9 +10,11 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from pipeline.arrays import Floats, Ints
-from pipeline.corpus.records import Split, Word
+from pipeline.corpus.records import LabelSearch, Split, Word
+from pipeline.corpus.sources import Source, changes
 from pipeline.errors import CorpusError
 from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.files import write_text
 from pipeline.labels import Labels, PhoneSpans
 from pipeline.phones import IGNORED, Inventory
 
@@ -25,28 +26,6 @@ _PHONE_COLUMNS = 4
 
 Detail = Literal["states", "phones", "none"]
 """How finely the corpus timed an utterance."""
-
-
-class Source(NamedTuple):
-    """A recording as it was when its frames were computed."""
-
-    path: str
-    size: int
-    modified_ns: int
-    sha256: str
-
-    @classmethod
-    def of(cls, path: Path) -> "Source":
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns, sha256)
-
-    def has_changed(self) -> bool:
-        """A recording that is gone has not: a store may travel without its corpus."""
-        path = Path(self.path)
-        if not path.is_file() or (path.stat().st_size, path.stat().st_mtime_ns) == self[1:3]:
-            return False
-        return Source.of(path).sha256 != self.sha256
 
 
 @dataclass(frozen=True)
@@ -134,16 +113,26 @@ class _Entry(NamedTuple):
     model_labelled: bool = False
 
 
-class Header(BaseModel):
+class _Versioned(BaseModel):
     version: int
+
+
+class Header(_Versioned):
     corpus: str
     digest: str
 
 
-class _Index(Header):
+class Origin(BaseModel):
+    """What `changes` needs to tell whether a store is stale. Version 1 has only the recordings."""
+
+    sources: list[Source]
+    guesses: list[Source] = []
+    search: LabelSearch = LabelSearch()
+
+
+class _Index(Header, Origin):
     bands: int
     phones: tuple[str, ...]
-    sources: list[Source]
     vocabulary: list[Word]
     utterances: list[_Entry]
 
@@ -156,7 +145,7 @@ def write_store(
     digest: str,
     bands: int,
     inventory: Inventory,
-    sources: list[Source],
+    origin: Origin,
 ) -> None:
     """Fill `folder`, one utterance at a time."""
     entries = []
@@ -183,11 +172,24 @@ def write_store(
         digest=digest,
         bands=bands,
         phones=inventory.phones,
-        sources=sources,
         vocabulary=list(vocabulary),
         utterances=entries,
+        **dict(origin),
     )
     (folder / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
+
+
+def renew_origin(path: Path, origin: Origin) -> None:
+    """Record files that have changed in ways that leave the content of the store as it is."""
+    index = _Index.model_validate_json((path / INDEX).read_bytes())
+    recorded = Origin.model_construct(sources=index.sources, guesses=index.guesses, search=index.search)
+    if _without_times(recorded) != _without_times(origin):
+        write_text(path / INDEX, index.model_copy(update=dict(origin)).model_dump_json())
+
+
+def _without_times(origin: Origin) -> list[object]:
+    files = [{source.path: source.sha256 for source in sources} for sources in (origin.sources, origin.guesses)]
+    return [*files, *map(list, origin.search)]
 
 
 def _arrays(utterance: StoredUtterance) -> tuple[Floats, Ints, Ints]:
@@ -208,16 +210,25 @@ def read_header(path: Path) -> Header | None:
         return None
 
 
-def open_store(path: Path) -> Store:
-    header = read_header(path)
-    if header is None:
-        cause = "is not a store" if path.exists() else "does not exist"
-        raise CorpusError(f"{path} {cause}. Make a store with: phonepipe prepare CORPUS -o STORE")
-    if header.version > STORE_VERSION:
+def refuse_newer(path: Path) -> None:
+    """Raise for a store of a later format, of which nothing but the version is assumed."""
+    try:
+        version = _Versioned.model_validate_json((path / INDEX).read_bytes()).version
+    except (OSError, ValidationError):
+        return
+    if version > STORE_VERSION:
         raise CorpusError(
-            f"{path} has store format {header.version}, and this phonepipe reads up to {STORE_VERSION}. "
+            f"{path} has the newer store format {version}, and this phonepipe reads up to {STORE_VERSION}. "
             "Upgrade phonepipe."
         )
+
+
+def open_store(path: Path, *, allow_stale: bool = False) -> Store:
+    header = read_header(path)
+    if header is None or header.version > STORE_VERSION:
+        refuse_newer(path)
+        cause = "is not a store" if path.exists() else "does not exist"
+        raise CorpusError(f"{path} {cause}. Make a store with: phonepipe prepare CORPUS -o STORE")
     if header.version < 1:
         raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
     try:
@@ -231,11 +242,8 @@ def open_store(path: Path) -> Store:
         raise CorpusError(
             f"The store {path} is damaged: a file of it is missing or cut short. Run phonepipe prepare again."
         ) from error
-    for source in index.sources:
-        if source.has_changed():
-            raise CorpusError(
-                f"The store {path} is stale: {source.path} has changed since. Run phonepipe prepare again."
-            )
+    if not allow_stale and (change := next(changes(index.sources, index.guesses, index.search), None)):
+        raise CorpusError(f"The store {path} is stale: {change}. Run phonepipe prepare again.")
     utterances = list(_utterances(index, frames, states, phones))
     return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus)
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.corpus.overlap import same_speech
+from pipeline.corpus.overlap import same_speech, shared_s
 from pipeline.corpus.phone_sets import fits
 from pipeline.corpus.symbols import Symbols, are_short, is_pause
-from pipeline.corpus.tracks import Track
+from pipeline.corpus.tracks import SLIP_S, Track
 from pipeline.errors import CorpusError
-from pipeline.phones import ENGLISH
+from pipeline.phones import ENGLISH, SILENCE
 
 
 class Role(Enum):
@@ -102,15 +102,37 @@ class TierJudge:
 
     def texts(self, tiers: Sequence[LabelTier]) -> list[Voice]:
         """No tier, the one tier of text, or one per speaker. Utterances are preferred to single words."""
-        voices = _named_first([v for v in self._voices(tiers) if v.role in (Role.WORDS, Role.UTTERANCES)])
+        voices = self._text_voices(tiers)
         has_utterances = {voice.speaker for voice in voices if voice.role is Role.UTTERANCES}
         voices = [v for v in voices if v.role is Role.UTTERANCES or v.speaker not in has_utterances]
         if not _are_speakers(voices):
             raise CorpusError(
                 f"several tiers may hold the transcript: {_listed(tiers, voices)}. "
-                "Name the right one `transcript`, and no other so"
+                "Name the right one `transcript`, and give the others names such as `notes`"
             )
         return voices
+
+    def speech_without_phones(self, tiers: Sequence[LabelTier], phones: Voice) -> list[Track]:
+        """Where empty labels in a speaker's tier of phones are no silence: words, and utterances without any phone."""
+        found = []
+        for voice in self._text_voices(tiers):
+            if voice.speaker == phones.speaker and voice.tier is not phones.tier:
+                speech = voice.tier.speech
+                speech = speech[speech.where(lambda label: self._symbols[label].name != SILENCE)]
+                if voice.role is Role.UTTERANCES:
+                    speech = speech[shared_s(speech, [phones.tier.speech]) <= SLIP_S]
+                found.append(speech)
+        return found
+
+    def _text_voices(self, tiers: Sequence[LabelTier]) -> list[Voice]:
+        """The tiers that are named for text, with those that a tier of words was aligned from; failing that, any."""
+        voices = [voice for voice in self._voices(tiers) if voice.role in (Role.WORDS, Role.UTTERANCES)]
+        has_utterances = {voice.speaker for voice in voices if voice.named and voice.role is Role.UTTERANCES}
+        originals = []
+        for words in (voice for voice in voices if voice.named and voice.speaker not in has_utterances):
+            if len(found := [voice for voice in voices if not voice.named and _is_original_of(voice, words)]) == 1:
+                originals.append(found[0]._replace(role=Role.UTTERANCES, speaker=words.speaker))
+        return _named_first(voices) + originals
 
     def bystanders(self, tiers: Sequence[LabelTier], phones: Sequence[Voice]) -> list[Voice]:
         """Speakers who have text but no phones beside those who do, as an interviewer often has."""
@@ -170,6 +192,14 @@ def _look_like_phones(evidence: _Evidence) -> bool:
 
 def _speaker(tier_name: str, role_pattern: re.Pattern[str]) -> str:
     return role_pattern.sub("", tier_name).strip(" -_@:.,/()[]")
+
+
+def _is_original_of(voice: Voice, words: Voice) -> bool:
+    """Whether a tier holds the utterances behind a tier of `words`: it has their speaker's name, or their wording."""
+    if words.speaker:
+        return voice.speaker == words.speaker
+    own, theirs = (set(re.findall(r"\w+", " ".join(each.tier.speech.labels).casefold())) for each in (voice, words))
+    return voice.role is Role.UTTERANCES and 2 * len(own & theirs) >= max(len(own), len(theirs))
 
 
 def _named_first(voices: list[Voice]) -> list[Voice]:

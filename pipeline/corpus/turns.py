@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.arrays import Bools
 from pipeline.corpus.overlap import shared_s, stretches
-from pipeline.corpus.symbols import is_pause
-from pipeline.corpus.tracks import SLIP_S, Track
+from pipeline.corpus.symbols import NOISE, is_pause
+from pipeline.corpus.tracks import OVERSHOOT_S, SLIP_S, Track
 
 
 class Turns(NamedTuple):
@@ -36,6 +36,30 @@ def with_pauses(speech: Track) -> Track:
         np.insert(speech.end_s, gaps, speech.start_s[gaps]),
         np.insert(speech.labels, gaps, ""),
     )
+
+
+def with_noise(phones: Track, speech: Sequence[Track]) -> Track:
+    """Label as noise what lies under `speech` but has an empty label among the mended `phones`.
+
+    That is how aligners leave a word that they cannot pronounce, and it must not pass for silence. A word that
+    merely reaches a little into a pause changes nothing.
+    """
+    is_blank = phones.where(lambda label: not label.strip())
+    blanks = phones[is_blank]
+    unlabelled = []
+    for track in speech:
+        blank_s = shared_s(track, [blanks])
+        unlabelled.append(track[blank_s > np.minimum(OVERSHOOT_S, (track.end_s - track.start_s) / 2)])
+    if not any(map(len, unlabelled)):
+        return phones
+    cuts_s = np.concatenate([edges for track in unlabelled for edges in (track.start_s, track.end_s)])
+    row = (np.searchsorted(phones.start_s, cuts_s, "right") - 1).clip(min=0)
+    splits_blank = is_blank[row] & (cuts_s > phones.start_s[row] + SLIP_S) & (cuts_s < phones.end_s[row] - SLIP_S)
+    start_s = np.union1d(phones.start_s, cuts_s[splits_blank])
+    row = np.searchsorted(phones.start_s, start_s, "right") - 1
+    pieces = Track(phones.origin, start_s, np.append(start_s[1:], phones.end_s[-1]), phones.labels[row])
+    pieces.labels[is_blank[row] & (2 * shared_s(pieces, unlabelled) > pieces.end_s - pieces.start_s)] = NOISE
+    return pieces
 
 
 def centred_in(track: Track, start_s: float, end_s: float) -> Track:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.audio import channel_index
+from pipeline.corpus.accounting import account_for_files, manifests_among, note_encodings
 from pipeline.corpus.drafts import Draft, Transcript
+from pipeline.corpus.label_files import kind_of
 from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import fit_span, open_recordings
@@ -17,6 +19,7 @@ from pipeline.corpus.speakers import spelling_key as spelling_key
 from pipeline.corpus.summary import describe_items
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError
+from pipeline.formats.text import files_read
 from pipeline.progress import SILENT, Progress
 from pipeline.words.layouts import Layout, list_words
 
@@ -65,11 +68,17 @@ class WordCorpus:
 def read_word_corpus(path: Path, options: WordOptions, progress: Progress = SILENT) -> WordCorpus:
     place = Place(absolute(path))
     findings = place.findings
-    listing = list_words(place, options.layout)
+    with files_read() as from_layout:
+        listing = list_words(place, options.layout)
     drafts = sorted(_drafts(place, listing, options, progress), key=lambda draft: _natural_order(draft.name))
     speakers = [draft.speaker for draft in drafts]
-    if options.speakers and drafts:
-        speakers = find_speakers(drafts, options.speakers, findings)
+    with files_read() as from_options:
+        if options.speakers and drafts:
+            speakers = find_speakers(drafts, options.speakers, findings)
+    note_encodings(from_layout | from_options, findings)
+    used = {*manifests_among(from_layout, listing.entries), *map(absolute, from_options)}
+    labels = dict.fromkeys(filter(kind_of, place.files), "words come from a manifest, or from file or folder names")
+    account_for_files(place, listing.entries, used | {draft.recording.path for draft in drafts}, labels)
     words = one_spelling_each((_tidy(draft.transcript and draft.transcript.text) for draft in drafts), findings)
     clips = [
         Clip(draft.item, draft.recording, draft.start_s, draft.end_s, str(word), speaker, draft.split)

@@ -133,6 +133,8 @@ def make_templates(
             if result not in left_out:
                 left_out.append(result)
         progress.advance("Analysing the clips", done, len(batches))
+    for path in {clip.recording.path for clip in clips} - {token.clip.recording.path for token in tokens.values()}:
+        corpus.findings.files[path] = "left out"
     corpus.require_usable(len(tokens))
     return Templates(list(tokens.values()), np.stack(values))
 

@@ -18,8 +18,9 @@ def write(path, text):
 
 
 def wav(path, seconds=1.0, *, channels=1, rate=16000):
+    """Faint, steady noise."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, np.zeros((round(seconds * rate), channels)), rate)
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.001, (round(seconds * rate), channels)), rate)
     return path
 
 
