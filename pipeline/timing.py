@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.boundaries import sharpened_starts
+from pipeline.corpus.symbols import NOISE
 from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.hmm.alignment import NO_WORD
 from pipeline.labelling import Aligned
@@ -41,8 +42,9 @@ def aligned_segments(
 
 
 def _phones(edges_s: list[float], phones: Ints, confidences: Floats, inventory: Inventory) -> list[Segment]:
+    """Speech whose phones are unknown is labelled as noise, since an empty interval would be read as silence."""
+    labels = (NOISE if phone == IGNORED else inventory.phones[phone] for phone in phones)
     return [
-        Segment(edges_s[number], edges_s[number + 1], inventory.phones[phone], float(confidences[number]))
-        for number, phone in enumerate(phones)
-        if phone != IGNORED
+        Segment(edges_s[number], edges_s[number + 1], label, float(confidences[number]))
+        for number, label in enumerate(labels)
     ]

@@ -35,7 +35,7 @@ def optional_path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def model_source(source: AnyPath | None) -> AnyPath | None:
+def model_source(source: AnyPath | None) -> str | Path | None:
     """Text stays text, so that `./english` is not taken for `english`."""
     return source if isinstance(source, str) else optional_path(source)
 

@@ -32,7 +32,7 @@ from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder
 
 
 class AlignedText(NamedTuple):
-    """`misfit` says why the text seems not to be what was said. Missing words have times but no phones."""
+    """`misfit` says why the text seems not to be what was said. A missing word has the one phone `spn`."""
 
     words: list[Segment]
     phones: list[Segment]

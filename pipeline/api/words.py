@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pipeline.api.arguments import AnyPath, optional_path, optional_text
+from pipeline.api.arguments import AnyPath, model_source, optional_path, optional_text
 from pipeline.audio import array_to_mono, channel_index
 from pipeline.progress import SILENT, Progress
 from pipeline.words.corpus import WordOptions
@@ -64,7 +64,7 @@ def train_words(
         Path(output),
         WordOptions(layout, optional_text(speakers), channel, strict),
         load_word_recipe(optional_path(recipe), settings),
-        phone_model=optional_path(phone_model),
+        phone_model=model_source(phone_model),
         overwrite=overwrite,
         progress=progress,
     )
@@ -97,7 +97,7 @@ def evaluate_words(
         Path(corpus),
         WordOptions(layout, optional_text(speakers), channel, strict),
         model.parts if isinstance(model, WordModel) else load_word_recipe(optional_path(recipe), settings),
-        phone_model=optional_path(phone_model),
+        phone_model=model_source(phone_model),
         speaker_dependent=speaker_dependent,
         dtw=dtw,
         report=optional_path(report),

@@ -29,7 +29,7 @@ def align(
     from pipeline.parallel import cluster
     from pipeline.workflows.align import align
 
-    with cluster(scheduler), shown() as progress:
+    with cluster(scheduler), shown(resumable=True) as progress:
         aligned = align(
             Model.load(model),
             corpus,

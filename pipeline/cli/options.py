@@ -42,7 +42,9 @@ IgnoreTimes = Annotated[bool, Option("--ignore-times", help="Use the transcripts
 
 Report = Annotated[Path | None, Option(help="Also write a self-contained HTML page.")]
 FrontEnd = Annotated[Literal["lpc", "posteriors"] | None, Option(help="The features of words. [default: lpc]")]
-PhoneModel = Annotated[Path | None, Option(help="The phone model behind posteriors. [default: the bundled one]")]
+PhoneModel = Annotated[
+    str | None, Option(metavar="PATH", help="The phone model behind posteriors. [default: the bundled one]")
+]
 WordLayout = Annotated[Literal["auto", "names", "folders"], Option(help="What gives the words, if that is in doubt.")]
 SpeakerDependent = Annotated[
     bool, Option("--speaker-dependent", help="Score words on other takes of the training speakers.")

@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from pipeline.cli import options
-from pipeline.cli.transcribe import Audio
+from pipeline.cli.transcribe import Speech
 
 
 def posteriors(
-    audio: Audio,
+    audio: Speech,
     output: options.Output,
     model: options.Model = None,
     format: Annotated[str, Option(help="npy, ark or htk.")] = "npy",
@@ -28,7 +28,7 @@ def posteriors(
     from pipeline.workflows.posteriors import FrameScores, write_posteriors
 
     scores = FrameScores(Model.load(model).on(find_device(device)), per, log_likelihoods)
-    with shown() as progress:
+    with shown(resumable=True) as progress:
         written = write_posteriors(
             scores, audio, output, format=format, channel=channel, overwrite=overwrite, progress=progress
         )

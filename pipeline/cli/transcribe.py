@@ -7,10 +7,11 @@ from pipeline.cli import options
 from pipeline.errors import SettingError
 
 Audio = Annotated[list[Path], Argument(help="Recordings, or folders to search.")]
+Speech = Annotated[list[Path], Argument(help="Recordings, folders to search, Kaldi data directories or manifests.")]
 
 
 def transcribe(
-    audio: Audio,
+    audio: Speech,
     model: options.Model = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for one file per recording. [default: print]")
@@ -33,7 +34,7 @@ def transcribe(
     from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder, transcribe_to_text
 
     transcriber = Transcriber(Model.load(model), ipa)
-    with cluster(scheduler), shown() as progress:
+    with cluster(scheduler), shown(resumable=output is not None) as progress:
         if output:
             written = transcribe_to_folder(
                 transcriber,

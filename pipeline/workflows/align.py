@@ -1,7 +1,7 @@
 """Word and phone times from transcripts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,30 +13,44 @@ from pipeline.corpus import summary
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.prepare import read_blocks
 from pipeline.corpus.reading import read_corpus
-from pipeline.corpus.records import Findings, LeftOut, Recording, Utterance, Word
+from pipeline.corpus.records import Findings, LeftOut, Utterance, Word
+from pipeline.corpus.symbols import NOISE
 from pipeline.corpus.wording import counted
 from pipeline.errors import AudioError, SettingError
-from pipeline.formats import textgrid
+from pipeline.files import write_text
+from pipeline.formats import ledger, textgrid
+from pipeline.formats.outputs import OUTPUT_FORMATS, OutputFormat
 from pipeline.hmm.alignment import Transcript
 from pipeline.misfit import TOO_LONG, misfit
 from pipeline.model import Model
 from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
-from pipeline.segments import Annotation, Segment, Tier
+from pipeline.segments import Annotation, Segment
 from pipeline.timing import aligned_segments
-from pipeline.workflows.outputs import OutputFolder, output_format
-from pipeline.workflows.overwriting import require_free
+from pipeline.walking import files_under
+from pipeline.workflows.outputs import (
+    OutputFolder,
+    SpeakerTurn,
+    key_of,
+    narrowband_caveats,
+    output_folder,
+    output_format,
+    speaker_tiers,
+    stamp,
+)
 from pipeline.workflows.prepare import require_complete
 
 _MISFITS_SHOWN = 5
+_LISTS = (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE)
 
 
 class Times(NamedTuple):
-    """`misfit` says why the text seems not to be what was said."""
+    """`misfit` says why the text seems not to be what was said, and `is_narrow` is `Model.is_unused_to`."""
 
     words: list[Segment]
     phones: list[Segment]
     misfit: str | None
+    is_narrow: bool
 
 
 class AlignmentSummary(NamedTuple):
@@ -44,9 +58,12 @@ class AlignmentSummary(NamedTuple):
     recordings: int
     misfits: list[LeftOut]
     findings: Findings
+    kept: list[Path]
+    caveats: list[str]
+    remarks: list[str]
 
     def summary(self) -> list[str]:
-        lines = [f"{self.folder}: aligned {counted(self.recordings, 'recording')}."]
+        lines = [f"{self.folder}: aligned {counted(self.recordings, 'recording')}.", *self.remarks, *self.caveats]
         lines += summary.describe_findings(self.findings, self.folder)
         if self.misfits:
             lines.append(
@@ -62,9 +79,8 @@ def align_words(model: Model, frames: Floats, words: Sequence[Word], start_s: fl
     if aligned is None:
         return None
     spellings = [word.spelling for word in words]
-    return Times(
-        *aligned_segments(aligned, frames, spellings, model.inventory, start_s, end_s), misfit(aligned, start_s)
-    )
+    segments = aligned_segments(aligned, frames, spellings, model.inventory, start_s, end_s)
+    return Times(*segments, misfit(aligned, start_s), model.is_unused_to(frames))
 
 
 def align_utterance(model: Model, utterance: Utterance) -> Times | LeftOut:
@@ -88,68 +104,112 @@ def align(
     progress: Progress = SILENT,
 ) -> AlignmentSummary:
     """Write one file per recording into `output`, with lists of what needs a look."""
-    folder = OutputFolder(output, output_format(format))
-    read = read_corpus(
-        corpus, options or CorpusOptions(), inventory=model.inventory, for_alignment=True, progress=progress
-    )
+    chosen, options = output_format(format), options or CorpusOptions()
+    read = read_corpus(corpus, options, inventory=model.inventory, for_alignment=True, progress=progress)
     require_complete(read.findings, strict)
-    by_recording: defaultdict[Recording, list[Utterance]] = defaultdict(list)
+    by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)
     for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
-        by_recording[utterance.recording].append(utterance)
-    for utterance in read.utterances:
-        if utterance.textgrid and utterance.textgrid.resolve() == folder.file(utterance.recording.name).resolve():
-            raise SettingError(
-                f"{utterance.textgrid} holds a transcript, which its alignment would replace. "
-                "Name another folder with -o."
-            )
-    if not overwrite:
-        folder.require_free(recording.name for recording in by_recording)
-        require_free(
-            output / name for name in (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE)
-        )
+        by_file[output / f"{utterance.recording.name}{chosen.suffix}"].append(utterance)
+    digest, corpus_key = model.digest(), key_of(corpus.resolve())
+    keys = {file: key_of("align", digest, *map(_ingredients, each)) for file, each in by_file.items()}
+    lists = [output / name for name in _LISTS]
 
-    in_order = [utterance for utterances in by_recording.values() for utterance in utterances]
-    misfits, written = [], 0
-    turns: list[tuple[Utterance, Times]] = []
-    results = zip(in_order, parallel_map(partial(align_utterance, model), in_order, portable=True), strict=True)
-    for done, (utterance, result) in enumerate(results, 1):
-        if isinstance(result, LeftOut):
-            read.findings.left_out.append(result)
-        else:
-            turns.append((utterance, result))
-            if result.misfit:
-                misfits.append(LeftOut(utterance.name, result.misfit))
-        if turns and utterance is by_recording[utterance.recording][-1]:
-            annotation = _annotation(utterance.recording, turns)
-            folder.write(
-                _with_users_tiers(annotation, utterance) if folder.format.suffix == ".TextGrid" else annotation
-            )
-            turns, written = [], written + 1
-        progress.advance("Aligning", done, len(in_order))
+    with output_folder(output) as folder:
+        _require_transcripts_safe(by_file)
+        standings = {path: ledger.standing(path) for path in lists}
+        in_the_way = {
+            path: state
+            for path, (state, written) in standings.items()
+            if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
+        }
+        folder.plan(keys, overwrite=overwrite, inputs=_inputs(corpus, options), others=in_the_way)
+        failed = _align_missing(model, by_file, folder, chosen, progress)
 
-    summary.write_lists(read.findings, output)
-    summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
-    require_complete(read.findings, strict or not written)
-    return AlignmentSummary(output, written, misfits, read.findings)
+        notes = {file: folder.notes[file] for file in by_file if file in folder.notes}
+        misfits = [LeftOut(*row) for each in notes.values() for row in each["misfits"]]
+        read.findings.left_out += [LeftOut(*row) for each in notes.values() for row in each["left_out"]] + failed
+        summary.write_lists(read.findings, output)
+        summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
+        for path in lists:
+            state, written = ledger.standing(path)
+            if state == "edited":
+                folder.kept.append(path)
+            elif state == "unedited" and written.key != corpus_key:
+                ledger.record(path, path, corpus_key)
+    count = len(by_file.keys() & {*notes, *folder.kept})
+    require_complete(read.findings, strict or not count)
+    caveats = narrowband_caveats({by_file[file][0].recording.name: each["narrow"] for file, each in notes.items()})
+    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, folder.remarks())
 
 
-def _annotation(recording: Recording, turns: Sequence[tuple[Utterance, Times]]) -> Annotation:
-    """A pair of tiers per speaker, and one more wherever a speaker's own utterances overlap."""
-    has_several = len({utterance.tier or utterance.speaker for utterance, _ in turns}) > 1
-    pairs: list[tuple[str | None, list[Segment], list[Segment]]] = []
-    free_from: list[float] = []
-    for utterance, times in turns:
+def _ingredients(utterance: Utterance) -> tuple[object, ...]:
+    recording, grid = utterance.recording, utterance.tier and utterance.textgrid
+    heard = (stamp(recording.path), recording.name, recording.channel, utterance.start_s, utterance.end_s)
+    return (*heard, utterance.name, utterance.speaker, utterance.tier, utterance.words, grid and stamp(grid))
+
+
+def _inputs(corpus: Path, options: CorpusOptions) -> Iterator[Path]:
+    yield corpus
+    for path in options.labels:
+        yield from files_under(path) if path.is_dir() else [path]
+
+
+def _require_transcripts_safe(by_file: Mapping[Path, Sequence[Utterance]]) -> None:
+    """An alignment that the user has corrected may be the transcript by now, and is kept like any edited file."""
+    for file, utterances in by_file.items():
+        for grid in {utterance.textgrid for utterance in utterances}:
+            if grid and file.exists() and grid.samefile(file) and ledger.standing(file).state != "edited":
+                raise SettingError(
+                    f"{grid} holds a transcript, which its alignment would replace. Name another folder with -o."
+                )
+
+
+def _align_missing(
+    model: Model,
+    by_file: Mapping[Path, Sequence[Utterance]],
+    folder: OutputFolder,
+    chosen: OutputFormat,
+    progress: Progress,
+) -> list[LeftOut]:
+    """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned."""
+    in_order = [utterance for file in folder.scratch for utterance in by_file[file]]
+    results = parallel_map(partial(align_utterance, model), in_order, portable=True)
+    failed, done = [], 0
+    for file, scratch in folder.scratch.items():
+        turns = []
+        for utterance in by_file[file]:
+            turns.append((utterance, next(results)))
+            done += 1
+            progress.advance("Aligning", done, len(in_order))
+        aligned = [(utterance.name, times) for utterance, times in turns if isinstance(times, Times)]
+        left_out = [result for _, result in turns if isinstance(result, LeftOut)]
+        if not aligned:
+            failed += left_out
+            continue
+        annotation = _annotation(turns)
+        if chosen is OUTPUT_FORMATS["textgrid"]:
+            annotation = _with_users_tiers(annotation, by_file[file][-1])
+        write_text(scratch, chosen.render(annotation))
+        misfits = [(name, times.misfit) for name, times in aligned if times.misfit]
+        is_narrow = 2 * sum(times.is_narrow for _, times in aligned) > len(aligned)
+        folder.commit(file, {"misfits": misfits, "left_out": left_out, "narrow": is_narrow})
+    next(results, None)  # The workers end with their last result.
+    return failed
+
+
+def _annotation(results: Sequence[tuple[Utterance, Times | LeftOut]]) -> Annotation:
+    """The word and phone tiers of one recording. An utterance that could not be aligned is noise, not silence."""
+    has_several = len({utterance.tier or utterance.speaker for utterance, _ in results}) > 1
+    turns = []
+    for utterance, result in results:
+        noise = Segment(utterance.start_s, utterance.end_s, NOISE, 0.0)
+        times = result if isinstance(result, Times) else Times([], [noise], None, False)
         speaker = utterance.tier or (utterance.speaker if has_several else None)
-        fitting = (i for i, pair in enumerate(pairs) if pair[0] == speaker and free_from[i] <= utterance.start_s)
-        number = next(fitting, len(pairs))
-        if number == len(pairs):
-            pairs.append((speaker, [], []))
-            free_from.append(0)
-        pairs[number][1].extend(times.words)
-        pairs[number][2].extend(times.phones)
-        free_from[number] = utterance.end_s
-    tiers = [tier for who, words, phones in pairs for tier in (Tier("words", words, who), Tier("phones", phones, who))]
-    return Annotation(recording.name, recording.duration_s, tiers)
+        segments = {"words": times.words, "phones": times.phones}
+        turns.append(SpeakerTurn(speaker, utterance.start_s, utterance.end_s, segments))
+    recording = results[0][0].recording
+    channel = None if recording.channel is None else recording.channel + 1
+    return Annotation(recording.name, recording.duration_s, speaker_tiers(turns), channel)
 
 
 def _with_users_tiers(annotation: Annotation, utterance: Utterance) -> Annotation:

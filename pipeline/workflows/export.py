@@ -4,9 +4,8 @@ from pathlib import Path
 
 from pipeline.errors import SettingError
 from pipeline.extras import import_extra
-from pipeline.files import whole_file
+from pipeline.formats import ledger
 from pipeline.model import Model
-from pipeline.workflows.overwriting import require_free
 
 
 def export(model: Model, output: Path, *, overwrite: bool = False) -> None:
@@ -15,7 +14,7 @@ def export(model: Model, output: Path, *, overwrite: bool = False) -> None:
 
     if output.is_dir():
         raise SettingError(f"{output} is a folder. Name a file with -o, such as {output / 'model.onnx'}.")
-    if not overwrite:
-        require_free([output])
-    with whole_file(output) as scratch:
+    ledger.require_no_model(output)
+    ledger.require_replaceable([output], overwrite=overwrite)
+    with ledger.recorded_file(output) as scratch:
         scratch.write_bytes(onnx_model(model).SerializeToString())

@@ -1,6 +1,6 @@
 """The network's outputs per frame, for other tools to use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,17 +10,17 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.errors import SettingError
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.files import write_text
+from pipeline.files import encoded
+from pipeline.formats import ledger
 from pipeline.formats.matrices import MATRIX_FORMATS, Matrix, render_scp
 from pipeline.labelling import sum_states
 from pipeline.model import Model
 from pipeline.parallel import reachable
 from pipeline.phones import STATES_PER_PHONE
 from pipeline.progress import SILENT, Progress
-from pipeline.speech import read_speech
-from pipeline.workflows.outputs import choose_format
-from pipeline.workflows.overwriting import require_free
-from pipeline.workflows.recordings import Processed, name_recordings, process_recordings
+from pipeline.walking import files_under
+from pipeline.workflows.outputs import choose_format, output_folder
+from pipeline.workflows.recordings import Excerpts, Processed, find_recordings, write_missing
 
 COLUMNS_FILE = "columns.txt"
 SCP_FILE = "posteriors.scp"
@@ -73,26 +73,54 @@ def write_posteriors(
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Processed[Path]:
-    """Write one matrix per recording into `output`, with the names of the columns and, for Kaldi, an index."""
-    chosen = choose_format(format, MATRIX_FORMATS)
-    recordings = name_recordings(paths)
-    files = {name: reachable(output) / f"{name}{chosen.suffix}" for name in recordings}
+    """Write one matrix per utterance into `output`, with the names of the columns and, for Kaldi, an index."""
+    chosen, place = choose_format(format, MATRIX_FORMATS), reachable(output)
+    found = find_recordings(paths, channel, progress, per_utterance=True)
+    files = {name: place / f"{name}{chosen.suffix}" for name in found.recordings}
+    settings = ("posteriors", scores.model.digest(), scores.per, scores.log_likelihoods)
+    keys = {files[name]: excerpts.key(settings, name) for name, excerpts in found.recordings.items()}
     has_index = chosen is MATRIX_FORMATS["ark"]
-    columns_file, columns_text = output / COLUMNS_FILE, "".join(f"{column}\n" for column in scores.columns)
-    if not overwrite:
-        require_free([*files.values(), output / SCP_FILE] if has_index else files.values())
-        if columns_file.is_file() and columns_file.read_bytes() != columns_text.encode():
-            require_free([columns_file])
+    columns_file, columns_text = place / COLUMNS_FILE, "".join(f"{column}\n" for column in scores.columns)
+    index_file = place / SCP_FILE
 
-    def write(name: str, path: Path) -> Path:
-        frames = read_speech(scores.model.classifier.front_end, path, channel=channel).frames
-        matrix = Matrix(name, len(frames), len(scores.columns), FRAMES_PER_SECOND, scores.blocks(frames))
-        chosen.write(files[name], matrix)
-        return files[name]
+    def write(name: str, excerpts: Excerpts, places: Sequence[Path | None]) -> bool:
+        frames = excerpts.read(scores.model.classifier.front_end, *excerpts.stretches).frames
+        for scratch in filter(None, places):
+            matrix = Matrix(name, len(frames), len(scores.columns), FRAMES_PER_SECOND, scores.blocks(frames))
+            chosen.write(scratch, matrix)
+        return scores.model.is_unused_to(frames)
 
-    processed = process_recordings(recordings, write, "Computing posteriors", progress)
-    if processed.results:
-        write_text(columns_file, columns_text)
-        if has_index:
-            write_text(output / SCP_FILE, render_scp(processed.results))
-    return processed
+    with output_folder(output) as folder:
+        others = {}
+        if columns_file.exists() and not (
+            columns_file.is_file() and columns_file.read_bytes() == encoded(columns_text)
+        ):
+            _require_no_other_matrices(place, keys)
+            others[columns_file] = ledger.standing(columns_file).state
+        if has_index and not _only_grows(index_file, render_scp(files)):
+            others[index_file] = ledger.standing(index_file).state
+        folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others=others)
+        listed = {name: [file] for name, file in files.items()}
+        written = write_missing(found, listed, folder, write, "Computing posteriors", progress)
+        if written.results:
+            ledger.update(columns_file, columns_text)
+            if has_index:
+                ledger.update(index_file, render_scp(written.results))
+    for line in folder.remarks() + written.caveats:
+        progress.note(line)
+    return written
+
+
+def _require_no_other_matrices(folder: Path, replaced: Container[Path]) -> None:
+    """New columns must not come to describe matrices that keep the old ones."""
+    suffixes = {each.suffix for each in MATRIX_FORMATS.values()}
+    for file in files_under(folder):
+        if file.suffix in suffixes and file not in replaced and ledger.is_unedited(file):
+            raise SettingError(
+                f"{folder / COLUMNS_FILE} names other columns, those of {file}. Name another folder with -o."
+            )
+
+
+def _only_grows(index: Path, text: str) -> bool:
+    """Whether our own index would lose no line by becoming `text`."""
+    return ledger.is_unedited(index) and set(index.read_bytes().splitlines()) <= set(encoded(text).splitlines())

@@ -1,6 +1,6 @@
 """Timed phones for new recordings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -11,17 +11,17 @@ import numpy as np
 from pipeline import labelling
 from pipeline.errors import AudioError, SettingError
 from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.files import write_text
 from pipeline.model import Model
 from pipeline.parallel import reachable
 from pipeline.phones import ENGLISH, ENGLISH_IPA
 from pipeline.progress import SILENT, Progress
-from pipeline.segments import Annotation, Segment, Tier
-from pipeline.speech import Speech, read_speech
+from pipeline.segments import Annotation, Segment
+from pipeline.speech import Speech
 from pipeline.timing import phone_segments
-from pipeline.workflows.outputs import OutputFolder, output_format
-from pipeline.workflows.overwriting import require_free
+from pipeline.workflows.outputs import SpeakerTurn, narrowband_caveats, output_folder, output_format, speaker_tiers
 from pipeline.workflows.posteriors import FrameScores
-from pipeline.workflows.recordings import Processed, name_recordings, process_recordings
+from pipeline.workflows.recordings import Excerpts, Processed, find_recordings, process_recordings, write_missing
 
 PLOT_SECONDS = 10
 """Phone labels cannot be read in a plot of more."""
@@ -40,14 +40,32 @@ class Transcriber:
         return ENGLISH_IPA if self.ipa and inventory == ENGLISH else {phone: phone for phone in inventory.phones}
 
     def respelt(self, phones: Iterable[Segment]) -> list[Segment]:
-        return [phone._replace(label=self.spellings[phone.label]) for phone in phones]
+        return [phone._replace(label=self.spellings.get(phone.label, phone.label)) for phone in phones]
 
-    def phones(self, speech: Speech) -> list[Segment]:
+    def phones(self, speech: Speech, start_s: float = 0, end_s: float | None = None) -> list[Segment]:
+        """The phones of speech that lies between these times of its recording."""
         if not len(speech.frames):
             return []
-        model = self.model
+        model, end_s = self.model, end_s or start_s + speech.duration_s
         spans, confidences = labelling.recognize(model.classifier, model.recognizer, speech.frames)
-        return self.respelt(phone_segments(spans, confidences, model.inventory, 0, speech.duration_s))
+        return self.respelt(phone_segments(spans, confidences, model.inventory, start_s, end_s))
+
+    def annotate(self, name: str, excerpts: Excerpts, picture: Path | None = None) -> tuple[Annotation, bool]:
+        """A recording's phones, and whether most of it is narrow-band for the model. `picture` gets its start."""
+        has_several = len({stretch.speaker for stretch in excerpts.stretches}) > 1
+        turns: list[SpeakerTurn] = []
+        narrow_count = 0
+        for stretch in excerpts.stretches:
+            speech = excerpts.read(self.model.classifier.front_end, stretch)
+            end_s = stretch.end_s or speech.duration_s
+            phones = self.phones(speech, stretch.start_s, end_s)
+            if picture and not turns:
+                self.plot(stretch.name or name, speech, self.phones(speech) if stretch.start_s else phones, picture)
+            narrow_count += self.model.is_unused_to(speech.frames)
+            speaker = stretch.speaker if has_several else None
+            turns.append(SpeakerTurn(speaker, stretch.start_s, end_s, {"phones": phones}))
+        annotation = Annotation(name, excerpts.duration_s or end_s, speaker_tiers(turns), excerpts.channel)
+        return annotation, 2 * narrow_count > len(turns)
 
     def plot(self, name: str, speech: Speech, phones: list[Segment], path: Path) -> None:
         """Draw the first `PLOT_SECONDS` into a PNG file. A recording without frames gets none."""
@@ -75,24 +93,29 @@ def transcribe_to_folder(
     progress: Progress = SILENT,
 ) -> Processed[Path]:
     """Write one file per recording into `output`, and with `plot` a picture beside it."""
-    folder = OutputFolder(reachable(output), output_format(format))
-    recordings = name_recordings(paths)
+    chosen, place = output_format(format), reachable(output)
+    found = find_recordings(paths, channel, progress)
+    suffixes = [chosen.suffix, ".png"] if plot else [chosen.suffix]
+    files = {name: [place / f"{name}{suffix}" for suffix in suffixes] for name in found.recordings}
+    model = transcriber.model.digest()
+    keys = {
+        path: excerpts.key("transcribe", model, transcriber.ipa, name)
+        for name, excerpts in found.recordings.items()
+        for path in files[name]
+    }
 
-    def picture(name: str) -> Path:
-        return folder.path / f"{name}.png"
+    def write(name: str, excerpts: Excerpts, places: Sequence[Path | None]) -> bool:
+        annotation, is_narrow = transcriber.annotate(name, excerpts, places[1] if plot else None)
+        if places[0]:
+            write_text(places[0], chosen.render(annotation))
+        return is_narrow
 
-    if not overwrite:
-        require_free([*map(folder.file, recordings), *map(picture, recordings if plot else ())])
-
-    def write(name: str, path: Path) -> Path:
-        speech = read_speech(transcriber.model.classifier.front_end, path, channel=channel)
-        phones = transcriber.phones(speech)
-        folder.write(_annotation(name, speech, phones))
-        if plot:
-            transcriber.plot(name, speech, phones, picture(name))
-        return folder.file(name)
-
-    return process_recordings(recordings, write, "Transcribing", progress)
+    with output_folder(output) as folder:
+        folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others={})
+        written = write_missing(found, files, folder, write, "Transcribing", progress)
+    for line in folder.remarks() + written.caveats:
+        progress.note(line)
+    return written
 
 
 def transcribe_to_text(
@@ -105,19 +128,12 @@ def transcribe_to_text(
 ) -> tuple[str, dict[str, AudioError]]:
     """One document with all recordings that can be read, and the errors of the others."""
     chosen = output_format(format)
-    recordings = name_recordings(paths)
-    if not chosen.render_many and len(recordings) > 1:
+    found = find_recordings(paths, channel, progress)
+    if not chosen.render_many and len(found.recordings) > 1:
         raise SettingError(f"A {chosen.suffix} file holds one recording. Name a folder for them with -o.")
-
-    def annotate(name: str, path: Path) -> Annotation:
-        speech = read_speech(transcriber.model.classifier.front_end, path, channel=channel)
-        return _annotation(name, speech, transcriber.phones(speech))
-
-    processed = process_recordings(recordings, annotate, "Transcribing", progress)
-    annotations = list(processed.results.values())
+    done = process_recordings(found.recordings, transcriber.annotate, "Transcribing", progress, failures=found.failures)
+    for line in narrowband_caveats({name: is_narrow for name, (_, is_narrow) in done.results.items()}):
+        progress.note(line)
+    annotations = [annotation for annotation, _ in done.results.values()]
     text = chosen.render_many(annotations) if chosen.render_many else "".join(map(chosen.render, annotations))
-    return text, processed.failures
-
-
-def _annotation(name: str, speech: Speech, phones: list[Segment]) -> Annotation:
-    return Annotation(name, speech.duration_s, [Tier("phones", phones)])
+    return text, done.failures

@@ -11,7 +11,9 @@ from pipeline.audio import channel_index, recordings_at
 from pipeline.corpus import summary
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import AudioError, SettingError
-from pipeline.formats.tensors import MODEL_FILE
+from pipeline.files import sole_writer
+from pipeline.formats import ledger
+from pipeline.formats.tensors import MODEL_FILE, model_file
 from pipeline.progress import SILENT, Progress
 from pipeline.training.run_folder import RUN_FILE
 from pipeline.words import evaluation
@@ -23,8 +25,7 @@ from pipeline.words.recipe import WordRecipe
 from pipeline.words.recognizer import fit_recognizer, stops_on_dev
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import Templates, make_templates, read_clip
-from pipeline.workflows.overwriting import require_free, require_report_place
-from pipeline.workflows.recordings import process_recordings
+from pipeline.workflows.recordings import process_recordings, require_file
 
 
 class Recognized(NamedTuple):
@@ -39,7 +40,7 @@ def evaluate_words(
     options: WordOptions,
     method: WordRecipe | WordModel,
     *,
-    phone_model: Path | None = None,
+    phone_model: str | Path | None = None,
     speaker_dependent: bool = False,
     dtw: bool = False,
     report: Path | None = None,
@@ -48,7 +49,7 @@ def evaluate_words(
 ) -> WordScores:
     """Score a saved model, or a recipe over folds. With `dtw`, template matching stands in for the network."""
     if report:
-        require_report_place(report, overwrite)
+        ledger.require_report_place(report, overwrite)
     read = read_word_corpus(corpus, options, progress)
     if isinstance(method, WordModel):
         templates = make_templates(read, method.front_end, progress, copies=False)
@@ -79,30 +80,31 @@ def train_words(
     options: WordOptions,
     recipe: WordRecipe,
     *,
-    phone_model: Path | None = None,
+    phone_model: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> WordModel:
     """Write `output/model.safetensors`. The corpus's own test part is not trained on."""
     if output.is_file():
         raise SettingError(f"{output} is a file. Name a folder with -o; the model will be its {MODEL_FILE}.")
-    require_no_phone_run(output)
-    if not overwrite:
-        require_free([output / MODEL_FILE, output / summary.LEFT_OUT_FILE])
-    read = read_word_corpus(corpus, options, progress)
-    front_end = front_end_of(recipe, phone_model)
-    templates = make_templates(read, front_end, progress, seed=recipe.training.seed)
-    templates.require_words(corpus)
-    is_test = np.array([token.split == "test" for token in templates.tokens])
-    fold = make_fold(templates.tokens, is_test, 0, stops_on_dev(recipe))
-    _describe(read, templates, output, progress)
-    fitted = fit_recognizer(templates.labelled(), fold, recipe)
-    errors = (f"{part} {curve[fitted.epoch - 1]:.1f}%" for part, curve in fitted.errors.items())
-    progress.note(f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate.")
-    heard = templates.heard(fold.train), templates.heard(fold.dev)
-    model = WordModel(templates.vocabulary, front_end, fitted.recognizer, *heard, recipe.settings())
-    model.save(output / MODEL_FILE)
-    summary.write_left_out(read.findings, output)
+    with sole_writer(output, inside=True):
+        require_model_place(output, overwrite, phone_model)
+        read = read_word_corpus(corpus, options, progress)
+        front_end = front_end_of(recipe, phone_model)
+        templates = make_templates(read, front_end, progress, seed=recipe.training.seed)
+        templates.require_words(corpus)
+        is_test = np.array([token.split == "test" for token in templates.tokens])
+        fold = make_fold(templates.tokens, is_test, 0, stops_on_dev(recipe))
+        _describe(read, templates, output, progress)
+        fitted = fit_recognizer(templates.labelled(), fold, recipe)
+        errors = (f"{part} {curve[fitted.epoch - 1]:.1f}%" for part, curve in fitted.errors.items())
+        progress.note(
+            f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate."
+        )
+        heard = templates.heard(fold.train), templates.heard(fold.dev)
+        model = WordModel(templates.vocabulary, front_end, fitted.recognizer, *heard, recipe.settings())
+        model.save(output / MODEL_FILE)
+        summary.write_left_out(read.findings, output)
     return model
 
 
@@ -111,9 +113,13 @@ def require_no_training(*options: object) -> None:
         raise SettingError("--model scores a finished model, so options for training, folds and DTW do not apply.")
 
 
-def require_no_phone_run(folder: Path) -> None:
+def require_model_place(folder: Path, overwrite: bool, phone_model: str | Path | None = None) -> None:
     if (folder / RUN_FILE).exists():
         raise SettingError(f"{folder} is the run of a phone model. Name another folder with -o.")
+    inputs = [model_file(Path(phone_model))] if phone_model else []
+    ledger.require_replaceable(
+        [folder / MODEL_FILE, folder / summary.LEFT_OUT_FILE], overwrite=overwrite, inputs=inputs
+    )
 
 
 def recognize_words(
@@ -124,13 +130,13 @@ def recognize_words(
     index = channel_index(channel)
 
     def recognize(_name: str, path: Path) -> Recognition:
-        return model.recognize(read_clip(path, model.front_end.sample_rate, index))
+        return model.recognize(read_clip(require_file(path), model.front_end.sample_rate, index))
 
     done = process_recordings({str(n): file for n, file in enumerate(files)}, recognize, "Recognizing", progress)
     return Recognized([(files[int(n)], word) for n, word in done.results.items()], list(done.failures.values()))
 
 
-def front_end_of(recipe: WordRecipe, phone_model: Path | None) -> WordFrontEnd:
+def front_end_of(recipe: WordRecipe, phone_model: str | Path | None) -> WordFrontEnd:
     if recipe.features.front_end == "lpc":
         if phone_model:
             raise SettingError("--phone-model is for --front-end posteriors.")
@@ -140,7 +146,7 @@ def front_end_of(recipe: WordRecipe, phone_model: Path | None) -> WordFrontEnd:
     return word_front_end(recipe.features, Model.load(phone_model).classifier)
 
 
-def _with_phone_model_caveat(scores: WordScores, phone_model: Path) -> WordScores:
+def _with_phone_model_caveat(scores: WordScores, phone_model: str | Path) -> WordScores:
     from pipeline.model import Model
 
     provenance = Model.load(phone_model).provenance

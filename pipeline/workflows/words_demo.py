@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.corpus import synthetic
+from pipeline.formats import ledger
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.progress import SILENT, Progress
 from pipeline.report.words import write_word_report
@@ -12,8 +13,7 @@ from pipeline.words.evaluation import cross_validate
 from pipeline.words.recipe import load_word_recipe
 from pipeline.words.scores import WordScores
 from pipeline.words.templates import make_templates
-from pipeline.workflows.overwriting import require_free, require_report_place
-from pipeline.workflows.words import front_end_of, require_no_phone_run, train_words
+from pipeline.workflows.words import front_end_of, require_model_place, train_words
 
 SPEAKERS = TAKES = 10
 ON_LINE_EPOCHS = 25
@@ -39,10 +39,8 @@ class WordsDemo(NamedTuple):
 def words_demo(output: Path, *, overwrite: bool = False, progress: Progress = SILENT) -> WordsDemo:
     """Each method runs leave-one-speaker-out at its default rate."""
     demo = WordsDemo({}, output / "catalan-digits", output / MODEL_FILE, output / "report.html")
-    require_no_phone_run(output)
-    require_report_place(demo.report, overwrite)
-    if not overwrite:
-        require_free([demo.model])
+    ledger.require_report_place(demo.report, overwrite)
+    require_model_place(output, overwrite)
     if not demo.corpus.exists():
         synthetic.generate_digits(demo.corpus, speakers=SPEAKERS, takes=TAKES, progress=progress)
     corpus = read_word_corpus(demo.corpus, WordOptions(), progress)

@@ -53,6 +53,7 @@ def test_likelihoods_times_priors_are_the_posteriors(model, sentence, per, state
 def test_a_folder_takes_more_recordings_but_not_other_columns(phonepipe, mixed_folder, sentence, tmp_path):
     output = tmp_path / "out"
     assert phonepipe("posteriors", sentence, "-o", output).status == 0
-    assert "--overwrite" in phonepipe("posteriors", sentence, "-o", output).err
-    assert "columns.txt" in phonepipe("posteriors", mixed_folder / "anna", "-o", output, "--per", "phone").err
+    assert "--overwrite" in phonepipe("posteriors", sentence, "-o", output, "--per", "phone").err
+    refusal = phonepipe("posteriors", mixed_folder / "anna", "-o", output, "--per", "phone", "--overwrite").err
+    assert "columns.txt names other columns" in refusal
     assert phonepipe("posteriors", mixed_folder / "anna", "-o", output).status == 0

@@ -11,8 +11,9 @@ from matplotlib.image import imread
 
 from pipeline.formats import ctm
 from pipeline.phones import ENGLISH_IPA, Inventory
+from pipeline.progress import SILENT
 from pipeline.report import example
-from pipeline.workflows.recordings import name_recordings
+from pipeline.workflows.recordings import find_recordings
 from pipeline.workflows.transcribe import PLOT_SECONDS, Transcriber
 
 COMMAND = [sys.executable, "-m", "pipeline"]
@@ -27,13 +28,15 @@ COMMAND = [sys.executable, "-m", "pipeline"]
         (["a/X.wav", "b/x.wav"], ["a", "b"], ["X", "x-2"]),
         (["x y.wav", "x_y.wav"], ["."], ["x y", "x_y-2"]),
         (["a/x.wav"], ["a/x.wav", "a/../a/x.wav", "a"], ["x"]),
+        (["con.wav", "who?.wav", "who_.wav"], ["."], ["con_", "who_", "who_-2"]),
     ],
 )
 def test_every_recording_gets_a_name_of_its_own(tmp_path, files, given, names):
     for file in files:
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).touch()
-    named = name_recordings([tmp_path / path for path in given])
+    found = find_recordings([tmp_path / path for path in given], None, SILENT)
+    named = {name: excerpts.path for name, excerpts in found.recordings.items()}
     assert named == {name: tmp_path / file for name, file in zip(names, files, strict=True)}
 
 
@@ -45,7 +48,7 @@ def test_good_files_are_done_and_bad_ones_named(phonepipe, mixed_folder, tmp_pat
     assert status == 1
     assert "broken.wav" in err
     assert "void: there is no audio file" in err
-    written = {path.relative_to(output).as_posix() for path in output.rglob("*.*")}
+    written = {path.relative_to(output).as_posix() for path in output.rglob("[!.]*.*")}
     assert written == {f"{name}.{suffix}" for name in ("anna/take 1", "björn/take 1", "click")}
 
 
@@ -54,13 +57,10 @@ def test_a_printed_ctm_keeps_equal_stems_apart(phonepipe, mixed_folder, tmp_path
     assert set(ctm.read(tmp_path / "all.ctm")) == {"anna/take_1", "björn/take_1"}
 
 
-def test_nothing_is_overwritten_unasked(phonepipe, sentence, tmp_path):
-    picture = tmp_path / f"{sentence.stem}.png"
-    picture.write_text("mine")
-    assert "--overwrite" in phonepipe("transcribe", sentence, "-o", tmp_path, "--plot").err
-    assert list(tmp_path.iterdir()) == [picture]
-    assert phonepipe("transcribe", sentence, "-o", tmp_path, "--plot", "--ipa", "--overwrite").status == 0
-    assert imread(picture).std() > 0.05
+def test_a_picture_is_added_to_finished_output(phonepipe, sentence, tmp_path):
+    assert phonepipe("transcribe", sentence, "-o", tmp_path).status == 0
+    assert phonepipe("transcribe", sentence, "-o", tmp_path, "--plot").status == 0
+    assert imread(tmp_path / f"{sentence.stem}.png").std() > 0.05
 
 
 @pytest.mark.parametrize("options", [["--plot"], ["--format", "textgrid"]])
@@ -121,5 +121,5 @@ def test_many_files_in_processes_give_what_few_do_in_threads(phonepipe, mixed_fo
     monkeypatch.setattr("pipeline.workflows.recordings._BATCH", 2)
     many = phonepipe(*command, mixed_folder, "-o", tmp_path / "many")
     assert few.status == many.status == 1
-    written = [{p.name: p.read_bytes() for p in (tmp_path / name).rglob("*.*")} for name in ("few", "many")]
+    written = [{p.name: p.read_bytes() for p in (tmp_path / name).rglob("[!.]*.*")} for name in ("few", "many")]
     assert written[0] == written[1] != {}
