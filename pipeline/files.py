@@ -192,14 +192,15 @@ def safe_name(name: str) -> str:
 class Names:
     """Hands out safe names, and numbers those that would be one on some disk, or as a CTM or Kaldi id."""
 
-    def __init__(self) -> None:
+    def __init__(self, separator: str = "-") -> None:
+        self._separator = separator
         self._uses: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
         name = wanted = safe_name(wanted)
         while _folded(name) in self._uses:
             self._uses[_folded(wanted)] += 1
-            name = f"{wanted}-{self._uses[_folded(wanted)]}"
+            name = f"{wanted}{self._separator}{self._uses[_folded(wanted)]}"
         self._uses[_folded(name)] = 1
         return name
 

@@ -21,7 +21,7 @@ from pipeline.network.storage import Arrays
 from pipeline.phones import Inventory
 from pipeline.provenance import Heard, Provenance
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 BUNDLED_MODEL = Path(__file__).with_name("models") / "english.safetensors"
 _KIND = "phone model"
 

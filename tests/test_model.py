@@ -2,6 +2,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline.errors import FormatError
+from pipeline.errors import FormatError, SettingError
 from pipeline.formats import tensors
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model import MODEL_VERSION, Model
@@ -72,3 +73,17 @@ def test_loading_a_model_imports_no_slow_library():
     code = "import sys; from pipeline.model import Model; Model.load(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"librosa", "sklearn", "torch", "matplotlib"} & set(modules)
+
+
+def test_only_the_bare_name_is_the_bundled_model(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "english").mkdir()
+    assert Model.load("english").digest() == Model.load().digest()
+    (tmp_path / "english/run.json").write_text("{}")
+    for path in ("./english", "english/", Path("english")):
+        with pytest.raises(FormatError, match="folder without"):
+            Model.load(path)
+    tiny_model.save(tmp_path / "english" / MODEL_FILE)
+    assert Model.load("./english").digest() == tiny_model.digest() != Model.load().digest()
+    with pytest.raises(SettingError, match=r"\./english"):
+        Model.load("english")

@@ -16,7 +16,7 @@ from pipeline.words.front_ends import WordFrontEnd, word_front_end
 from pipeline.words.recipe import Features
 from pipeline.words.recognizer import WordRecognizer
 
-WORD_MODEL_VERSION = 1
+WORD_MODEL_VERSION = 2
 _KIND = "word model"
 _PHONES = "phones."
 
