@@ -1,7 +1,7 @@
 """What a model was trained on, so that a score can say whether it is held out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
@@ -22,12 +22,16 @@ def fingerprint_of(sha256: str) -> int:
 
 @dataclass(frozen=True)
 class Heard:
-    """The speakers' names, and the fingerprints of utterances and files, which stay the same under other names."""
+    """The speakers' names, and the fingerprints of utterances and files, which stay the same under other names.
+
+    `corpora` lists the speakers under a key for their corpus. It is empty in models of format version 1.
+    """
 
     speakers: list[str]
     fingerprints: list[int]
     file_fingerprints: list[int]
     hours: float
+    corpora: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spoken: Sequence[Spoken], hours: float) -> "Heard":
@@ -38,7 +42,10 @@ class Heard:
     def __add__(self, other: "Heard") -> "Heard":
         speakers = sorted({*self.speakers, *other.speakers})
         files = self.file_fingerprints + other.file_fingerprints
-        return Heard(speakers, self.fingerprints + other.fingerprints, files, self.hours + other.hours)
+        corpora = self.corpora | {
+            key: sorted({*names, *self.corpora.get(key, ())}) for key, names in other.corpora.items()
+        }
+        return Heard(speakers, self.fingerprints + other.fingerprints, files, self.hours + other.hours, corpora)
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,9 +8,9 @@ from pipeline.cli import options
 
 
 def score(
-    model: Annotated[Path, Argument(help="A model file, or the run folder that holds it.")],
+    model: Annotated[str, Argument(help="A model file, the run folder that holds it, or english.")],
     store: Annotated[Path, Argument(help="A store made by prepare.")],
-    against: Annotated[Path | None, Option(help="A second model to compare it with, speaker by speaker.")] = None,
+    against: Annotated[str | None, Option(help="A second model to compare it with, speaker by speaker.")] = None,
     split: Annotated[
         Literal["train", "dev", "test", "all"] | None,
         Option(help="The part of the store. [default: test if it has one, else all]"),
@@ -30,11 +31,10 @@ def score(
     place = find_device(device)
     first, second = Model.load(model).on(place), Model.load(against).on(place) if against else None
     with shown() as progress:
-        scores = score(
-            first, store, split=split, protocol=protocol, report=report, overwrite=overwrite, progress=progress
-        )
-        other = score(second, store, split=split, protocol=protocol, progress=progress) if second else None
+        scored = partial(score, store=store, split=split, protocol=protocol, progress=progress)
+        scores = scored(first, rivals=[second] if second else [], report=report, overwrite=overwrite)
+        other = scored(second, rivals=[first]) if second else None
     if other:
-        print_comparison(scores, other, (str(model), str(against)), as_json=as_json)
+        print_comparison(scores, other, (model, str(against)), as_json=as_json)
     else:
         print_scores(scores, as_json=as_json)

@@ -18,10 +18,11 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores.to_json(), indent=2))
         return
-    rows = [[row.speaker or "unknown", *(_figure(row, rate) for rate in _RATES)] for row in scores.speakers]
-    print_table(["Speaker", *(title for title, _ in _RATES.values())], rows)
+    rates = {rate: shown for rate, shown in _RATES.items() if scores.frames or rate == "phone_error_rate"}
+    rows = [[row.speaker or "unknown", *(_figure(row, rate) for rate in rates)] for row in scores.speakers]
+    print_table(["Speaker", *(title for title, _ in rates.values())], rows)
     print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
-    for rate, (title, form) in _RATES.items():
+    for rate, (title, form) in rates.items():
         interval = getattr(scores.intervals, rate)
         bounds = f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})" if interval else ""
         print(f"  {title:<17}{_figure(scores, rate):>6}{bounds}")
@@ -29,6 +30,7 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
         f"  {scores.substitutions:,} substitutions, {scores.deletions:,} deletions and "
         f"{scores.insertions:,} insertions in {scores.reference_phones:,} phones"
     )
+    print(f"  {_unscored(scores)}")
     print(f"  Protocol {scores.protocol}: {scores.protocol_description}")
     for caveat in scores.caveats:
         print(f"  {caveat}")
@@ -48,8 +50,13 @@ def print_comparison(first: Scores, second: Scores, names: tuple[str, str], *, a
         rows.append([title, verdict, form.format(one), form.format(two), signed(difference), bounds])
     print_table(["", "Verdict", *names, "Difference", "95% interval"], rows, text_columns=2)
     print(f"\nPaired over {len(first.speakers):,} speakers. Protocol {first.protocol}: {first.protocol_description}")
+    print(_unscored(first))
     for name, scores in zip(names, (first, second), strict=True):
         print("\n  ".join([f"{name}: {'held-out speakers' if scores.held_out else 'NOT held out'}", *scores.caveats]))
+
+
+def _unscored(scores: Scores) -> str:
+    return f"Not scored: {scores.unscored_share:.1f}% of the speech ({scores.unscored_description})"
 
 
 def _figure(figures: Figures, rate: str) -> str:

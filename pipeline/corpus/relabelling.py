@@ -1,5 +1,6 @@
 """Putting a store's labels into the terms of a model that was trained on another."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,9 +20,9 @@ def foreign_phones(store: Store, inventory: Inventory) -> list[str]:
     return [phone for phone in store.inventory.phones if phone not in inventory.index]
 
 
-def in_inventory(store: Store, inventory: Inventory) -> Store:
-    """Match phones by name. A few that `inventory` lacks become IGNORED; many are an error."""
-    if store.inventory == inventory:
+def in_inventory(store: Store, inventory: Inventory, *, without: Collection[str] = ()) -> Store:
+    """Match phones by name. Those in `without`, and a few that `inventory` lacks, become IGNORED; many are an error."""
+    if store.inventory == inventory and not without:
         return store
     foreign = foreign_phones(store, inventory)
     if len(foreign) > _MOST_FOREIGN_SHARE * len(store.inventory.phones):
@@ -30,7 +31,8 @@ def in_inventory(store: Store, inventory: Inventory) -> Store:
             f"({' '.join(foreign[:12])}). Prepare both corpora with the same --phones, or train on this one."
         )
     # The last entry takes IGNORED to itself.
-    new_phone = np.array([*(inventory.index.get(phone, IGNORED) for phone in store.inventory.phones), IGNORED])
+    kept = {phone: number for phone, number in inventory.index.items() if phone not in without}
+    new_phone = np.array([*(kept.get(phone, IGNORED) for phone in store.inventory.phones), IGNORED])
     utterances = [_renumbered(utterance, new_phone) for utterance in store.utterances]
     return replace(store, inventory=inventory, utterances=utterances)
 

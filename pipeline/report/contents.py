@@ -13,7 +13,7 @@ from pipeline.model import Model
 from pipeline.phones import IGNORED, Inventory
 from pipeline.provenance import Heard
 from pipeline.report.page import Example, write_report
-from pipeline.scoring.evaluation import Evaluation
+from pipeline.scoring.evaluation import Evaluation, decode
 from pipeline.segments import Segment
 
 _EXAMPLE_FRAMES = 350
@@ -49,10 +49,10 @@ def _extent(heard: Heard) -> str:
 def _example(model: Model, store: Store) -> Example:
     """The first seconds of speech in the middle utterance, however well they went."""
     utterance = store.utterances[len(store.utterances) // 2]
-    assert utterance.labels
-    reference = utterance.labels.phones
-    spoken = reference.start[~np.isin(reference.phone, (IGNORED, model.inventory.silence))]
-    skipped = max(int(spoken[0]) - 20, 0) if len(spoken) else 0
+    reference, skipped = utterance.labels and utterance.labels.phones, 0
+    if reference:
+        spoken = reference.start[~np.isin(reference.phone, (IGNORED, model.inventory.silence))]
+        skipped = max(int(spoken[0]) - 20, 0) if len(spoken) else 0
     frames = utterance.frames[skipped : skipped + _MOST_FRAMES_DECODED]
     blocks = list(model.classifier.log_posteriors(frames))
     shown = min(len(frames), _EXAMPLE_FRAMES)
@@ -61,8 +61,8 @@ def _example(model: Model, store: Store) -> Example:
         log_mel=frames[:shown],
         phone_posteriors=sum_states(np.concatenate(blocks)[:shown]),
         phones=model.inventory.phones,
-        reference=_excerpt(reference, model.inventory, skipped, shown),
-        recognized=_excerpt(model.recognizer.recognize(blocks), model.inventory, 0, shown),
+        reference=_excerpt(reference, model.inventory, skipped, shown) if reference else None,
+        recognized=_excerpt(decode(model.recognizer, frames, blocks), model.inventory, 0, shown),
     )
 
 

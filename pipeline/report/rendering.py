@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pipeline.files import write_text
+from pipeline.formats import ledger
 
 _TEMPLATES = Environment(
     loader=PackageLoader("pipeline.report"),
@@ -17,4 +17,4 @@ _TEMPLATES = Environment(
 
 
 def write_page(path: Path, template: str, **contents: Any) -> None:
-    write_text(path, _TEMPLATES.get_template(template).render(contents))
+    ledger.write_recorded(path, _TEMPLATES.get_template(template).render(contents))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.scoring.intervals import mean_interval, verdict
+from pipeline.scoring.intervals import has_interval, ratio_interval, verdict
 from pipeline.scoring.results import Interval, Scores
 
 _RATES = {
@@ -30,15 +30,21 @@ class Difference(NamedTuple):
 
 
 def compare_scores(first: Scores, second: Scores, names: tuple[str, str]) -> dict[str, Difference]:
-    """Speakers are paired, so what makes one hard for both models drops out."""
+    """Compare two scores on one reference. Speakers are paired, so what makes one hard for both drops out."""
     others = {row.speaker: row for row in second.speakers}
     differences = {}
     for rate, (whole, sign) in _RATES.items():
-        paired = [(row, others[row.speaker]) for row in first.speakers if row.speaker in others]
-        figures = [(getattr(a, rate), getattr(b, rate), getattr(a, whole)) for a, b in paired]
-        if measured := [each for each in figures if None not in each]:
-            ones, twos, weights = np.array(measured).T
-            one, two = (float(np.average(each, weights=weights)) for each in (ones, twos))
-            said = verdict(*names, mean_interval(sign * (twos - ones), weights))
-            differences[rate] = Difference(one, two, two - one, mean_interval(twos - ones, weights), said)
+        pairs = [(row, others[row.speaker]) for row in first.speakers]
+        if not (pairs := [(a, b) for a, b in pairs if getattr(a, whole)]):
+            continue
+        ones, twos, weights = np.array([(getattr(a, rate), getattr(b, rate), getattr(a, whole)) for a, b in pairs]).T
+        one, two = (float(np.average(each, weights=weights)) for each in (ones, twos))
+        interval = cost = None
+        if has_interval(a.speaker for a, _ in pairs):
+            in_percent = rate != "cross_entropy"
+            most = max(100.0, one, two) if in_percent else np.inf
+            parts = (twos - ones) * weights / (100 if in_percent else 1)
+            interval = ratio_interval(parts, weights, are_counts=in_percent, lowest=-most, highest=most)
+            cost = Interval(*sorted(sign * bound for bound in interval))
+        differences[rate] = Difference(one, two, two - one, interval, verdict(*names, cost))
     return differences

@@ -1,112 +1,200 @@
 """Scoring a model on a store."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline import labelling
 from pipeline.arrays import Floats, Ints
 from pipeline.classifier import Classifier
 from pipeline.corpus import relabelling
 from pipeline.corpus.store import Store, StoredUtterance
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError
-from pipeline.hmm.alignment import Transcript
-from pipeline.misfit import TOO_LONG, misfit
+from pipeline.features.steadiness import is_steady
+from pipeline.hmm.recognition import Recognizer
+from pipeline.labels import PhoneSpans
 from pipeline.model import Model
 from pipeline.parallel import parallel_map
-from pipeline.phones import IGNORED
+from pipeline.phones import ENGLISH, IGNORED, STATES_PER_PHONE
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring import protocols
-from pipeline.scoring.overlap import reasons_not_held_out
+from pipeline.scoring.overlap import find_overlap
 from pipeline.scoring.results import Scores
 from pipeline.scoring.tally import Tally, summed_nats
 
+_COPIED_SHARE = 0.9
+"""Labels from elsewhere share far fewer of their phones, with both boundaries, with what a model recognizes."""
+_TELLING_SHARE = 0.2
+"""A few short utterances may seem copied or narrow-band by chance, but not this share of them."""
+_TELLING_PHONES = 30
+_LEAST_GAIN_ON_PRIORS = 0.01
+
 
 class Evaluation(NamedTuple):
-    """`store` has the scored utterances with the labels that served as reference."""
+    """`store` has the scored utterances with the labels or words that served as reference."""
 
     scores: Scores
     store: Store
 
 
-def evaluate(model: Model, store: Store, *, protocol: str = "default", progress: Progress = SILENT) -> Evaluation:
+def evaluate(
+    model: Model,
+    store: Store,
+    *,
+    protocol: str = "default",
+    rivals: Sequence[Model] = (),
+    whole: Store | None = None,
+    progress: Progress = SILENT,
+) -> Evaluation:
+    """Score `model` on a reference that suits its `rivals` too. `whole` is the store that this one is a part of."""
     rules = protocols.choose(protocol, model.inventory)
     store.require_bands(model.classifier.front_end.bands, "the model")
-    overlaps = reasons_not_held_out(model.provenance.train, model.provenance.dev, store.utterances)
-    store, caveats = _with_references(model, store, progress)
+    heard = model.provenance.train, model.provenance.dev
+    reasons, doubts = find_overlap(*heard, store.utterances, store.corpus, (whole or store).utterances)
+    store, unscored, caveats = _with_references(store, model, rivals)
+    if rules.scores_silence and not all(utterance.labels for utterance in store.utterances):
+        caveats.append("Transcripts do not mark pauses, so silence is not scored in them under any protocol.")
+        rules = rules if store.labelled().utterances else protocols.choose("default", model.inventory)
+    rules = replace(rules, is_folded=any(each.inventory == ENGLISH for each in (model, *rivals)))
 
-    total = Tally(rules)
-    for done, tally in enumerate(parallel_map(lambda u: _tally(model, u, rules), store.utterances), 1):
+    total, copies = Tally(rules), []
+    for utterance in unscored:
+        total.add_time(np.full(len(utterance.frames), IGNORED))
+    for number, (tally, is_copy) in enumerate(parallel_map(lambda u: _tally(model, u, rules), store.utterances)):
         total.add(tally)
-        progress.advance("Scoring", done, len(store.utterances))
-    return Evaluation(total.scores(held_out=not overlaps, caveats=overlaps + caveats), store)
+        copies += [store.utterances[number]] if is_copy else []
+        progress.advance("Scoring", number + 1, len(store.utterances))
+    reasons += _own_output(copies, store)
+    scores = total.scores(held_out=not reasons, caveats=reasons + doubts + caveats + _bandwidth_caveats(model, store))
+    if _is_no_better_than_priors(model, store, scores):
+        caveat = "The model is no better than guessing from the states' priors. Train it longer, or on more speech."
+        scores = replace(scores, caveats=(*scores.caveats, caveat))
+    return Evaluation(scores, store)
 
 
-def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) -> Tally:
-    assert utterance.labels
-    states, reference = utterance.labels
-    tally = Tally(rules)
+def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) -> tuple[Tally, bool]:
+    """The utterance's sums, and whether its labels seem to be a copy of what the model recognizes."""
+    tally, speaker, frames = Tally(rules), utterance.speaker, utterance.frames
+    if not utterance.labels:
+        recognized = decode(model.recognizer, frames, model.classifier.log_posteriors(frames))
+        tally.add_words(speaker, utterance.words or (), recognized.phone, len(frames))
+        return tally, False
 
     def tallied(remaining: Ints) -> Iterator[Floats]:
-        for block in model.classifier.log_posteriors(utterance.frames):
-            tally.add_frames(utterance.speaker, block, remaining[: len(block)])
+        for block in model.classifier.log_posteriors(frames):
+            tally.add_frames(speaker, block, remaining[: len(block)])
             remaining = remaining[len(block) :]
             yield block
 
-    recognized = model.recognizer.recognize(tallied(states))
-    tally.add_phones(utterance.speaker, reference.phone, recognized.outside_ignored(reference))
-    return tally
+    states, reference = utterance.labels
+    blocks = tallied(states)
+    recognized = decode(model.recognizer, frames, blocks)
+    deque(blocks, maxlen=0)  # A steady sound is not searched, and its frames must still count.
+    tally.add_phones(speaker, reference.phone, recognized.outside_ignored(reference))
+    tally.add_time(states)
+    theirs, ours = (_spoken(spans, model.inventory.silence) for spans in (reference, recognized))
+    return tally, len(theirs & ours) > _COPIED_SHARE * len(theirs)
 
 
-def _with_references(model: Model, store: Store, progress: Progress) -> tuple[Store, list[str]]:
-    caveats = []
-    if foreign := relabelling.foreign_phones(store, model.inventory):
-        caveats.append(f"Phones that the model does not have are not scored: {some(foreign)}.")
-    store = relabelling.in_inventory(store, model.inventory)
-    if relabelling.has_closures(store) and not model.provenance.has_closures:
+def decode(recognizer: Recognizer, frames: Floats, log_posteriors: Iterable[Floats]) -> PhoneSpans:
+    """The phones in one utterance, with runs of silence unmerged. A steady sound is silence."""
+    if is_steady(frames):
+        return PhoneSpans(*np.array([[0], [len(frames)], [recognizer.silence]]))
+    return recognizer.recognize(log_posteriors)
+
+
+def _spoken(spans: PhoneSpans, silence: int) -> set[tuple[int, int, int]]:
+    return {
+        (start, end, phone) for start, end, phone in np.transpose(spans).tolist() if phone not in (silence, IGNORED)
+    }
+
+
+def _own_output(copies: Sequence[StoredUtterance], store: Store) -> list[str]:
+    """The reason why a score on copied labels is not held out. With no other labels, there is no score."""
+    lengths = [len(_spoken(each.labels.phones, store.inventory.silence)) for each in copies if each.labels]
+    if len(copies) == len(store.utterances):
+        raise CorpusError(
+            f"{store.path} cannot be scored: its labels are this model's own output, with the same phones and "
+            "boundaries. Correct them, or prepare the corpus with transcripts in their place."
+        )
+    if len(copies) < _TELLING_SHARE * len(store.utterances) and max(lengths, default=0) < _TELLING_PHONES:
+        return []
+    return [
+        f"The labels of {counted(len(copies), 'utterance')} are this model's own output, with the same phones and "
+        f"boundaries: {some((each.name for each in copies), 3)}."
+    ]
+
+
+def _with_references(
+    store: Store, model: Model, rivals: Sequence[Model]
+) -> tuple[Store, list[StoredUtterance], list[str]]:
+    """The store in the model's terms, the utterances that have no reference, and what a reader must know."""
+    models, caveats = (model, *rivals), []
+    whose = "one of the models" if rivals else "the model"
+    if foreign := sorted({phone for each in models for phone in relabelling.foreign_phones(store, each.inventory)}):
+        caveats.append(f"Phones that {whose} does not have are not scored: {some(foreign)}.")
+    unscored = [each for each in store.utterances if _lacks_reference(each)]
+    if len(unscored) == len(store.utterances):
+        raise CorpusError(
+            f"{store.path} cannot be scored: its labels are phonepipe's own unedited output, and it has no "
+            "transcripts. Correct the labels or add transcripts, and prepare it again."
+        )
+    if labelled := sum(each.model_labelled for each in store.utterances):
+        caveats.append(
+            f"Model-labelled times are no reference, so {counted(labelled - len(unscored), 'utterance')} with them "
+            f"are scored on their words, and {len(unscored):,} without words are not scored."
+        )
+    store = store.only(
+        replace(each, labels=None, closure_of=None, detail="none") if each.model_labelled else each
+        for each in store.utterances
+        if not _lacks_reference(each)
+    )
+    store = relabelling.in_inventory(store, model.inventory, without=foreign)
+    if relabelling.has_closures(store) and not all(each.provenance.has_closures for each in models):
         store = relabelling.with_closures_merged(store)
         caveats.append(
-            "Closures are merged into their stops, because the model's labels had none. "
+            f"Closures are merged into their stops, because {whose} was trained without them. "
             "These figures are not comparable with standard TIMIT scores."
         )
-    details = {utterance.detail for utterance in store.utterances}
+    details = [utterance.detail for utterance in store.utterances]
     if "phones" in details:
         caveats.append(
             "The labels have no states, so cross-entropy and state accuracy take equal thirds of each phone."
         )
-    if "none" not in details:
-        return store, caveats
+    if untimed := details.count("none"):
+        extent = "are withheld" if untimed == len(details) else f"leave out {counted(untimed, 'utterance')}"
+        caveats.append(f"The frame figures {extent}, because transcripts do not say which phone a frame belongs to.")
+    return store, unscored, caveats
 
-    caveats.append(
-        "The corpus has transcripts without times. The frame figures, and the choice among a word's "
-        "pronunciations, rest on the model's own alignment."
+
+def _lacks_reference(utterance: StoredUtterance) -> bool:
+    """Whether all that the utterance has is a model's output. Without times, that is its string of phones."""
+    return utterance.model_labelled and not (utterance.words and utterance.labels)
+
+
+def _bandwidth_caveats(model: Model, store: Store) -> list[str]:
+    narrow = sum(model.is_unused_to(utterance.frames) for utterance in store.utterances)
+    caveat = (
+        f"The audio seems to be narrow-band, as from a telephone or at 8 kHz, in {narrow:,} of "
+        f"{counted(len(store.utterances), 'utterance')}. The model has heard only wide-band speech, and makes many "
+        "more errors on such audio. Train it with --set narrowband=0.35, or on audio like this."
     )
-    utterances, misfits = [], []
-    for utterance, fits in parallel_map(lambda u: (u, True) if u.labels else _aligned(model, u), store.utterances):
-        utterances.append(utterance)
-        misfits += [] if fits else [utterance.name]
-        progress.advance("Aligning the transcripts", len(utterances), len(store.utterances))
-    if misfits:
-        caveats.append(
-            f"In {counted(len(misfits), 'utterance')} the text seems not to fit the audio, which counts as errors: "
-            f"{some(misfits, 3)}."
-        )
-    if unaligned := [utterance.name for utterance in utterances if not utterance.labels]:
-        caveats.append(f"{counted(len(unaligned), 'utterance')} not scored, as {TOO_LONG}: {some(unaligned, 3)}.")
-    if len(unaligned) == len(utterances):
-        raise CorpusError(f"{store.path} cannot be scored: in every utterance, {TOO_LONG}.")
-    return store.only(utterances).labelled(), caveats
+    return [caveat] if narrow >= _TELLING_SHARE * len(store.utterances) else []
 
 
-def _aligned(model: Model, utterance: StoredUtterance) -> tuple[StoredUtterance, bool]:
-    """The utterance with labels, if they can be placed, and False if they then seem wrong."""
-    # With untranscribed speech allowed, a model could excuse itself from the stretches that it gets wrong.
-    transcript = Transcript(utterance.words or (), model.inventory, allow_untranscribed=False)
-    aligned = labelling.align(model.classifier, transcript, utterance.frames)
-    return replace(utterance, labels=aligned and aligned.alignment.labels), not (aligned and misfit(aligned))
+def _is_no_better_than_priors(model: Model, store: Store, scores: Scores) -> bool:
+    """Judged on the labelled frames or, where there are none, by the model's best loss on its own dev speech."""
+    counts = model.classifier.state_frames + 1 / STATES_PER_PHONE
+    weights, loss = counts, scores.cross_entropy
+    if loss is None:
+        loss = min((row["dev_loss"] for row in model.provenance.history if "dev_loss" in row), default=0)
+    else:
+        states = (each.labels.states for each in store.utterances if each.labels)
+        weights = sum(np.bincount(each[each != IGNORED], minlength=len(counts)) for each in states)
+    return bool(loss >= (1 - _LEAST_GAIN_ON_PRIORS) * np.average(-np.log(counts / counts.sum()), weights=weights))
 
 
 def cross_entropy(classifier: Classifier, store: Store) -> float:

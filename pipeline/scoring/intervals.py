@@ -1,36 +1,68 @@
 """Confidence intervals."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.scoring.results import Interval
 
-RESAMPLES = 2000
+_TAIL = 0.025
 
 
-def speaker_interval(parts: ArrayLike, wholes: ArrayLike, scale: float) -> Interval:
-    """The 95% interval of `scale * sum(parts) / sum(wholes)`, where both have an entry per speaker.
+def share_interval(parts: ArrayLike, wholes: ArrayLike) -> Interval:
+    """Korn and Graubard's 95% interval of `sum(parts) / sum(wholes)` in percent. Both have an entry per speaker.
 
-    Speakers are resampled, not frames or words, because one speaker's errors are far from independent.
+    It is the exact binomial interval for as many independent trials as the speakers' spread is worth.
     """
-    parts, wholes = np.asarray(parts), np.asarray(wholes)
-    draws = np.random.default_rng(0).integers(len(parts), size=(RESAMPLES, len(parts)))
-    rates = scale * parts[draws].sum(axis=1) / wholes[draws].sum(axis=1)
-    return Interval(*np.percentile(rates, [2.5, 97.5]).tolist())
+    from scipy.special import betaincinv, ndtri
+
+    share, variance, quantile = _over_speakers(parts, wholes)
+    trials = min(float(np.sum(wholes)), share * (1 - share) / variance if variance else math.inf)
+    trials *= (ndtri(1 - _TAIL) / quantile) ** 2
+    hits, misses = share * trials, (1 - share) * trials
+    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+    return Interval(100 * float(low), 100 * float(high))
 
 
-def mean_interval(values: ArrayLike, weights: ArrayLike | None = None) -> Interval | None:
-    """Student's 95% interval of a weighted mean. Unlike resampling, it stays wide enough for three values."""
+def ratio_interval(
+    parts: ArrayLike, wholes: ArrayLike, *, are_counts: bool, lowest: float = 0, highest: float = math.inf
+) -> Interval:
+    """Student's 95% interval of `sum(parts) / sum(wholes)` over speakers, in percent if the parts are counts.
+
+    Counts vary at least as Poisson's do, even where a few speakers happen to agree.
+    """
+    ratio, variance, quantile = _over_speakers(parts, wholes)
+    if are_counts:
+        least = float((np.abs(parts).sum() + 1) / float(np.sum(wholes)) ** 2)
+        ratio, variance = 100 * ratio, 100**2 * max(variance, least)
+    half = quantile * math.sqrt(variance)
+    return Interval(max(ratio - half, lowest), min(ratio + half, highest))
+
+
+def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, float]:
+    """The ratio, its jackknife variance and Student's quantile. Speakers of unequal size count as fewer (Kish)."""
     from scipy.special import stdtrit
 
+    above, below = np.asarray(parts, float), np.asarray(wholes, float)
+    ratio = above.sum() / below.sum()
+    without_each = (above.sum() - above) / (below.sum() - below)
+    variance = (len(below) - 1) * np.mean((without_each - ratio) ** 2)
+    freedom = max(below.sum() ** 2 / np.sum(below**2) - 1, 1)
+    return float(ratio), float(variance), float(stdtrit(freedom, 1 - _TAIL))
+
+
+def mean_interval(values: ArrayLike) -> Interval | None:
+    """Student's 95% interval of a mean, or None for fewer than two values."""
     each = np.asarray(values, float)
-    if (count := len(each)) < 2:
-        return None
-    shares = np.ones(count) if weights is None else np.asarray(weights, float)
-    shares = shares / shares.sum()
-    mean = float(shares @ each)
-    half = float(stdtrit(count - 1, 0.975) * np.sqrt(count / (count - 1) * np.sum((shares * (each - mean)) ** 2)))
-    return Interval(mean - half, mean + half)
+    return ratio_interval(each, np.ones(len(each)), are_counts=False, lowest=-math.inf) if len(each) > 1 else None
+
+
+def has_interval(speakers: Iterable[str | None]) -> bool:
+    """Whether two or more of the speakers are known."""
+    return len(set(speakers) - {None}) > 1
 
 
 NO_CLEAR_DIFFERENCE = "no clear difference"

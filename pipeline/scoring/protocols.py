@@ -30,6 +30,14 @@ class Edits(NamedTuple):
         return self.substitutions + self.deletions + self.insertions
 
 
+def count_edits(reference: Ints, hypothesis: Ints) -> Edits:
+    """The edit distance, split as Kaldi's `compute-wer` splits it."""
+    if not len(reference):
+        return Edits(0, 0, len(hypothesis), 0)
+    counts = kaldialign.edit_distance(reference.tolist(), hypothesis.tolist())
+    return Edits(counts["sub"], counts["del"], counts["ins"], counts["ref_len"])
+
+
 @dataclass(frozen=True)
 class Protocol:
     """Its methods take one inventory index per phone token, and skip the tokens that are IGNORED."""
@@ -37,10 +45,11 @@ class Protocol:
     name: str
     inventory: Inventory
     scores_silence: bool
+    is_folded: bool
 
     @cached_property
     def _folded_phones(self) -> list[str]:
-        fold = LEE_HON_FOLD if self.inventory == ENGLISH else {}
+        fold = {phone: into for phone, into in LEE_HON_FOLD.items() if self.is_folded and into in self.inventory.index}
         return [fold.get(phone, phone) for phone in self.inventory.phones]
 
     @cached_property
@@ -55,7 +64,7 @@ class Protocol:
     @property
     def description(self) -> str:
         phones = f"{len(self.inventory.phones)} phones"
-        folding = f"folded to {len(self.classes)}" if self.inventory == ENGLISH else "not folded"
+        folding = f"folded to {len(self.classes)}" if self.is_folded else "not folded"
         silence = "each silence scored as a phone" if self.scores_silence else "silence removed from both sides"
         return f"{phones} {folding}, {silence}, repeats not merged"
 
@@ -67,11 +76,7 @@ class Protocol:
         return classes
 
     def edits(self, reference: Ints, hypothesis: Ints) -> Edits:
-        """The edit distance, split as Kaldi's `compute-wer` splits it."""
-        counts = kaldialign.edit_distance(
-            self.scored_classes(reference).tolist(), self.scored_classes(hypothesis).tolist()
-        )
-        return Edits(counts["sub"], counts["del"], counts["ins"], counts["ref_len"])
+        return count_edits(self.scored_classes(reference), self.scored_classes(hypothesis))
 
     def errors(self, reference: Ints, hypothesis: Ints) -> int:
         return self.edits(reference, hypothesis).errors
@@ -80,4 +85,4 @@ class Protocol:
 def choose(name: str, inventory: Inventory) -> Protocol:
     if name not in PROTOCOLS:
         raise SettingError(f"There is no scoring protocol {name!r}. Choose one of: {', '.join(PROTOCOLS)}.")
-    return Protocol(name, inventory, scores_silence=PROTOCOLS[name])
+    return Protocol(name, inventory, scores_silence=PROTOCOLS[name], is_folded=inventory == ENGLISH)

@@ -36,7 +36,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Intervals:
-    """95% intervals from resampling speakers; None where fewer than two known speakers have the figure."""
+    """95% intervals over the speakers; None where fewer than two known speakers have the figure."""
 
     cross_entropy: Interval | None
     state_accuracy: Interval | None
@@ -57,11 +57,16 @@ class Confusion(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores(Figures):
-    """The figures over all speakers, and what is needed to read them. Confusions are most frequent first."""
+    """The figures over all speakers, and what is needed to read them. Confusions are most frequent first.
+
+    `unscored_share` is the percentage of the speech that has no reference, and `unscored_description` its counts.
+    """
 
     intervals: Intervals
     protocol: str
     protocol_description: str
+    unscored_share: float
+    unscored_description: str
     held_out: bool
     caveats: tuple[str, ...]
     speakers: tuple[SpeakerFigures, ...]

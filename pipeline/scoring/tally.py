@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
+from pipeline.corpus.records import Word
+from pipeline.corpus.wording import counted, duration
+from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.phones import IGNORED, STATES_PER_PHONE
 from pipeline.scoring import edits
-from pipeline.scoring.intervals import speaker_interval
-from pipeline.scoring.protocols import Edits, Protocol
+from pipeline.scoring.intervals import has_interval, ratio_interval, share_interval
+from pipeline.scoring.protocols import Edits, Protocol, count_edits
+from pipeline.scoring.readings import closest_reading
 from pipeline.scoring.results import Confusion, Interval, Intervals, Scores, SpeakerFigures
 
 LOG_POSTERIOR_FLOOR = float(np.log(1e-20))
@@ -23,6 +27,9 @@ _RATES = {
     "phone_error_rate": ("errors", "reference_phones", 100),
 }
 """Each rate's numerator, denominator and scale."""
+
+_HIGHEST_BOUNDED_RATE = 0.9
+"""Insertions can take an error rate past 100%, so above this one its interval is not held below that."""
 
 Sums = Counter[str]
 
@@ -42,6 +49,7 @@ class Tally:
         self._state_in_class = np.eye(len(protocol.classes), dtype=np.float32)[self._class_of_state]
         self._sums: defaultdict[str | None, Sums] = defaultdict(Counter)
         self._pairs: Counter[tuple[int, int]] = Counter()
+        self._coverage: Sums = Counter()
 
     def add_frames(self, speaker: str | None, log_posteriors: Floats, states: Ints) -> None:
         """`log_posteriors` is (frames, states); `states` is (frames,) and may hold IGNORED."""
@@ -57,15 +65,33 @@ class Tally:
 
     def add_phones(self, speaker: str | None, reference: Ints, hypothesis: Ints) -> None:
         """Both hold one inventory index per phone token."""
-        counts = self.protocol.edits(reference, hypothesis)
+        self._add_edits(speaker, *map(self.protocol.scored_classes, (reference, hypothesis)))
+        self._sums[speaker]["reference_phones"] += len(self.protocol.scored_classes(reference))
+
+    def add_words(self, speaker: str | None, words: Sequence[Word], hypothesis: Ints, frame_count: int) -> None:
+        """Count the fewest edits to any reading of the words, and the phones of each word's first reading."""
+        silence, classes = self.protocol.inventory.silence, self.protocol.class_of_phone.tolist()
+        readings = [[[classes[p] for p in each if p != silence] for each in word.pronunciations] for word in words]
+        for stretch in closest_reading(readings, self.protocol.scored_classes(hypothesis[hypothesis != silence])):
+            self._add_edits(speaker, *stretch)
+        self._sums[speaker]["reference_phones"] += sum(len(word[0]) for word in readings if word)
+        self._coverage.update(words=len(words), unscored_words=readings.count([]), transcribed_frames=frame_count)
+
+    def add_time(self, states: Ints) -> None:
+        """Count an utterance's frames that are not silence, and those of them that have no reference."""
+        speech = states // STATES_PER_PHONE != self.protocol.inventory.silence
+        self._coverage.update(timed_frames=int(speech.sum()), unscored_frames=int(np.sum(states == IGNORED)))
+
+    def _add_edits(self, speaker: str | None, reference: Ints, hypothesis: Ints) -> None:
+        counts = count_edits(reference, hypothesis)._replace(reference_phones=0)
         self._sums[speaker].update(counts._asdict(), errors=counts.errors)
-        pairs = edits.align(self.protocol.scored_classes(reference), self.protocol.scored_classes(hypothesis))
-        self._pairs.update(map(tuple, pairs.tolist()))
+        self._pairs.update(map(tuple, edits.align(reference, hypothesis).tolist()))
 
     def add(self, other: "Tally") -> None:
         for speaker, sums in other._sums.items():
             self._sums[speaker].update(sums)
         self._pairs.update(other._pairs)
+        self._coverage.update(other._coverage)
 
     def scores(self, *, held_out: bool, caveats: Sequence[str]) -> Scores:
         speakers = sorted(self._sums, key=lambda speaker: (speaker is None, speaker))
@@ -76,6 +102,7 @@ class Tally:
             intervals=Intervals(**{name: _interval(by_speaker, *rate) for name, rate in _RATES.items()}),
             protocol=self.protocol.name,
             protocol_description=self.protocol.description,
+            **_unscored(self._coverage),
             held_out=held_out,
             caveats=tuple(caveats),
             speakers=tuple(SpeakerFigures(**_figures(sums), speaker=who) for who, sums in by_speaker.items()),
@@ -94,9 +121,22 @@ def _figures(sums: Sums) -> dict[str, Any]:
     return rates | {name: sums[name] for name in (*Edits._fields, "frames")}
 
 
+def _unscored(sums: Sums) -> dict[str, Any]:
+    """Transcripts are counted in words and timed labels in frames. Each kind weighs as much as its frames."""
+    frames = sums["unscored_frames"] + sums["transcribed_frames"] * sums["unscored_words"] / max(sums["words"], 1)
+    counts = [f"{sums['unscored_words']:,} of {counted(sums['words'], 'transcribed word')}"] if sums["words"] else []
+    if sums["timed_frames"]:
+        part, whole = (duration(sums[key] / FRAMES_PER_SECOND / 3600) for key in ("unscored_frames", "timed_frames"))
+        counts.append(f"{part} of {whole} of timed speech")
+    share = 100 * frames / max(sums["timed_frames"] + sums["transcribed_frames"], 1)
+    return {"unscored_share": share, "unscored_description": " and ".join(counts) or "no speech"}
+
+
 def _interval(by_speaker: Mapping[str | None, Sums], part: str, whole: str, scale: int) -> Interval | None:
     measured = {speaker: sums for speaker, sums in by_speaker.items() if sums[whole]}
-    if len(measured.keys() - {None}) < 2:
+    if not has_interval(measured):
         return None
     parts, wholes = np.array([(sums[part], sums[whole]) for sums in measured.values()]).T
-    return speaker_interval(parts, wholes, scale)
+    if scale == 1 or (part == "errors" and parts.sum() > _HIGHEST_BOUNDED_RATE * wholes.sum()):
+        return ratio_interval(parts, wholes, are_counts=scale != 1)
+    return share_interval(parts, wholes)

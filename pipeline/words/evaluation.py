@@ -1,18 +1,21 @@
 """Scoring a recipe over folds, DTW over the same folds, or a saved model."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pipeline.arrays import Ints
+from pipeline.corpus.speakers import spelling_key
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError
 from pipeline.parallel import parallel_map
 from pipeline.progress import Progress
-from pipeline.scoring.overlap import reasons_not_held_out
-from pipeline.words.corpus import spelling_key
+from pipeline.provenance import Provenance
+from pipeline.scoring.overlap import find_overlap
 from pipeline.words.folds import Fold, Plan, plan_folds
 from pipeline.words.model import WordModel
 from pipeline.words.recipe import WordRecipe
@@ -53,8 +56,8 @@ def match_templates(templates: Templates, front_end: str, progress: Progress, *,
     return _scores(templates, plan, recognized, method=f"{front_end}, DTW template matching")
 
 
-def score_model(model: WordModel, templates: Templates) -> WordScores:
-    """A corpus that has a test part is scored on that part."""
+def score_model(model: WordModel, templates: Templates, corpus: Path = Path()) -> WordScores:
+    """Score a saved model on a corpus, or on its test part if it has one."""
     has_test = any(token.split == "test" for token in templates.tokens)
     in_part = {row: token for row, token in enumerate(templates.tokens) if token.split == "test" or not has_test}
     spelling = {spelling_key(word): word for word in templates.vocabulary}
@@ -64,8 +67,7 @@ def score_model(model: WordModel, templates: Templates) -> WordScores:
         raise CorpusError(
             f"The model knows none of these words ({some(templates.vocabulary)}). It has {some(model.vocabulary)}."
         )
-    overlaps = reasons_not_held_out(model.trained_on, model.tuned_on, list(known.values()))
-    caveats = []
+    overlaps, caveats = find_overlap(model.trained_on, model.tuned_on, [*known.values()], corpus, templates.tokens)
     if unknown := [token.clip.word for row, token in in_part.items() if row not in known]:
         words = some(dict.fromkeys(unknown))
         caveats.append(f"{counted(len(unknown), 'clip')} not scored, as the model lacks their words: {words}.")
@@ -80,6 +82,17 @@ def score_model(model: WordModel, templates: Templates) -> WordScores:
         caveats=overlaps + caveats,
         classes=names,
     )
+
+
+def with_phone_model_overlap(
+    scores: WordScores, phone_model: Provenance, templates: Templates, corpus: Path
+) -> WordScores:
+    """Add to `scores` whether the phone model of the front end has heard the scored speakers."""
+    speakers = {row.speaker for row in scores.speakers}
+    scored = [token for token in templates.tokens if token.speaker in speakers]
+    reasons, doubts = find_overlap(phone_model.train, phone_model.dev, scored, corpus, templates.tokens)
+    said = [each.replace("The model", "The phone model", 1) for each in reasons + doubts]
+    return replace(scores, held_out=scores.held_out and not reasons, caveats=[*dict.fromkeys(scores.caveats + said)])
 
 
 def _over_folds(work: Callable[[Fold], Result], plan: Plan, progress: Progress) -> Iterator[Result]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from pipeline.scoring.intervals import speaker_interval
+from pipeline.scoring.intervals import has_interval, share_interval
 from pipeline.scoring.results import Confusion, Interval
 from pipeline.words.corpus import Clip
 
@@ -44,13 +44,10 @@ class WordScores:
             SpeakerErrors(speaker, 100 * errors[speaker] / total, errors[speaker], total)
             for speaker, total in sorted(totals.items(), key=lambda pair: pair[0] or "")
         ]
-        has_interval = len(totals.keys() - {None}) > 1
         pairs = Counter(zip((clip.word for clip in clips), recognized, strict=True))
         return cls(
             error_rate=100 * errors.total() / len(clips),
-            interval=speaker_interval([errors[s] for s in totals], list(totals.values()), 100)
-            if has_interval
-            else None,
+            interval=share_interval([errors[s] for s in totals], [*totals.values()]) if has_interval(totals) else None,
             errors=errors.total(),
             clips=len(clips),
             speakers=speakers,

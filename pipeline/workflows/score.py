@@ -1,5 +1,6 @@
 """Scoring a model on a store, with a report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -7,11 +8,11 @@ from pipeline.corpus.records import Split
 from pipeline.corpus.split import part, part_or_all
 from pipeline.corpus.store import open_store
 from pipeline.errors import CorpusError
+from pipeline.formats import ledger
 from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
 from pipeline.scoring.evaluation import evaluate
 from pipeline.scoring.results import Scores
-from pipeline.workflows.overwriting import require_report_place
 
 
 def score(
@@ -20,20 +21,24 @@ def score(
     *,
     split: Split | Literal["all"] | None = None,
     protocol: str = "default",
+    rivals: Sequence[Model] = (),
     report: Path | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Scores:
-    """Without `split`, a store that has a test part is scored on that part alone."""
+    """Score a model on a store or, without `split`, on its test part if it has one.
+
+    `rivals` are the models that it will be compared with, so that all get the same reference.
+    """
     if report:
-        require_report_place(report, overwrite)
+        ledger.require_report_place(report, overwrite)
     whole = open_store(store)
     chosen = whole if split == "all" else part(whole, split) if split else part_or_all(whole, "test")
     if not chosen.utterances:
         raise CorpusError(f"{store} has no {split} part.")
     if len(chosen.utterances) < len(whole.utterances):
         progress.note(f"Scoring the {split or 'test'} part of {store}.")
-    evaluation = evaluate(model, chosen, protocol=protocol, progress=progress)
+    evaluation = evaluate(model, chosen, protocol=protocol, rivals=rivals, whole=whole, progress=progress)
     if report:
         from pipeline.report.contents import write_model_report  # Matplotlib is slow to import.
 

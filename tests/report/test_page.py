@@ -79,7 +79,7 @@ def full_page(tmp_path_factory):
 
 def test_the_score_comes_with_its_interval_protocol_and_caveats(full_page):
     headline = full_page.text.partition("Example:")[0]
-    assert "Held-out speakers Phone error rate 20.0 % 95% interval 10.0 to 30.0" in headline
+    assert "Held-out speakers Phone error rate 20.0 % 95% interval 1.0 to 66.2" in headline
     assert "Cross-entropy 2.890 nats per frame" in headline
     assert "6 substitutions, 0 deletions and 0 insertions in 30 reference phones" in headline
     assert "silence removed from both sides" in headline

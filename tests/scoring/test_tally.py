@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.corpus.records import Word
 from pipeline.phones import ENGLISH, IGNORED
 from pipeline.scoring.protocols import choose
 from pipeline.scoring.results import Confusion
@@ -77,6 +78,23 @@ def test_interval_matches_the_standard_error_over_speakers_and_repeats():
     interval = finish(tally).intervals.phone_error_rate
     assert interval == pytest.approx((rates.mean() - margin, rates.mean() + margin), abs=0.1 * margin)
     assert finish(tally).intervals.phone_error_rate == interval
+
+
+def test_any_reading_is_right_and_the_first_gives_the_length():
+    tally = new_tally()
+    words = [Word("a", ((K, AA, B), (K, AO))), Word("?", ()), Word("b", ((B, AA),))]
+    tally.add_words("a", words, np.array([SIL, K, AA, SIL, K, K, K, B, K]), 100)
+    scores = finish(tally)
+    assert (scores.reference_phones, scores.phone_error_rate) == (5, 20)
+    assert scores.unscored_share == pytest.approx(100 / 3)
+
+
+def test_an_error_rate_above_100_lies_within_its_interval():
+    tally = new_tally()
+    for speaker, heard in (("a", 20), ("b", 30)):
+        tally.add_phones(speaker, np.full(10, K), np.full(heard, B))
+    low, high = finish(tally).intervals.phone_error_rate
+    assert 0 == low < 250 < high
 
 
 def test_no_interval_without_two_known_speakers():
