@@ -83,6 +83,4 @@ def _print_results(results: "StudyResults") -> None:
         if table.rows:
             print()
             print_table(table.header, table.rows, text_columns=table.text_columns)
-    print(f"\n{tables.NOTES}")
-    if any(cell.is_at_edge for cell in results.cells):
-        print(tables.EDGE_NOTE)
+    print("", *tables.notes(results), sep="\n")

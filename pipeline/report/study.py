@@ -36,7 +36,7 @@ def write_study_report(path: Path, results: StudyResults) -> None:
         overviews=[plot(partial(_draw_overview, cells), height_inches=3.6) for cells in by_measure.values()],
         cells=tables.cell_table(results),
         pairs=tables.pair_table(results),
-        notes=[tables.NOTES, *[tables.EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)],
+        notes=tables.notes(results),
         curves=curves,
     )
 

@@ -1,26 +1,41 @@
-"""The folder that keeps a study's finished runs."""
+"""The folder that keeps a study's finished runs, and the defaults that it began with."""
 
 import json
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from pipeline.errors import SettingError
 from pipeline.files import write_text
 from pipeline.formats.folder_mark import FolderMark
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome
+from pipeline.studies.study import MAX_SEEDS
 
-STUDY_VERSION = 1
+STUDY_VERSION = 2
 
 
 class StudyFolder:
+    """`choosing_seed` is that of the runs that choose settings. Only version 1 reports it too."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._known: dict[str, Outcome] = {}
         self._mark = FolderMark(path / "study.json", "study", STUDY_VERSION)
-        self._mark.read()
+        mark = self._mark.read()
+        self.is_new = not mark
+        if mark.get("version") == 1:
+            self.defaults, self.choosing_seed = Defaults.of_version_1(), 0
+            return
+        self.choosing_seed = MAX_SEEDS
+        try:
+            self.defaults = Defaults.model_validate(mark.get("defaults")) if mark else Defaults.current()
+        except ValidationError:
+            raise SettingError(f"{self._mark.path} is damaged. Name another folder with -o.") from None
 
     def claim(self) -> None:
-        self._mark.write({})
+        if self.is_new:
+            self._mark.write({"defaults": self.defaults.model_dump()})
 
     def find(self, job: Job) -> Outcome | None:
         if job.key not in self._known:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.corpus.relabelling import in_terms_of
+from pipeline.corpus.speakers import spelling_key
 from pipeline.corpus.split import train_and_dev, with_test_part
 from pipeline.corpus.store import Store, StoredUtterance, open_store
 from pipeline.corpus.wording import counted, duration
@@ -16,7 +17,7 @@ from pipeline.labels import Labels, PhoneSpans
 from pipeline.parallel import reachable
 from pipeline.progress import Progress
 from pipeline.scoring.evaluation import cross_entropy
-from pipeline.settings import with_rule_nested
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pace import longest_seconds
 from pipeline.studies.runs import Job, Outcome, curve_of
@@ -25,7 +26,7 @@ from pipeline.training.inputs import Inputs
 from pipeline.training.label_sets import load_labels, save_labels
 from pipeline.training.phone_classifier import train_classifier
 from pipeline.training.realignment import needs_realignment, realign
-from pipeline.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe
+from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import speech_digest
 from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.team import ONE_THREAD
@@ -68,8 +69,8 @@ class PhoneTask:
     measure = "test cross-entropy"
     parts = 1
 
-    def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study) -> None:
-        self._recipe = study.recipe or DEFAULT_RECIPE
+    def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study, defaults: Defaults) -> None:
+        self._recipe, self._defaults = study.recipe, defaults
         speech = Speech(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
         self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
@@ -77,25 +78,30 @@ class PhoneTask:
             f"{role} {duration(s.hours)} of {counted(len(s.speakers), 'speaker')}" for role, s in self._stores.items()
         )
         self.description = f"{store}: {', '.join(extents)}."
-        train, tuned, scored = (set(each.speakers) for each in self._stores.values())
-        if (train | tuned) & scored or not (train and scored):
-            self.description += " The test speakers are not held out, or are unknown."
+        train, tuned, scored = (set(map(spelling_key, each.speakers)) for each in self._stores.values())
+        *heard, tested = ({u.file_fingerprint for u in each.utterances} for each in self._stores.values())
+        is_shared = (train | tuned) & scored or (test and any(tested & files for files in heard))
+        is_held_out = train and scored and not is_shared
+        self.caveats = [] if is_held_out else ["The test speakers are not held out, or are unknown."]
 
     def recipe(self, settings: Settings) -> Recipe:
-        return load_recipe(self._recipe, with_rule_nested(settings))
+        return self._defaults.phone_recipe(self._recipe, settings)
 
     def label(self, folder: StudyFolder, progress: Progress) -> None:
         """Speech without state times is aligned once, for all runs."""
-        if needs_realignment(self._stores, load_recipe()):
+        usual = self._defaults.phone_recipe(None, {})
+        if needs_realignment(self._stores, usual):
             labels = reachable(folder.path / f"labels-{self._speech.digest[:16]}.safetensors")
             if not labels.exists():
-                save_labels(labels, realign(self._stores, load_recipe(), progress))
+                save_labels(labels, realign(self._stores, usual, progress))
             self._speech = replace(self._speech, labels=labels)
 
     def job(self, settings: Settings, part: int) -> Job:
         recipe, train = self.recipe(settings), self._stores["train"]
         rate = recipe.initial_rate(recipe.architecture(recipe.bases * train.bands, train.inventory.state_count))
-        return Job(recipe, rate, self._speech.digest, partial(_run, self._speech, recipe), partial(self._pace, recipe))
+        known_by = self._defaults.identifying(recipe, self._recipe, settings)
+        work, pace = partial(_run, self._speech, recipe), partial(self._pace, recipe)
+        return Job(self._defaults.phonepipe, recipe, known_by, rate, self._speech.digest, work, pace)
 
     def _pace(self, recipe: Recipe) -> float:
         """Any labels do for timing, so that a dry run need not align."""

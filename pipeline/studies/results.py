@@ -30,6 +30,7 @@ class CellResult:
     """`values` has the measure per seed, or None for a run that diverged; the means are over the others.
 
     `chosen` holds each part's rate and searched settings. `bands` is by curve, then by `epochs` and `seconds`.
+    `is_at_edge` says that the best rate was the highest or lowest tried, in at least half of the parts.
     """
 
     condition: str
@@ -56,7 +57,10 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Pair:
-    """`difference` is the second's measure less the first's, over the seeds on which both finished."""
+    """`difference` is the second's measure less the first's, over the seeds on which both finished.
+
+    `is_open` says that a better rate for one of them may lie beyond those tried.
+    """
 
     context: str
     first: str
@@ -64,6 +68,7 @@ class Pair:
     difference: float | None
     interval: Interval | None
     verdict: str
+    is_open: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,7 @@ class StudyResults:
     title: str
     claim: str
     data: str
+    caveats: list[str]
     seeds: int
     cells: list[CellResult]
     pairs: list[Pair]
@@ -109,7 +115,7 @@ def cell_result(slot: Slot, standings: Sequence[Standing]) -> CellResult:
         dev=over_seeds("dev"),
         seconds=over_seeds("seconds"),
         chosen=[standing.chosen for standing in standings],
-        is_at_edge=2 * sum(standing.is_at_edge for standing in standings) > len(standings),
+        is_at_edge=2 * sum(standing.is_at_edge for standing in standings) >= len(standings),
         bands={name: {"epochs": _band(finished, name, 0), "seconds": _band(finished, name, 1)} for name in names},
     )
 

@@ -7,8 +7,7 @@ import math
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
-from functools import cache, cached_property
-from importlib.metadata import version
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,9 +51,15 @@ def curve_of(history: History, key: str) -> Curve:
 
 @dataclass(frozen=True)
 class Job:
-    """`inputs` says what the result depends on besides the recipe. `pace` foretells the most seconds it takes."""
+    """One run. `pace` foretells the most seconds it takes.
 
+    It is known by the release that began its study, by the `settings` of its recipe that identify it, and by
+    `inputs`, which is whatever else the result depends on.
+    """
+
+    release: str
     recipe: Recipe
+    settings: Settings
     rate: float
     inputs: Any
     work: Callable[[], Outcome]
@@ -62,9 +67,8 @@ class Job:
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        settings = self.recipe.model_dump(mode="json") | {"rate": self.rate}
-        rule = _code_digest(RULES[self.recipe.optimizer])
-        return {"phonepipe": _version(), "inputs": self.inputs, "recipe": settings, "rule": rule}
+        settings, rule = self.settings | {"rate": self.rate}, _code_digest(RULES[self.recipe.optimizer])
+        return {"phonepipe": self.release, "inputs": self.inputs, "recipe": settings, "rule": rule}
 
     @cached_property
     def key(self) -> str:
@@ -90,11 +94,6 @@ def run_packed(packed: Packed) -> Outcome:
         return Outcome()
 
 
-@cache
-def _version() -> str:
-    return version("phonepipe")
-
-
 def _code_digest(rule: type[Rule]) -> str | None:
     """A user who edits their rule must get new runs."""
     if rule.__module__.startswith("pipeline."):
@@ -116,6 +115,7 @@ class Task(Protocol):
 
     measure: str
     description: str
+    caveats: list[str]
     parts: int
 
     def job(self, settings: Settings, part: int) -> Job: ...

@@ -1,7 +1,7 @@
-"""Which runs a cell still needs: first those that choose its settings on dev, then the other seeds."""
+"""Which runs a cell still needs: first those that choose its settings on dev, then those that are reported."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,13 +33,18 @@ def _rounded(rate: float) -> float:
 
 
 class Standing(NamedTuple):
-    """`outcomes` has one per seed once nothing is `missing`. `is_at_edge`: the best rate tried was the last."""
+    """`outcomes` has one per seed once nothing is `missing`.
+
+    `is_at_edge` says that the best rate was the highest or lowest tried. `trials` are the runs that rank the cell
+    on dev against others that differ from it in the rate alone.
+    """
 
     missing: list[Job]
     runs_left: int
     chosen: Settings
     outcomes: list[Outcome]
     is_at_edge: bool = False
+    trials: Sequence[Outcome] = ()
 
 
 @dataclass(frozen=True)
@@ -50,34 +55,42 @@ class Slot:
     cell: Cell
     task: Task
     part: int
+    choosing_seed: int
 
     @property
     def tries(self) -> int:
         return len(self.cell.grid) or (1 if "rate" in self.cell.settings else self.study.tries)
 
     @property
+    def _competes_on_rate(self) -> bool:
+        return "rate" in self.cell.of_condition and self.task.parts == 1
+
+    @property
     def run_count(self) -> int:
-        return self.tries + self.study.seeds - 1
+        is_choosing = self.choosing_seed >= self.study.seeds and (self.tries > 1 or self._competes_on_rate)
+        return self.tries + self.study.seeds - (0 if is_choosing else 1)
 
     def job(self, changes: Settings, seed: int = 0) -> Job:
         return self.task.job(self.cell.settings | changes | {"seed": seed}, self.part)
 
     def standing(self, folder: StudyFolder) -> Standing:
-        """Settings are chosen on the first seed."""
+        """The runs that are missing or, if none is, the chosen settings and their outcomes."""
         tried: list[tuple[Settings, Outcome]] = []
         while self.tries > 1 and (candidates := self._next_candidates(tried)):
-            jobs = [self.job(changes) for changes in candidates]
+            jobs = [self.job(changes, self.choosing_seed) for changes in candidates]
             found = list(map(folder.find, jobs))
             tried += [(changes, outcome) for changes, outcome in zip(candidates, found, strict=True) if outcome]
             if missing := [job for job, outcome in zip(jobs, found, strict=True) if not outcome]:
                 return Standing(missing, self.run_count - len(tried), {}, [])
         chosen = min(tried, key=lambda pair: pair[1].rank_on_dev())[0] if tried else next(iter(self.cell.grid), {})
         jobs = [self.job(chosen, seed) for seed in range(self.study.seeds)]
-        missing = [job for job in jobs if not folder.find(job)]
+        trials = [self.job(chosen, self.choosing_seed)] if self._competes_on_rate else []
+        trials = trials if self.choosing_seed else jobs  # Version 1 ranked such cells by their reported runs.
+        missing = list({job.key: job for job in jobs + trials if not folder.find(job)}.values())
         rates = sorted({changes["rate"] for changes, _ in tried if "rate" in changes})
         is_at_edge = len(rates) > 1 and chosen["rate"] in (rates[0], rates[-1])
-        outcomes = list(filter(None, map(folder.find, jobs)))
-        return Standing(missing, len(missing), {"rate": jobs[0].rate} | chosen, outcomes, is_at_edge)
+        outcomes, ranking = (list(filter(None, map(folder.find, each))) for each in (jobs, trials))
+        return Standing(missing, len(missing), {"rate": jobs[0].rate} | chosen, outcomes, is_at_edge, ranking)
 
     def _next_candidates(self, tried: list[tuple[Settings, Outcome]]) -> list[Settings]:
         if self.cell.grid:

@@ -12,6 +12,7 @@ from pipeline.settings import check_names, naming_bad_values, read_toml, shipped
 
 PUBLISHED = shipped_in(Path(__file__).with_name("published"))
 MAX_CELLS = 2000
+MAX_SEEDS = 1000
 
 Settings = dict[str, Any]
 
@@ -37,7 +38,7 @@ class Study(BaseModel):
     claim: str = ""
     corpus: Literal["phones", "words", "any"] = "any"
     recipe: str | None = None
-    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 3
     tries: Annotated[int, Field(ge=1, le=100)] = 4
     hours: Annotated[float, Field(gt=0)] | None = None
     speaker_dependent: bool = False

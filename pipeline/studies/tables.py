@@ -8,12 +8,16 @@ from pipeline.scoring.results import Interval
 from pipeline.studies.results import CellResult, StudyResults
 from pipeline.studies.study import describe
 
-NOTES = (
+_NOTES = (
     "Lower is better. Intervals are 95% over the seeds, each taken by itself: among many pairs, about one in "
     "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
     "solved its toy problem."
 )
-EDGE_NOTE = "* The best rate was the highest or lowest tried; more --tries, or a wider search, may find a better one."
+_OPEN = "open: the best rate was the highest or lowest tried"
+_EDGE_NOTE = (
+    "* The best rate was the highest or lowest tried, so the verdicts on that cell are open. Repeat the command with "
+    "more --tries, or a wider search, to settle them."
+)
 
 
 class TextTable(NamedTuple):
@@ -22,6 +26,11 @@ class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     text_columns: int
+
+
+def notes(results: StudyResults) -> list[str]:
+    """What stands under the tables."""
+    return [*results.caveats, _NOTES, *[_EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)]
 
 
 def cell_table(results: StudyResults) -> TextTable:
@@ -76,10 +85,11 @@ def cells_csv(results: StudyResults) -> str:
             c.seconds,
             c.diverged,
             *c.values,
+            _OPEN * c.is_at_edge,
         ]
         for c in results.cells
     )
-    return table.render_rows([*header, *(f"seed_{seed}" for seed in range(results.seeds))], rows)
+    return table.render_rows([*header, *(f"seed_{seed}" for seed in range(results.seeds)), "remark"], rows)
 
 
 def pairs_csv(results: StudyResults) -> str:

@@ -7,14 +7,13 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.errors import SettingError
-from pipeline.settings import with_rule_nested
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.pace import longest_seconds
 from pipeline.studies.runs import Job, Outcome, curve_of
 from pipeline.studies.study import Settings, Study
 from pipeline.training.recipe import Recipe
 from pipeline.training.rows import RowExamples, train_on_rows
 from pipeline.training.team import ONE_THREAD
-from pipeline.words.recipe import load_word_recipe
 
 _MOST_BITS = 12
 _ENCODER_PATTERNS = 8
@@ -40,19 +39,22 @@ class ToyTask:
     description = "Toy problems are learnt by heart, so nothing is held out."
     parts = 1
 
-    def __init__(self, study: Study) -> None:
-        self._recipe = study.recipe or "paper"
+    def __init__(self, study: Study, defaults: Defaults) -> None:
+        self._recipe, self._defaults = study.recipe or "paper", defaults
+        self.caveats: list[str] = []
 
     def recipe(self, settings: Settings) -> Recipe:
         own = {key: value for key, value in settings.items() if key != "task"} | {"schedule": "restarts"}
-        return load_word_recipe(self._recipe, with_rule_nested(own)).training
+        return self._defaults.word_recipe(self._recipe, own).training
 
     def job(self, settings: Settings, part: int) -> Job:
         name, recipe = str(settings["task"]), self.recipe(settings)
         inputs, targets = toy_problem(name)
         sizes = inputs.shape[1], int(targets.max()) + 1
         pace = partial(longest_seconds, RowExamples(inputs, targets), *sizes, recipe)
-        return Job(recipe, recipe.initial_rate(recipe.architecture(*sizes)), name, partial(_run, name, recipe), pace)
+        known_by = self._defaults.identifying(recipe, self._recipe, settings)
+        rate = recipe.initial_rate(recipe.architecture(*sizes))
+        return Job(self._defaults.phonepipe, recipe, known_by, rate, name, partial(_run, name, recipe), pace)
 
 
 def _run(name: str, recipe: Recipe) -> Outcome:

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.corpus.wording import counted
 from pipeline.errors import CorpusError
 from pipeline.progress import Progress
-from pipeline.settings import with_rule_nested
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.pace import longest_seconds
 from pipeline.studies.runs import Job, Outcome, curve_of, thinned
 from pipeline.studies.study import Settings, Study
@@ -17,7 +17,7 @@ from pipeline.training.recipe import Recipe
 from pipeline.words.corpus import WordCorpus
 from pipeline.words.folds import Fold, Plan, plan_folds
 from pipeline.words.front_ends import WordFrontEnd
-from pipeline.words.recipe import Features, WordRecipe, load_word_recipe
+from pipeline.words.recipe import Features, WordRecipe
 from pipeline.words.recognizer import fit_recognizer, fold_rows
 from pipeline.words.templates import Labelled, make_templates
 
@@ -26,22 +26,26 @@ class WordTask:
     measure = "word error (%)"
 
     def __init__(
-        self, corpus: WordCorpus, study: Study, front_end_of: Callable[[WordRecipe], WordFrontEnd], progress: Progress
+        self,
+        corpus: WordCorpus,
+        study: Study,
+        defaults: Defaults,
+        front_end_of: Callable[[WordRecipe], WordFrontEnd],
+        progress: Progress,
     ) -> None:
         self._corpus, self._study, self._front_end_of, self._progress = corpus, study, front_end_of, progress
+        self._defaults = defaults
         self._analysed: dict[Features, tuple[Labelled, Plan, str]] = {}
         data, plan, _ = self._data(self._word_recipe(study.cells()[0].settings))
         self.parts = len(plan.folds)
         self.description = f"{corpus.path}: {counted(len(data.targets), 'clip')}; {plan.description}."
-        self.description += "".join(f" {caveat}" for caveat in plan.caveats)
+        self.caveats = plan.caveats
 
     def recipe(self, settings: Settings) -> Recipe:
         return self._word_recipe(settings).training
 
     def _word_recipe(self, settings: Settings) -> WordRecipe:
-        return load_word_recipe(
-            self._study.recipe, with_rule_nested({k: v for k, v in settings.items() if k != "task"})
-        )
+        return self._defaults.word_recipe(self._study.recipe, {k: v for k, v in settings.items() if k != "task"})
 
     def _data(self, recipe: WordRecipe) -> tuple[Labelled, Plan, str]:
         """All seeds share the distorted copies."""
@@ -64,8 +68,9 @@ class WordTask:
         if training.hints and len(np.unique(data.speakers[fold.train])) < 2:
             raise CorpusError(f"{self._corpus.path} leaves only one known speaker to train on, and hints need two.")
         rate = training.initial_rate(training.architecture(1, int(data.targets.max()) + 1))
-        inputs = [digest, part, recipe.features.model_dump()]
-        return Job(training, rate, inputs, partial(_run, data, fold, recipe), partial(_pace, data, fold, recipe))
+        features, known_by = (self._defaults.identifying(each, self._study.recipe, settings) for each in recipe)
+        work, pace = partial(_run, data, fold, recipe), partial(_pace, data, fold, recipe)
+        return Job(self._defaults.phonepipe, training, known_by, rate, [digest, part, features], work, pace)
 
 
 def _run(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:

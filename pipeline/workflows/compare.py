@@ -13,10 +13,12 @@ from pipeline.corpus import summary
 from pipeline.corpus.store import read_header
 from pipeline.corpus.wording import counted
 from pipeline.errors import CorpusError, SettingError
-from pipeline.files import sole_writer, write_text
+from pipeline.files import sole_writer
+from pipeline.formats import ledger
 from pipeline.parallel import parallel_map, worker_count
 from pipeline.progress import SILENT, Progress
 from pipeline.studies import tables
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pairs import pairs_of_interest
 from pipeline.studies.phone_task import PhoneTask
@@ -30,6 +32,10 @@ from pipeline.words.corpus import WordOptions, read_word_corpus
 from pipeline.workflows.words import front_end_of
 
 REPORT_FILE = "report.html"
+_SEED_CAVEAT = (
+    "This study was begun by an earlier phonepipe, in which the reported seeds also chose the rates. That flatters "
+    "the arms that searched. A study in a new folder keeps them apart."
+)
 _LONGEST_USUAL_WORD_S = 2
 _USUAL_ARMS = {"phones": ("sgd", "mn-sgd", "adamw", "soap"), "words": ("nbp", "momentum", "adamw", "soap")}
 
@@ -61,20 +67,19 @@ def compare(
     from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
 
     folder = StudyFolder(output)
-    slots = _slots(data, study, scale_width, progress)
+    slots = _slots(data, study, folder, scale_width, progress)
+    files = [output / name for name in ("results.json", "results.csv", "pairs.csv", REPORT_FILE)]
+    ledger.require_replaceable(files, overwrite=True, presumed=True)
     folder.claim()
     with sole_writer(output / REPORT_FILE):
         for task in {slot.task for slot in slots}:
             if isinstance(task, PhoneTask):
                 task.label(folder, progress)
         _run_missing(slots, folder, progress)
-        by_cell = (list(parts) for _, parts in groupby(slots, lambda slot: slot.cell))
-        cells = [cell_result(parts[0], [slot.standing(folder) for slot in parts]) for parts in by_cell]
-        description = " ".join(dict.fromkeys(slot.task.description for slot in slots))
-        results = StudyResults(study.title, study.claim, description, study.seeds, cells, pairs_of_interest(cells))
-        write_text(output / "results.json", json.dumps(results.to_json(), ensure_ascii=False) + "\n")
-        write_text(output / "results.csv", tables.cells_csv(results))
-        write_text(output / "pairs.csv", tables.pairs_csv(results))
+        results = _results(study, slots, folder)
+        as_json = json.dumps(results.to_json(), ensure_ascii=False) + "\n"
+        for file, text in zip(files[:-1], (as_json, tables.cells_csv(results), tables.pairs_csv(results)), strict=True):
+            ledger.write_recorded(file, text)
         write_study_report(output / REPORT_FILE, results)
     return results
 
@@ -84,7 +89,7 @@ def forecast(
 ) -> Forecast:
     """Time a few steps of each kind of run. Nothing is written."""
     folder = StudyFolder(output)
-    slots = _slots(data, study, scale_width, progress)
+    slots = _slots(data, study, folder, scale_width, progress)
     left = [slot.standing(folder).runs_left for slot in slots]
     paces: dict[str, float] = {}
     seconds = longest = 0.0
@@ -99,9 +104,24 @@ def forecast(
     return Forecast(sum(slot.run_count for slot in slots), sum(left), max(seconds / workers, longest), workers)
 
 
-def _slots(data: Data, study: Study, scale_width: float, progress: Progress) -> list[Slot]:
-    toys = ToyTask(study)
-    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, progress)
+def _results(study: Study, slots: Sequence[Slot], folder: StudyFolder) -> StudyResults:
+    cells, trials = [], {}
+    for _, group in groupby(slots, lambda slot: slot.cell):
+        parts = list(group)
+        standings = [slot.standing(folder) for slot in parts]
+        cells.append(cell_result(parts[0], standings))
+        trials[cells[-1].name] = standings[0].trials
+    tasks = list(dict.fromkeys(slot.task for slot in slots))
+    caveats = [caveat for task in tasks for caveat in task.caveats]
+    if folder.choosing_seed < study.seeds and any(slot.tries > 1 or "rate" in slot.cell.of_condition for slot in slots):
+        caveats.append(_SEED_CAVEAT)
+    data = " ".join(task.description for task in tasks)
+    return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
+
+
+def _slots(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[Slot]:
+    toys = ToyTask(study, folder.defaults)
+    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder.defaults, progress)
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
         usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
         study = study.changed(arms={name: {"optimizer": name} for name in usual})
@@ -110,10 +130,10 @@ def _slots(data: Data, study: Study, scale_width: float, progress: Progress) -> 
     slots = []
     for cell in study.cells():
         own = toys if _is_toy(cell) else task
-        slots += [Slot(study, cell, own, part) for part in range(own.parts)]
+        slots += [Slot(study, cell, own, part, folder.choosing_seed) for part in range(own.parts)]
         for changes in cell.grid or [{}]:  # A bad setting must show before any run does.
             slots[-1].job(changes)
-    progress.note(task.description)
+    progress.note(" ".join([task.description, *task.caveats]))
     return slots
 
 
@@ -121,7 +141,7 @@ def _is_toy(cell: Cell) -> bool:
     return bool(cell.settings.get("task", "corpus") != "corpus")
 
 
-def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | WordTask:
+def _corpus_task(data: Data, study: Study, defaults: Defaults, progress: Progress) -> PhoneTask | WordTask:
     if data.path is None:
         raise SettingError("Name a store or a word corpus to compare on.")
     if not data.path.exists():
@@ -139,7 +159,7 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
         }
         if given := [name for name, is_given in for_words.items() if is_given]:
             raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
-        return PhoneTask(data.path, data.dev, data.test, study)
+        return PhoneTask(data.path, data.dev, data.test, study, defaults)
     needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
     if needing := [name for name, is_given in needs.items() if is_given]:
         raise SettingError(
@@ -155,7 +175,7 @@ def _corpus_task(data: Data, study: Study, progress: Progress) -> PhoneTask | Wo
             f"{data.path}: recordings of about {seconds:.1f} s seem to be sentences, so first make a store with "
             "phonepipe prepare. If each holds one word, add --front-end lpc."
         )
-    task = WordTask(corpus, study, partial(front_end_of, phone_model=data.phone_model), progress)
+    task = WordTask(corpus, study, defaults, partial(front_end_of, phone_model=data.phone_model), progress)
     progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
     return task
 

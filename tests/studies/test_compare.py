@@ -7,7 +7,10 @@ import pytest
 import soundfile
 
 import pipeline
+from pipeline.studies.defaults import Defaults
 from pipeline.studies.study import PUBLISHED, load_study
+from pipeline.training.recipe import SHIPPED, load_recipe
+from pipeline.words import recipe as word_recipes
 from pipeline.workflows.compare import Data, compare
 from tests.builders import Listener, files_in
 from tests.corpus.builders import write
@@ -21,13 +24,13 @@ def runs_in(folder):
 
 def test_a_study_gives_tables_and_a_report_and_only_does_what_is_missing(phonepipe, tiny_store, tmp_path):
     command = ["compare", tiny_store.path, "-o", tmp_path, "--optimizer=sgd", "--optimizer=adamw", *SMALL]
-    assert "6 runs, with 6" in phonepipe(*command, "--dry-run").out
+    assert "8 runs, with 8" in phonepipe(*command, "--dry-run").out
     assert not files_in(tmp_path)
     shown = phonepipe(*command).out
     assert "adamw less sgd" in shown
     first = runs_in(tmp_path)
-    assert len(first) == 6
-    assert "8 runs, with 2" in phonepipe(*command, "--seeds=3", "--dry-run").out
+    assert len(first) == 8
+    assert "10 runs, with 2" in phonepipe(*command, "--seeds=3", "--dry-run").out
     results = json.loads(phonepipe(*command, "--seeds=3", "--json").out)
     assert runs_in(tmp_path).items() > first.items()
     assert results == json.loads((tmp_path / "results.json").read_bytes())
@@ -125,6 +128,84 @@ def test_a_toy_study_needs_no_data(tmp_path):
     )
     assert results.cells[0].measure == "epochs to success"
     assert 1 < results.cells[0].mean < 999
+
+
+XOR = ["--set=task=xor", "--optimizer=ambp", "--optimizer=quickprop", "--seeds=2", "--epochs=300"]
+
+
+def stored_runs(folder):
+    return [json.loads(path.read_bytes()) for path in folder.glob("runs/*.json")]
+
+
+def test_a_best_rate_at_the_edge_leaves_the_verdict_open_in_every_output(phonepipe, tmp_path):
+    shown = phonepipe("compare", "-o", tmp_path, *XOR, "--tries=2").out
+    files = ("results.json", "results.csv", "pairs.csv", "report.html")
+    for text in (" ".join(shown.split()), *((tmp_path / name).read_text(encoding="utf-8") for name in files)):
+        assert "open" in text
+        assert "highest or lowest tried" in text
+    assert json.loads((tmp_path / "results.json").read_bytes())["pairs"][0]["is_open"]
+
+
+@pytest.mark.parametrize("rates", ["--tries=3", "--vary=rate=0.03,0.1,0.3"])
+def test_the_reported_seeds_do_not_choose_the_rate(phonepipe, tmp_path, rates):
+    phonepipe("compare", "-o", tmp_path, *XOR, rates)
+    chosen = []
+    for path in tmp_path.glob("runs/*.json"):
+        run = json.loads(path.read_bytes())
+        if run["recipe"]["seed"] < 2:
+            path.write_text(json.dumps(run | {"test": run["recipe"]["rate"], "dev": -run["recipe"]["rate"]}))
+        else:
+            chosen.append(run["recipe"]["rate"])
+            path.write_text(json.dumps(run | {"dev": run["dev"] if "tries" in rates else abs(chosen[-1] - 0.1)}))
+    before = runs_in(tmp_path)
+    results = json.loads(phonepipe("compare", "-o", tmp_path, *XOR, rates, "--json").out)
+    assert (len(chosen), runs_in(tmp_path)) == (6, before)
+    assert all(cell["values"] == [cell["chosen"][0]["rate"]] * 2 for cell in results["cells"])
+    assert "tries" in rates or not results["pairs"][-1]["is_open"]
+
+
+def test_a_study_keeps_the_defaults_that_it_began_with(phonepipe, tmp_path, monkeypatch):
+    phonepipe("compare", "-o", tmp_path / "old", *XOR, "--tries=1")
+    before, (first, *_) = runs_in(tmp_path / "old"), stored_runs(tmp_path / "old")
+    later = write(
+        tmp_path / "paper.toml", word_recipes.SHIPPED["paper"].read_text(encoding="utf-8") + "\ngoal = 0.321\n"
+    )
+    monkeypatch.setitem(word_recipes.SHIPPED, "paper", later)
+    monkeypatch.setattr("pipeline.studies.defaults.version", lambda _: "99")
+    for folder in ("old", "new"):
+        phonepipe("compare", "-o", tmp_path / folder, *XOR, "--tries=1", "--seeds=3")
+    assert runs_in(tmp_path / "old").items() > before.items()
+    assert [run["recipe"]["goal"] for run in stored_runs(tmp_path / "old")] == [first["recipe"]["goal"]] * 6
+    assert {run["recipe"]["goal"] for run in stored_runs(tmp_path / "new")} == {0.321}
+
+
+def test_a_setting_that_came_later_identifies_a_run_only_if_it_is_given():
+    earlier = Defaults.current()
+    recipe = earlier.phone_recipe(None, {})
+    del earlier.phones[earlier.usual]["ngram"]
+    assert "ngram" not in earlier.identifying(recipe, None, {})
+    assert "ngram" in earlier.identifying(recipe, None, {"ngram": 2})
+
+
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "sgd"}, {"optimizer": "quickprop", "epochs": 3}])
+def test_a_new_study_has_the_recipes_of_train(settings):
+    for name in (None, *word_recipes.SHIPPED):
+        assert Defaults.current().word_recipe(name, settings) == word_recipes.load_word_recipe(name, settings)
+    for name in SHIPPED:
+        assert Defaults.current().phone_recipe(name, settings) == load_recipe(name, settings)
+
+
+def test_a_version_1_study_says_that_its_reported_seed_chose_the_rates(phonepipe, tmp_path):
+    write(tmp_path / "study.json", '{"version": 1}')
+    assert "also chose the rates" in phonepipe("compare", "-o", tmp_path, *XOR, "--tries=2").out
+    assert {run["recipe"]["seed"] for run in stored_runs(tmp_path)} == {0, 1}
+
+
+def test_an_edited_table_is_not_replaced(phonepipe, tmp_path):
+    phonepipe("compare", "-o", tmp_path, *XOR, "--tries=1")
+    write(tmp_path / "results.csv", "my notes")
+    assert "has been edited" in phonepipe("compare", "-o", tmp_path, *XOR, "--tries=1").err
+    assert (tmp_path / "results.csv").read_text(encoding="utf-8") == "my notes"
 
 
 def test_score_compares_two_models_on_the_same_speakers(phonepipe, tiny_store, tiny_run, tmp_path):
