@@ -58,11 +58,10 @@ def account_for_files(
         return "the recording is not used" if _place_of(file) in unused_audio else NO_RECORDING
 
     for file in dict.fromkeys([*audio, *(entry.audio for entry in entries), *others, *labels]):
+        is_in_bad_row = file.name in in_bad_rows and file.suffix.lower() in AUDIO_SUFFIXES
         if file in used:
             findings.files[file] = "used"
-        elif file in listed or file in findings.files or str(file) in named:
-            findings.files[file] = "left out"
-        elif file.name in in_bad_rows and file.suffix.lower() in AUDIO_SUFFIXES:
+        elif file in listed or file in findings.files or str(file) in named or is_in_bad_row:
             findings.files[file] = "left out"
         elif reason := reason_to_pass_over(file):
             findings.files[file] = "passed over"

@@ -17,9 +17,12 @@ _MOST_SECONDS: dict[Split, float] = {"dev": 3600, "test": 3 * 3600}
 
 
 class Turn(NamedTuple):
+    """`can_be_scored` is False where all that is known of its content is a model's guess."""
+
     name: str
     speaker: str | None
     seconds: float
+    can_be_scored: bool = True
 
 
 def hold_out(turns: Sequence[Turn], split: Split) -> tuple[set[str], str]:
@@ -32,7 +35,10 @@ def hold_out(turns: Sequence[Turn], split: Split) -> tuple[set[str], str]:
     by_speaker = _seconds([(turn.speaker, turn.seconds) for turn in turns if turn.speaker is not None])
     # With two speakers, the one that can be spared is worth more as a test than for tuning.
     if len(by_speaker) >= (2 if split == "test" else 3):
-        speakers = _choose(by_speaker, target_s)
+        scorable = {turn.speaker for turn in turns if turn.can_be_scored}
+        if split == "test" and (fit := {name: s for name, s in by_speaker.items() if name in scorable}):
+            by_speaker = fit
+        speakers = _choose(by_speaker, target_s) or set(by_speaker)
         names = {turn.name for turn in turns if turn.speaker in speakers}
         return names, f"Held out for {split}: {counted(len(speakers), 'speaker')} ({some(sorted(speakers))})."
     names = _choose(_seconds([(turn.name, turn.seconds) for turn in turns]), target_s)
@@ -67,7 +73,11 @@ def with_test_split(corpus: Corpus) -> Corpus:
     """A corpus that has its own test part keeps it."""
     if any(utterance.split == "test" for utterance in corpus.utterances):
         return corpus
-    turns = [Turn(u.name, u.speaker, u.end_s - u.start_s) for u in corpus.utterances if u.split != "dev"]
+    turns = [
+        Turn(u.name, u.speaker, u.end_s - u.start_s, not u.model_labelled or bool(u.times and u.words))
+        for u in corpus.utterances
+        if u.split != "dev"
+    ]
     names, note = hold_out(turns, "test")
     corpus.findings.notes.append(note)
     return replace(corpus, utterances=[replace(u, split="test") if u.name in names else u for u in corpus.utterances])
@@ -101,7 +111,10 @@ def _parted(store: Store, names: set[str]) -> tuple[Store, Store]:
 
 
 def _turns(store: Store) -> list[Turn]:
-    return [Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND) for u in store.utterances]
+    return [
+        Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND, not u.model_labelled or bool(u.labels and u.words))
+        for u in store.utterances
+    ]
 
 
 def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:

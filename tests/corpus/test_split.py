@@ -63,3 +63,9 @@ def test_a_dev_store_never_lends_its_test_part():
 
 def test_a_single_utterance_serves_for_training_and_tuning():
     assert list(map(names, train_and_dev(store_of(utterance("x")), None)[:2])) == [["x"], ["x"]]
+
+
+@pytest.mark.parametrize("corrected", "abcd")
+def test_the_test_speaker_is_one_who_has_a_reference(corrected):
+    turns = [Turn(name, name, 10.0, can_be_scored=name == corrected) for name in "abcd"]
+    assert hold_out(turns, "test")[0] == {corrected}
