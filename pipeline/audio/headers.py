@@ -1,11 +1,36 @@
-"""The length that a file's header promises. libsndfile reads what is there and keeps quiet about the rest."""
+"""What a file's own structure says: how long it should be, and where recordings were joined end to end.
 
+The decoders keep quiet about both. They read what is there, and often only the first recording.
+"""
+
+import mmap
 import re
 import struct
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from pipeline.audio.source import Link, cut_short, once_per_version
 
 _BYTE_ORDER_AND_SAMPLE_CHUNK = {b"RIFF": ("<", b"data"), b"RIFX": (">", b"data"), b"FORM": (">", b"SSND")}
 _MAX_CHUNKS = 1000
+
+_OGG_PAGE = struct.Struct("<5xBq4xI4xB")
+_OGG_CONTINUED, _OGG_FIRST_PAGE = 1, 2
+_OPUS_CLOCK_HZ = 48000
+_OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
+"""By the configuration number that opens a packet (RFC 6716, section 3.1)."""
+_ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00.([\x00-\x7f]{4})", re.DOTALL)
+_MP3_FRAME = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
+_XING_TAGS = (re.compile(rb"Xing\x00\x00\x00"), re.compile(rb"Info\x00\x00\x00"))
+_XING_OFFSETS = (13, 21, 36)
+_MP3_COUNTS = re.compile(rb"(?:Xing|Info)\0\0\0[\3\7\x0b\x0f](.{4})(.{4})|VBRI.{6}(.{4})(.{4})", re.DOTALL)
+_MPEG_1_KBPS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+_MPEG_2_KBPS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+_ID3_V1_BYTES = 128
+_ADTS_FRAME = re.compile(rb"\xff[\xf0\xf1\xf8\xf9].{5}", re.DOTALL)
+_MATROSKA, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b275"), bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 class SampleChunk(NamedTuple):
@@ -14,24 +39,23 @@ class SampleChunk(NamedTuple):
 
     @property
     def size_is_placeholder(self) -> bool:
-        """A program that writes to a pipe leaves 0, or a size close to the 31-bit or 32-bit limit."""
-        return self.size == 0 or 0x7F000000 <= self.size <= 0x80000000 or self.size >= 0xFFFF0000
+        return _is_placeholder(self.size)
 
 
-def find_sample_chunk(file: BinaryIO) -> SampleChunk | None:
-    """Where a WAV or AIFF file keeps its samples; None for other kinds."""
-    file.seek(0)
-    layout = _BYTE_ORDER_AND_SAMPLE_CHUNK.get(file.read(12)[:4])
-    if layout is None:
+def find_sample_chunk(link: Link, head: bytes) -> SampleChunk | None:
+    """Where WAV or AIFF keeps its samples; None if the file's `head` shows another kind."""
+    if (layout := _BYTE_ORDER_AND_SAMPLE_CHUNK.get(head[:4])) is None:
         return None
     byte_order, wanted = layout
-    for _ in range(_MAX_CHUNKS):
-        if len(header := file.read(8)) < 8:
-            break
-        name, size = struct.unpack(f"{byte_order}4sI", header)
-        if name == wanted:
-            return SampleChunk(file.tell(), size)
-        file.seek(file.tell() + size + size % 2)
+    with link.path.open("rb") as file:
+        file.seek(link.start + 12)
+        for _ in range(_MAX_CHUNKS):
+            if len(header := file.read(8)) < 8:
+                break
+            name, size = struct.unpack(f"{byte_order}4sI", header)
+            if name == wanted:
+                return SampleChunk(file.tell(), size)
+            file.seek(file.tell() + size + size % 2)
     return None
 
 
@@ -39,3 +63,195 @@ def sphere_sample_count(head: bytes) -> int:
     """The count in the NIST SPHERE header that `head` holds; 0 for other kinds."""
     match = re.match(rb"NIST_1A.*?sample_count -i (\d+)", head, re.DOTALL)
     return int(match[1]) if match else 0
+
+
+def find_links(whole: Link, head: bytes) -> list[Link]:
+    """The recordings in a file that begins with `head`. Nearly every file has one."""
+    is_plain_wav = head[8:12] == b"WAVE" and head.startswith(b"RIFF") and _number(head[4:8], "<") + 8 >= whole.size
+    return [whole] if is_plain_wav or head.startswith((b"fLaC", b"NIST", b"FORM")) else _find_links(whole)
+
+
+@once_per_version
+def _find_links(whole: Link) -> list[Link]:
+    with whole.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        audio = _after_id3_tags(data, 0)
+        if data[:4] == b"OggS":
+            return _ogg_links(whole, data)
+        if data[:4] == b"RIFF":
+            starts = list(_wav_starts(data))
+        elif _ADTS_FRAME.match(data, audio):
+            starts = list(_format_changes(data, 0, len(data)))
+        elif audio or _MP3_FRAME.match(data):
+            starts = list(_mp3_starts(data, audio))
+            for start, end in pairwise([0, *starts, len(data)]):
+                if end - _after_id3_tags(data, start) > _xing_counts(data, start)[1] + _ID3_V1_BYTES:
+                    starts += _format_changes(data, start, end)
+            starts.sort()
+        else:
+            starts = []
+        return [
+            Link(whole.path, start, end, not starts, _stated_bytes(data, start), _xing_counts(data, start)[0])
+            for start, end in pairwise([0, *starts, len(data)])
+        ]
+
+
+def _ogg_links(whole: Link, data: mmap.mmap) -> list[Link]:
+    """Walk the pages of an Ogg file. Raises if a link ends inside a page.
+
+    A missing end-of-stream mark is no sign of a cut, as many recorders never write one.
+    """
+    links = []
+    position, start, reached, previous_number, in_first_pages, has_gaps = 0, 0, 0, -1, True, False
+    while position >= 0:
+        header = data[position : position + _OGG_PAGE.size].ljust(_OGG_PAGE.size, b"\0")
+        flags, granule, number, segment_count = _OGG_PAGE.unpack(header)
+        if flags & _OGG_FIRST_PAGE and not in_first_pages:
+            links.append(Link(whole.path, start, position, False, has_gaps=has_gaps))
+            start, reached, has_gaps = position, 0, False
+        in_first_pages = bool(flags & _OGG_FIRST_PAGE)
+        body = position + _OGG_PAGE.size + segment_count
+        segments = data[body - segment_count : body]
+        following = end = body + sum(segments)
+        if data[end : end + 4] != b"OggS":
+            following = data.find(b"OggS\0", body) if end != len(data) else -1
+            if end > len(data) or (0 <= following < end and data[following + 5 : following + 6] == b"\2"):
+                if granule > reached and (clock_hz := _ogg_clock_hz(data[start : start + 64])):
+                    raise cut_short(whole.path, f"at least {granule / clock_hz:.2f} s", f"{reached / clock_hz:.2f} s")
+                raise cut_short(whole.path, f"at least {end} bytes", str(following if following > 0 else len(data)))
+        if reached and not has_gaps:
+            has_gaps = number != previous_number + 1 or (
+                data[start + 28 : start + 36] == b"OpusHead"
+                and not flags & _OGG_CONTINUED
+                and granule - reached > _opus_samples(data[body : body + 2]) * (segment_count - segments.count(255))
+            )
+        position, reached, previous_number = following, max(granule, reached), number
+    return [*links, Link(whole.path, start, len(data), not links, has_gaps=has_gaps)]
+
+
+def _opus_samples(packet: bytes) -> int:
+    first, second = packet.ljust(2, b"\0")
+    return _OPUS_FRAME_SAMPLES[first >> 3] * (1, 2, 2, second & 0x3F)[first & 3]
+
+
+def _ogg_clock_hz(first_page: bytes) -> int:
+    """The unit of granule positions; 0 for codecs other than Opus and Vorbis."""
+    if first_page[28:36] == b"OpusHead":
+        return _OPUS_CLOCK_HZ
+    return _number(first_page[40:44], "<") if first_page[28:35] == b"\x01vorbis" else 0
+
+
+def _wav_starts(data: mmap.mmap) -> Iterator[int]:
+    position = 0
+    while True:
+        position += 8 + _number(data[position + 4 : position + 8], "<")
+        if data[position : position + 4] + data[position + 8 : position + 12] != b"RIFFWAVE":
+            return
+        yield position
+
+
+def _format_changes(data: mmap.mmap, position: int, end: int) -> Iterator[int]:
+    """Where MP3 changes its rate, or raw AAC its rate or channels. FFmpeg's timestamps do not follow that."""
+    previous = None
+    while (position := _after_id3_tags(data, position)) < end:
+        form, size = _frame_format_and_size(data, position)
+        if not size:
+            if data[position : position + 3] != b"TAG":
+                return
+            form, size = previous, _ID3_V1_BYTES
+        if previous is not None and form != previous:
+            if _frame_format_and_size(data, position + size)[0] != form:
+                return  # a damaged header
+            yield position
+        previous, position = form, position + size
+
+
+def _frame_format_and_size(data: mmap.mmap, position: int) -> tuple[int | None, int]:
+    header = _number(data[position : position + 7], ">")
+    if _ADTS_FRAME.match(data, position):
+        return header >> 30 & 0xF7, header >> 13 & 0x1FFF
+    version, kbps_index, rate_index = header >> 43 & 3, header >> 36 & 15, header >> 34 & 3
+    if not _MP3_FRAME.match(data, position) or kbps_index in (0, 15) or rate_index == 3 or version == 1:
+        return None, 0
+    rate = (44100, 48000, 32000)[rate_index] // (4, 0, 2, 1)[version]
+    bytes_hz = 144_000 * _MPEG_1_KBPS[kbps_index] if version == 3 else 72_000 * _MPEG_2_KBPS[kbps_index]
+    return rate, bytes_hz // rate + (header >> 33 & 1)
+
+
+def _mp3_starts(data: mmap.mmap, first_frame: int) -> Iterator[int]:
+    """Where an ID3 tag or a Xing frame opens a later MP3. Each has its own encoder delay and stated length."""
+    marks = [tag.start() for tag in _ID3_TAG.finditer(data, first_frame)]
+    for pattern in _XING_TAGS:
+        marks += [tag.start() - offset for tag in pattern.finditer(data, first_frame) for offset in _XING_OFFSETS]
+    covered = first_frame
+    for mark in sorted(marks):
+        if mark > covered and _MP3_FRAME.match(data, frame := _after_id3_tags(data, mark)):
+            covered = frame
+            yield mark
+
+
+def _after_id3_tags(data: mmap.mmap, position: int) -> int:
+    while tag := _ID3_TAG.match(data, position):
+        position = tag.end() + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[1])))
+    return position
+
+
+def _xing_counts(data: mmap.mmap, start: int) -> tuple[int, int]:
+    """The frames and bytes that an MP3's Xing or VBRI frame states, or zeros. Encoders count the bytes loosely."""
+    audio = _after_id3_tags(data, start)
+    counts = _MP3_FRAME.match(data, audio) and _MP3_COUNTS.search(data, audio, audio + 56)
+    return (_number(counts[1] or counts[4], ">"), _number(counts[2] or counts[3], ">")) if counts else (0, 0)
+
+
+def _stated_bytes(data: mmap.mmap, start: int) -> int:
+    """The size of the link at `start` by its header; 0 if it gives none, as when it was written to a pipe."""
+    head, size = data[start : start + 1024], 0
+    if head.startswith(_MATROSKA) and 0 < (segment := head.find(_MATROSKA_SEGMENT)) < len(head) - 12:
+        width = 9 - head[segment + 4].bit_length()
+        unknown = (1 << 7 * width) - 1
+        size = _number(head[segment + 4 : segment + 4 + width], ">") & unknown
+        return segment + 4 + width + size if 0 < size < unknown else 0
+    if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
+        return _end_of_mp4_media(data)
+    if head.startswith(b"caff"):
+        return _end_of_caf_samples(data)
+    if head[8:12] == b"AVI ":
+        size = _number(head[4:8], "<")
+    elif head.startswith(b".snd") and not _is_placeholder(samples := _number(head[8:12], ">")):
+        size = _number(head[4:8], ">") + samples
+    elif head.startswith(b"RF64"):
+        size = _number(head[20:28], "<")
+    elif head.startswith(b"riff"):
+        size = _number(head[16:24], "<") - 7  # Wave64 counts padding that may be left out.
+    elif head.startswith(_ASF) and (properties := head.find(_ASF_FILE_PROPERTIES)) > 0:
+        size = _number(head[properties + 40 : properties + 48], "<")
+    return 0 if _is_placeholder(size) else size
+
+
+def _end_of_mp4_media(data: mmap.mmap) -> int:
+    position, end = 0, 0
+    while len(box := data[position : position + 16]) >= 8:
+        size = _number(box[:4], ">")
+        if (size := _number(box[8:], ">") if size == 1 else size) < 8:
+            break
+        position += size
+        if box[4:8] in (b"moov", b"moof", b"mdat"):
+            end = position
+    return end
+
+
+def _end_of_caf_samples(data: mmap.mmap) -> int:
+    position = 8
+    while len(chunk := data[position : position + 12]) == 12:
+        position += 12 + (size := _number(chunk[4:], ">"))
+        if chunk.startswith(b"data"):
+            return 0 if _is_placeholder(size) else position
+    return 0
+
+
+def _is_placeholder(size: int) -> bool:
+    """A program that writes to a pipe leaves 0, or a size close to the limit of a signed or unsigned integer."""
+    return size <= 0 or 0x7F000000 <= size <= 0x80000000 or 0xFFFF0000 <= size <= 0xFFFFFFFF or size >= 1 << 62
+
+
+def _number(field: bytes, byte_order: str) -> int:
+    return int.from_bytes(field, "little" if byte_order == "<" else "big")

@@ -1,5 +1,6 @@
 """Checking, mixing down and resampling what the decoders deliver."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,8 +11,20 @@ from numpy.typing import ArrayLike
 
 from pipeline.arrays import Floats
 from pipeline.audio import sndfile
-from pipeline.audio.headers import sphere_sample_count
-from pipeline.audio.source import Source
+from pipeline.audio.headers import find_links, sphere_sample_count
+from pipeline.audio.source import (
+    LENGTH_TOLERANCE_S,
+    MAX_MAGNITUDE,
+    Link,
+    Run,
+    Source,
+    cut_short,
+    once_per_version,
+    resample,
+    rescale,
+    scale_exponent,
+    splice,
+)
 from pipeline.errors import AudioError, SettingError
 
 SAMPLE_RATE = 16000
@@ -19,8 +32,9 @@ MAX_HOURS = 24
 MAX_CHANNELS = 64
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 2000, 768_000
 
-_LENGTH_TOLERANCE_S = 0.25
-"""Lossy codecs pad their ends, so the decoded length may fall a little short of the stated one."""
+_HEAD_BYTES = 1024
+_ROUNDING_S = 0.005
+"""Some containers count time in milliseconds."""
 _INVERTED_CORRELATION = -0.5
 
 
@@ -61,7 +75,7 @@ def read_blocks(
             stop = start + round(min((end_s - max(start_s, 0)) * source.sample_rate, stop - start))
         if start < stop:
             mono = (_mix(path, block, channel) for block in _all_blocks(path, source, start, stop))
-            yield from filter(len, _resample(mono, source.sample_rate, sample_rate))
+            yield from filter(len, resample(mono, source.sample_rate, sample_rate))
 
 
 def read(
@@ -82,6 +96,7 @@ def to_mono(
     """Treat an array of shape (samples,) or (samples, channels) as `read` treats a file.
 
     Integers are scaled so that the range of their type becomes -1 to 1.
+    A tiny or huge signal is brought to full scale.
     """
     name = "audio array"
     given = np.asarray(samples)
@@ -90,12 +105,19 @@ def to_mono(
             f"{name}: expected numbers of shape (samples,) or (samples, channels), "
             f"not {given.dtype} of shape {given.shape}"
         )
-    block = (given[:, None] if given.ndim == 1 else given).astype(np.float32, copy=False)
-    if given.dtype.kind != "f":
-        block = block / 2.0 ** (8 * given.itemsize - 1) - (given.dtype.kind == "u")
+    if given.ndim == 2 and 0 < len(given) <= MAX_CHANNELS < given.shape[1]:
+        raise AudioError(
+            f"{name}: its shape {given.shape} looks like (channels, samples); transpose it to (samples, channels)"
+        )
+    block = given[:, None] if given.ndim == 1 else given
     _check_limits(name, len(block), sample_rate_in, block.shape[1])
     _check_channel(name, channel, block.shape[1])
-    return _join(_resample([_mix(name, block, channel)], sample_rate_in, sample_rate))
+    is_narrow_integer = given.dtype.kind != "f" and given.itemsize <= 2
+    if given.dtype.kind != "f":
+        block = block.astype(np.float32 if is_narrow_integer else np.float64)
+        block = block / 2.0 ** (8 * given.itemsize - 1) - (given.dtype.kind == "u")
+    block = rescale(block, 0 if is_narrow_integer else scale_exponent([block]))
+    return _join(resample([_mix(name, block, channel)], sample_rate_in, sample_rate))
 
 
 def array_to_mono(
@@ -105,9 +127,9 @@ def array_to_mono(
     if sample_rate_in is None:
         raise SettingError("An array of samples needs its rate, such as sample_rate=16000.")
     given = np.asarray(samples)
-    if given.dtype.kind == "i" and given.itemsize > 2:
-        # Wide integers often hold 16-bit values, which scaling by the type's range would turn into silence.
-        given = given.astype(np.float32)
+    if given.dtype.kind in "iu" and given.itemsize > 2 and given.size:
+        # Wide integers often hold 16-bit values, so their type says nothing of their range or their zero.
+        given = given - given.mean() if given.dtype.kind == "u" else given.astype(np.float64)
     return to_mono(given, sample_rate_in, channel=channel, sample_rate=sample_rate)
 
 
@@ -125,27 +147,62 @@ def _open(path: Path) -> Iterator[Source]:
 def _open_source(path: Path, stack: ExitStack) -> Source:
     if not path.is_file():
         raise AudioError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
-    with path.open("rb") as file:
-        head = file.read(1024)
+    with path.open("rb", buffering=0) as file:
+        head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
     if not head:
         raise AudioError(f"{path}: the file is empty")
     if head.startswith(b"NIST_1A") and b"law,embedded-shorten" in head:
         raise AudioError(f"{path}: shorten-compressed µ-law cannot be decoded; convert it with sph2pipe")
     if path.suffix.lower() == ".raw":
         raise AudioError(f"{path}: raw samples do not state their rate; convert them to WAV")
+    whole = Link(path, 0, size, is_whole_file=True)
+    links = find_links(whole, head)
+    source = _open_link(links[0], head, stack) if len(links) == 1 else _open_chain(whole)
+    # Some SPHERE writers count the samples of all channels together.
+    if (promised := sphere_sample_count(head)) > source.sample_count * source.channels:
+        raise cut_short(path, f"{promised} samples", str(source.sample_count))
+    return source
+
+
+def _open_link(link: Link, head: bytes, stack: ExitStack) -> Source:
     # libsndfile guesses the length of some MP3 files, and its decoder prints to the terminal.
-    is_mp3 = path.suffix.lower() == ".mp3" or head.startswith((b"ID3", b"\xff"))
-    source = None if is_mp3 else sndfile.open_source(path, stack)
+    is_mp3 = link.path.suffix.lower() == ".mp3" or head.startswith((b"ID3", b"\xff"))
+    source = None if is_mp3 or link.has_gaps else sndfile.open_source(link, head, stack)
     if source is None:
         from pipeline.audio import ffmpeg  # slow to import, and rarely needed
 
-        source = ffmpeg.open_source(path, stack)
-    # Some SPHERE writers count the samples of all channels together.
-    if (promised := sphere_sample_count(head)) > source.sample_count * source.channels:
-        raise AudioError(
-            f"{path}: cut short: the header promises {promised} samples, but {source.sample_count} are there"
-        )
+        source = ffmpeg.open_source(link)
     return source
+
+
+@once_per_version
+def _open_chain(whole: Link) -> Source:
+    """Recordings joined end to end, as one with their highest rate and channel count. Each opens when it is read."""
+    with whole.path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    parts, duration_s, sample_rate, channels = [], 0.0, 0, 0
+    for link in find_links(whole, head):
+        with ExitStack() as stack:
+            source = _open_link(link, head, stack)
+        if source.sample_count > 0:
+            _check_limits(whole.path, source.sample_count, source.sample_rate, source.channels)
+            parts.append((link, duration_s, duration_s := duration_s + source.sample_count / source.sample_rate))
+            sample_rate, channels = max(sample_rate, source.sample_rate), max(channels, source.channels)
+
+    def runs(start_s: float) -> Iterator[Run]:
+        for link, link_start_s, link_end_s in parts:
+            if link_end_s > start_s:
+                with ExitStack() as stack:
+                    source = _open_link(link, head, stack)
+                    # Whole seconds fall on a sample at every rate.
+                    skipped_s = max(int(start_s - link_start_s - 0.1), 0)
+                    blocks = _all_blocks(whole.path, source, skipped_s * source.sample_rate, source.sample_count)
+                    yield Run(link_start_s + skipped_s, source.sample_rate, source.channels, blocks)
+
+    def blocks(start: int, stop: int) -> Iterator[Floats]:
+        return splice(runs(start / sample_rate), sample_rate, channels, start, stop)
+
+    return Source(sample_rate, channels, round(duration_s * sample_rate), blocks)
 
 
 def _check_limits(name: Path | str, sample_count: int, sample_rate: int, channels: int) -> None:
@@ -171,18 +228,21 @@ def _all_blocks(path: Path, source: Source, start: int, stop: int) -> Iterator[F
     for block in filter(len, source.blocks(start, stop)):
         position += len(block)
         yield block
-    if stop - position > _LENGTH_TOLERANCE_S * source.sample_rate:
+    if stop - position > LENGTH_TOLERANCE_S * source.sample_rate:
         raise AudioError(
             f"{path}: cut short: the samples end at {position / source.sample_rate:.2f} s "
             f"of {source.sample_count / source.sample_rate:.2f} s"
         )
+    if stop - position > _ROUNDING_S * source.sample_rate:
+        yield np.zeros((stop - position, source.channels), np.float32)
 
 
 def _mix(name: Path | str, block: Floats, channel: int | None) -> Floats:
     if channel is not None:
         block = block[:, channel : channel + 1]
-    if not np.isfinite(block).all():
-        raise AudioError(f"{name}: holds samples that are NaN or infinite")
+    if not (peak := max(block.max(), -block.min())) <= MAX_MAGNITUDE:
+        cause = f"of {peak:.3g}, far above the rest" if np.isfinite(peak) else "that are NaN or infinite"
+        raise AudioError(f"{name}: holds samples {cause}")
     if block.shape[1] == 1:
         return np.ascontiguousarray(block[:, 0])
     weights: Floats = _polarities(block) / block.shape[1]
@@ -197,17 +257,6 @@ def _polarities(block: Floats) -> Floats:
     products = excerpt.T @ excerpt
     mirrors = products[0] < _INVERTED_CORRELATION * np.sqrt(products[0, 0] * products.diagonal())
     return np.where(mirrors, -1, 1).astype(np.float32)
-
-
-def _resample(blocks: Iterable[Floats], rate_in: int, rate_out: int) -> Iterator[Floats]:
-    if rate_in == rate_out:
-        yield from blocks
-        return
-    import soxr
-
-    resampler = soxr.ResampleStream(rate_in, rate_out, 1)
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 def _join(blocks: Iterable[Floats]) -> Floats:

@@ -11,47 +11,58 @@ import soundfile
 
 from pipeline.arrays import Floats
 from pipeline.audio.headers import SampleChunk, find_sample_chunk
-from pipeline.audio.source import BLOCK_VALUES, Source
+from pipeline.audio.source import BLOCK_VALUES, Link, LinkFile, Source, cut_short, rescale, scale_exponent
 from pipeline.errors import AudioError
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _MAX_VORBIS_PAGE_SAMPLES = 255 * 4096
+_ANY_SCALE = ("FLOAT", "DOUBLE", "PCM_32")
+_SCALE_BLOCK_SAMPLES = 4096
 
 
-def open_source(path: Path, stack: ExitStack) -> Source | None:
-    """Open `path` until `stack` closes, or return None if libsndfile cannot tell its kind or length."""
-    with path.open("rb") as file:
-        chunk = find_sample_chunk(file)
+def open_source(link: Link, head: bytes, stack: ExitStack) -> Source | None:
+    """Open `link` until `stack` closes, or return None if libsndfile cannot tell its kind or length."""
+    path = link.path
+    chunk = find_sample_chunk(link, head)
     # soundfile cannot encode a name that is not valid Unicode, as old archives have them.
     target: object = path if os.name == "nt" else os.fsencode(path)
+    if not link.is_whole_file:
+        target = stack.enter_context(LinkFile(link))
     if chunk:
-        present = path.stat().st_size - chunk.offset
-        if chunk.size_is_placeholder and chunk.size < present:
+        present = link.end - chunk.offset
+        if chunk.size_is_placeholder and chunk.size < present and link.is_whole_file:
             target = stack.enter_context(_OpenEndedWav(path, chunk))
         elif not chunk.size_is_placeholder and chunk.size > present + 1:  # a pad byte is often left out
-            raise AudioError(
-                f"{path}: cut short: the header promises {chunk.size} bytes of samples, but {present} are there"
-            )
+            raise cut_short(path, f"{chunk.size} bytes of samples", str(present))
     try:
         sound = stack.enter_context(soundfile.SoundFile(target))
     except soundfile.LibsndfileError:
         return None
     if sound.frames == _UNKNOWN_LENGTH:
         return None
+    link.check_size()
 
     def blocks(start: int, stop: int) -> Iterator[Floats]:
         size = BLOCK_VALUES // sound.channels
         try:
+            exponent = _scale_exponent(sound) if sound.subtype in _ANY_SCALE else 0
             if reached := min(start, _exact_seek_limit(sound)):
                 sound.seek(reached)
             for position in range(reached, start, size):
                 sound.read(min(size, start - position), dtype="float32")
             for position in range(start, stop, size):
-                yield sound.read(min(size, stop - position), dtype="float32", always_2d=True)
+                block = sound.read(min(size, stop - position), "float64" if exponent else "float32", always_2d=True)
+                yield rescale(block, exponent) if exponent else block
         except soundfile.LibsndfileError as error:
             raise AudioError(f"{path}: damaged or cut short ({error.error_string})") from error
 
     return Source(sound.samplerate, sound.channels, sound.frames, blocks)
+
+
+def _scale_exponent(sound: soundfile.SoundFile) -> int:
+    exponent = scale_exponent(sound.blocks(_SCALE_BLOCK_SAMPLES, dtype="float64"))
+    sound.seek(0)
+    return exponent
 
 
 def _exact_seek_limit(sound: soundfile.SoundFile) -> int:

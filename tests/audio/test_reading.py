@@ -3,39 +3,14 @@ import subprocess
 import sys
 import tracemalloc
 
-import av
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import audio
 from pipeline.errors import AudioError
-
-
-def sweep(rate=16000, seconds=2.0):
-    """Never repeats itself, so a shift in time shows."""
-    time = np.arange(round(rate * seconds)) / rate
-    return (0.5 * np.sin(2 * np.pi * (200 + 400 * time / seconds) * time)).astype(np.float32)
-
-
-def misfit(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
-def write(path, samples, rate=16000, **options):
-    soundfile.write(path, samples, rate, **options)
-    return path
-
-
-def encode(path, codec, samples, rate, **options):
-    with av.open(str(path), "w", container_options=options) as container:
-        stream = container.add_stream(codec, rate=rate, layout="mono")
-        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-        frame.sample_rate, frame.pts = rate, 0
-        container.mux(stream.encode(frame) + stream.encode(None))
-    return path
+from tests.audio.signals import encode, misfit, sweep, write
 
 
 @pytest.mark.parametrize(
@@ -172,7 +147,7 @@ def test_missing_file(tmp_path):
         (np.array([0, np.nan]), 16000, "NaN"),
         (np.zeros(0), 16000, "no samples"),
         (np.zeros(9), 10, "10 Hz"),
-        (np.zeros((9, 65)), 16000, "65 channels"),
+        (np.zeros((99, 65)), 16000, "65 channels"),
     ],
 )
 def test_unusable_samples_in_files_and_arrays(tmp_path, samples, rate, cause):
@@ -222,6 +197,50 @@ def test_integer_arrays_are_scaled_as_files_are(tmp_path):
     expected = audio.read(write(tmp_path / "a.wav", samples, 44100))
     np.testing.assert_allclose(audio.to_mono(samples, 44100), expected, atol=1e-6)
     assert audio.to_mono(np.array([0, 128], np.uint8), 16000).tolist() == [-1, 0]
+
+
+def test_array_with_channels_first_is_explained():
+    with pytest.raises(AudioError, match=r"shape \(1, 32000\) looks like \(channels, samples\); transpose"):
+        audio.to_mono(sweep()[None], 16000)
+
+
+def assert_is_sweep_at_a_usable_scale(samples):
+    assert 1e-4 < np.abs(samples).max() < 1e13
+    assert misfit(samples / np.abs(samples).max(), 2 * sweep()) < 1e-3
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-30, 1e-6, 1e9, 1e15, 1e20, 1e38, 1e300])
+def test_floats_of_any_scale(tmp_path, scale):
+    samples = scale * sweep().astype(np.float64)
+    path = write(tmp_path / "a.wav", samples, subtype="FLOAT" if 1e-38 < scale < 1e39 else "DOUBLE")
+    assert_is_sweep_at_a_usable_scale(audio.read(path))
+    assert_is_sweep_at_a_usable_scale(audio.array_to_mono(samples, 16000))
+    np.testing.assert_array_equal(audio.read(path, start_s=1), audio.read(path)[16000:])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "zero"),
+    [(np.int32, 3e4, 0), (np.int64, 3e4, 0), (np.int64, 1e19, 0), (np.uint32, 3e4, 2**15), (np.uint64, 1e19, 2**63)],
+)
+def test_wide_integers_of_any_scale(dtype, scale, zero):
+    samples = (scale * sweep().astype(np.float64) + float(zero)).astype(dtype)
+    found = audio.array_to_mono(samples, 16000)
+    assert_is_sweep_at_a_usable_scale(found - (found - np.abs(found).max() * 2 * sweep()).mean())
+
+
+def test_16_bit_values_in_a_32_bit_file(tmp_path):
+    path = write(tmp_path / "a.wav", (30000 * sweep()).astype(np.int32), subtype="PCM_32")
+    assert_is_sweep_at_a_usable_scale(audio.read(path))
+
+
+@pytest.mark.parametrize("position", [5, 30000])
+def test_one_huge_sample_does_not_silence_the_rest(tmp_path, position):
+    samples = sweep()
+    samples[position] = 1e20
+    with pytest.raises(AudioError, match=r"a\.wav: holds samples of 1e\+20"):
+        audio.read(write(tmp_path / "a.wav", samples, subtype="FLOAT"))
+    with pytest.raises(AudioError, match=r"holds samples of 1e\+20"):
+        audio.to_mono(samples, 16000)
 
 
 def test_plain_wav_needs_neither_pyav_nor_soxr(tmp_path):
