@@ -12,11 +12,11 @@ TOO_LONG = "the transcript has more phones than fit into the audio"
 
 _STRETCH_PHONES = 30
 _FRAMES_PER_PHONE = 8
-_LOWEST_CONFIDENCE = 0.2
+LOWEST_CONFIDENCE = 0.2
 
 
-def doubtful_spans(aligned: Aligned) -> Bools:
-    """Which of the alignment's spans lie in a stretch of phones whose mean confidence is too low.
+def doubtful_spans(aligned: Aligned, lowest: float = LOWEST_CONFIDENCE) -> Bools:
+    """Which of the alignment's spans lie in a stretch of phones whose mean confidence is below `lowest`.
 
     Untranscribed speech counts as the phones that it has room for, each with no confidence.
     """
@@ -27,15 +27,15 @@ def doubtful_spans(aligned: Aligned) -> Bools:
     doubtful = np.zeros(len(phone), bool)
     if len(voters):
         stretch = np.ones(min(len(voters), _STRETCH_PHONES))
-        is_low = np.convolve(aligned.confidences[voters], stretch, "valid") < _LOWEST_CONFIDENCE * len(stretch)
+        is_low = np.convolve(aligned.confidences[voters], stretch, "valid") < lowest * len(stretch)
         doubtful[voters[np.convolve(is_low, stretch) > 0]] = True
     return doubtful
 
 
-def misfit(aligned: Aligned, start_s: float = 0.0) -> str | None:
+def misfit(aligned: Aligned, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE) -> str | None:
     """Where the transcript does not fit its audio, or None if it does. Times count from `start_s`."""
     start, end, _ = aligned.alignment.labels.phones
-    doubtful = np.flatnonzero(doubtful_spans(aligned))
+    doubtful = np.flatnonzero(doubtful_spans(aligned, lowest))
     if not len(doubtful):
         return None
     stretches = np.split(doubtful, np.flatnonzero(np.diff(doubtful) > _STRETCH_PHONES) + 1)

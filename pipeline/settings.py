@@ -14,6 +14,15 @@ from pipeline.errors import SettingError
 from pipeline.formats.text import read_text
 
 _LISTS = ("hidden", "bottlenecks", "stack")
+_OPTIONS = {
+    "prepare and run": (
+        "bands labels lexicon phones symbol_map phone_tier speakers channel transcripts ignore_times strict"
+    ),
+    "train and run": "dev from recipe device output overwrite",
+    "run and score": "protocol json",
+    "run": "test",
+    "demo": "language",
+}
 
 
 def shipped_in(folder: Path) -> dict[str, Path]:
@@ -38,6 +47,16 @@ def check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:
             nearest = difflib.get_close_matches(name, known, n=1)
             advice = f"Did you mean {nearest[0]}?" if nearest else f"There are: {', '.join(known) or 'none'}."
             raise SettingError(f"There is no {kind} {name!r}. {advice}")
+
+
+def refuse_options(names: Iterable[str]) -> None:
+    """Point to the command's option, for a name that was mistaken for a setting."""
+    for name in names:
+        for commands, options in _OPTIONS.items():
+            if name in options.split():
+                raise SettingError(
+                    f"There is no setting {name!r}. Use the option --{name.replace('_', '-')} of {commands}."
+                )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The commands that make corpora and models. `settings` are those of a recipe, such as `epochs=3`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -11,7 +12,7 @@ from pipeline.devices import find_device
 from pipeline.features.logmel import BANDS
 from pipeline.model import Model
 from pipeline.progress import SILENT, Progress
-from pipeline.training.recipe import Recipe, default_recipe, load_recipe
+from pipeline.training.recipe import RecipeChoice, choose_recipe
 from pipeline.training.team import joined_team
 from pipeline.workflows.demo import demo as run_demo
 from pipeline.workflows.prepare import Prepared
@@ -119,11 +120,13 @@ def download(name: str, output: AnyPath = "data", *, mirror: str | None = None, 
     return download_corpus(name, Path(output), mirror=mirror, progress=progress)
 
 
-def _recipe(recipe: AnyPath | None, settings: Mapping[str, Any], *, adapting: bool) -> Recipe:
-    return load_recipe(Path(recipe or default_recipe(adapting=adapting)), settings)
+def _recipe(recipe: AnyPath | None, settings: Mapping[str, Any], *, adapting: bool) -> RecipeChoice:
+    choice = choose_recipe(os.fspath(recipe) if recipe else None, settings)
+    choice.recipe(adapting=adapting)  # A bad setting is named before any work.
+    return choice
 
 
 def _parts(model: PhoneModel | AnyPath | None) -> Model | None:
     if model is None:
         return None
-    return (model if isinstance(model, PhoneModel) else load(optional_path(model))).parts
+    return (model if isinstance(model, PhoneModel) else load(model)).parts

@@ -5,6 +5,7 @@ from typer import Option
 
 from pipeline.cli import options
 from pipeline.cli.run import print_outcome
+from pipeline.cli.train import chosen_recipe
 
 
 def demo(
@@ -22,7 +23,7 @@ def demo(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run everything on synthetic voices; needs no data."""
-    chosen = options.chosen_recipe(locals())
+    chosen = chosen_recipe(locals())
     from pipeline.cli.terminal import shown
     from pipeline.workflows.demo import demo
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pipeline.cli import options
+from pipeline.cli.train import chosen_recipe
 
 if TYPE_CHECKING:
     from pipeline.workflows.run import FinishedRun
@@ -38,7 +39,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Prepare, split by speaker, train, score and report."""
-    reading, chosen = options.corpus_options(locals()), options.chosen_recipe(locals())
+    reading, chosen = options.corpus_options(locals()), chosen_recipe(locals())
     from pipeline.cli.terminal import shown
     from pipeline.devices import find_device
     from pipeline.model import Model
@@ -52,7 +53,7 @@ def run(
             dev=dev,
             test=test,
             recipe=chosen,
-            start_from=Model.load(Path(start_from)) if start_from else None,
+            start_from=Model.load(start_from) if start_from else None,
             protocol=protocol,
             bands=bands,
             device=find_device(device),

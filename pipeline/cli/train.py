@@ -1,9 +1,22 @@
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from pipeline.cli import options
+
+if TYPE_CHECKING:
+    from pipeline.training.recipe import RecipeChoice
+
+
+def chosen_recipe(arguments: Mapping[str, Any]) -> "RecipeChoice":
+    """The recipe and settings among a command's arguments."""
+    from pipeline.training.recipe import choose_recipe
+
+    choice = choose_recipe(arguments["recipe"], options.overrides(arguments))
+    choice.recipe(adapting=arguments.get("start_from") is not None)  # A bad setting is named before any work.
+    return choice
 
 
 def train(
@@ -21,14 +34,14 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model on a store. The same command resumes."""
-    chosen = options.chosen_recipe(locals())
+    chosen = chosen_recipe(locals())
     from pipeline.cli.terminal import shown
     from pipeline.formats.tensors import MODEL_FILE
     from pipeline.model import Model
     from pipeline.training.team import joined_team
     from pipeline.workflows.train import train
 
-    start = Model.load(Path(start_from)) if start_from else None
+    start = Model.load(start_from) if start_from else None
     with joined_team(device) as team, shown(resumable=True) as progress:
         train(
             store, output, dev=dev, recipe=chosen, start_from=start, team=team, overwrite=overwrite, progress=progress

@@ -58,8 +58,11 @@ class Network:
         return x.reshape(-1, x.shape[-1])
 
     def log_posteriors(self, inputs: Floats) -> Floats:
-        """Laid out like `logits`. Sigmoid outputs are scaled to add up to 1."""
-        logits = self.logits(inputs)
+        """The log posteriors of the classes, laid out like `logits`."""
+        return self.normalized(self.logits(inputs))
+
+    def normalized(self, logits: Floats) -> Floats:
+        """Turn logits, which may be overwritten, into log posteriors. Sigmoid outputs are scaled to add up to 1."""
         return log_softmax(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else logits)
 
     def largest_errors(self, inputs: Floats, targets: Ints) -> Floats:

@@ -1,6 +1,8 @@
 """Starting from a trained model in place of random weights."""
 
 import hashlib
+import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,10 @@ from pipeline.training.recipe import Recipe
 _SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")
 _SHARES = (1, 0.8, 0.6, 0.45, 0.3, 0.15, 0)
 _BLENDING_FRAMES = 60_000
+_PRIOR_FRAMES = 30_000
+_MODIFIERS = re.compile("[\u02b0-\u02ff]")
+_USUAL_SPELLING = {"g": "ɡ", "r": "ɹ", "ɫ": "l", "ʧ": "tʃ", "ʤ": "dʒ", "a": "ɑ", "ɒ": "ɑ", "ɐ": "ʌ", "ɜ": "ɝ"}
+_USUAL_SPELLING |= {"e": "eɪ", "ej": "eɪ", "o": "oʊ", "ow": "oʊ", "əʊ": "oʊ", "aj": "aɪ", "aw": "aʊ", "ɔj": "ɔɪ"}
 
 
 def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
@@ -31,17 +37,37 @@ def weights_digest(model: Model) -> str:
     return hashlib.sha256(b"".join(layer.tobytes() for layer in model.classifier.network.parameters)).hexdigest()
 
 
+def counterparts(known: Inventory, inventory: Inventory) -> list[int | None]:
+    """For each phone of `inventory`, the `known` phone of the same name or IPA symbol, or of nearly the same."""
+    exact = {name: number for number, name in enumerate(_names(known, inventory))}
+    # `l` stands for the laterals, and not `l̩`.
+    numbers = {_plain(name): exact[name] for name in sorted(exact, key=len, reverse=True)} | exact
+    return [numbers.get(name, numbers.get(_plain(name))) for name in _names(inventory, known)]
+
+
 def network_for(model: Model, inventory: Inventory, recipe: Recipe) -> Network:
     """A copy with outputs for `inventory`. A phone that the model lacks starts as the mean of its phones."""
     network = model.classifier.network
     *inner, last = network.parameters
     by_phone = last.reshape(len(last), network.architecture.stride, -1, STATES_PER_PHONE)
-    known = dict(zip(_names(model.inventory, inventory), np.moveaxis(by_phone, 2, 0), strict=True))
     unknown = by_phone.mean(axis=2)
-    columns = [known.get(name, unknown) for name in _names(inventory, model.inventory)]
+    columns = [
+        unknown if phone is None else by_phone[:, :, phone] for phone in counterparts(model.inventory, inventory)
+    ]
     output: Floats = np.stack(columns, axis=2).reshape(len(last), -1)
     architecture = recipe.architecture(network.architecture.inputs, inventory.state_count)
     return Network(architecture, [*(layer.copy() for layer in inner), output])
+
+
+def classifier_for(model: Model, store: Store, recipe: Recipe) -> Classifier:
+    """The model's classifier with outputs for the store's phones. Other phones get their mean posteriors as priors."""
+    if model.inventory == store.inventory:
+        return model.classifier
+    classifier = replace(model.classifier, network=network_for(model, store.inventory, recipe))
+    utterances = store.sample(_PRIOR_FRAMES).utterances
+    blocks = (block for each in utterances for block in classifier.log_posteriors(each.frames[:_PRIOR_FRAMES]))
+    counts = np.sum([np.exp(block).sum(axis=0, dtype=np.float64) for block in blocks], axis=0)
+    return replace(classifier, state_frames=np.ceil(counts).astype(np.int64))
 
 
 def blended(start: Classifier, trained: Classifier, dev: Store) -> tuple[Classifier, float]:
@@ -64,3 +90,10 @@ def _names(inventory: Inventory, beside: Inventory) -> list[str]:
     """English phones meet another inventory's under their IPA names."""
     in_ipa = inventory == ENGLISH and beside != ENGLISH
     return [ENGLISH_IPA[phone] if in_ipa else phone for phone in inventory.phones]
+
+
+def _plain(symbol: str) -> str:
+    """An IPA symbol without stress, length, ties and diacritics, and in one spelling where lexicons have several."""
+    letters = (each for each in unicodedata.normalize("NFKD", _MODIFIERS.sub("", symbol)) if each.isalpha())
+    plain = "".join(letters) or symbol
+    return _USUAL_SPELLING.get(plain, plain)

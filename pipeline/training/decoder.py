@@ -46,6 +46,11 @@ def estimate_language_model(train: Store, ngram: int, earlier: Floats | None = N
     return np.asarray(np.logaddexp(table + np.log(share), earlier + np.log1p(-share)), np.float32)
 
 
+def keeps_decoder(dev: Store) -> bool:
+    """Whether `dev` is too small to better an earlier recognizer's weights and confidences."""
+    return dev.frame_count < _RETUNING_FRAMES
+
+
 def build_recognizer(
     classifier: Classifier, table: Floats, dev: Store, progress: Progress, earlier: Recognizer | None = None
 ) -> Recognizer:
@@ -62,7 +67,7 @@ def build_recognizer(
         dev.inventory.silence,
         earlier.calibration if earlier else Calibration.neutral(phone_count),
     )
-    if earlier and dev.frame_count < _RETUNING_FRAMES:
+    if earlier and keeps_decoder(dev):
         return recognizer
     protocol = protocols.choose("default", dev.inventory)
     with threads() as pool:

@@ -8,17 +8,22 @@ import numpy as np
 
 from pipeline import labelling
 from pipeline.classifier import Classifier
-from pipeline.corpus.records import LeftOut
+from pipeline.corpus.records import LeftOut, Word
 from pipeline.corpus.store import Store, StoredUtterance
+from pipeline.corpus.wording import duration
 from pipeline.devices import HOST, Device
 from pipeline.errors import CorpusError
+from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.hmm.alignment import Transcript
 from pipeline.hmm.refinement import refine_states
 from pipeline.labels import Labels
-from pipeline.misfit import TOO_LONG, doubtful_spans, misfit
+from pipeline.misfit import LOWEST_CONFIDENCE, TOO_LONG, doubtful_spans, misfit
+from pipeline.model import Model
+from pipeline.network.mlp import Network
 from pipeline.parallel import parallel_map
 from pipeline.phones import IGNORED, Inventory
 from pipeline.progress import Progress
+from pipeline.training import adaptation
 from pipeline.training.flat_start import flat_start
 from pipeline.training.inputs import Inputs
 from pipeline.training.phone_classifier import train_classifier
@@ -29,6 +34,21 @@ _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
 _WATCHED_FRAMES = 2_000
 _ENOUGH_TIMED_FRAMES = 30_000
+_ADAPTING_SETTINGS = {"batch_size": 2304, "epochs": 0.5, "min_steps": 80}
+_LEAST_KNOWN_SHARE = 0.5
+
+_FEWEST_FRAMES = 2_000
+_FRAMES_TO_JUDGE_TRANSCRIPTS = 18_000
+_FRAMES_LEARNT_BY_HEART = 60_000
+"""On less, a round's network repeats the labels that it was given, unless dropout keeps it from that."""
+_SMALL_CORPUS_DROPOUT = 0.3
+_PROBED_FRAMES = 6_000
+_WEAK_CONFIDENCE = 0.25
+_ABOVE_CHANCE = 1.25
+_DOUBTFUL_SHARE = 0.4
+
+_CHECK_TRANSCRIPTS = "Check that they belong together, and that the lexicon is for this language."
+_HOW_MUCH = "A usable model needs 5 minutes or more. With less, start from a trained one, as with --from english."
 
 
 class Relabelled(NamedTuple):
@@ -47,19 +67,48 @@ def realign(
     stores: Mapping[str, Store],
     recipe: Recipe,
     progress: Progress,
-    aligner: Classifier | None = None,
+    start_from: Model | None = None,
     device: Device = HOST,
 ) -> Relabelled:
-    """Given states stay, given phones get their states placed, and transcripts are aligned.
+    """Label all utterances: given states stay, given phones get their states placed, and transcripts are aligned.
 
-    Without an `aligner` for the stores' phones, one is trained first, on the store whose role is `train`.
+    The aligner is `start_from`, as far as it knows the phones, or is trained on the store whose role is `train`.
     """
-    aligner = (aligner or _train_aligner(stores["train"], recipe, device, progress)).on(device)
+    train = stores["train"]
+    aligner = _adapted_aligner(start_from, train, recipe, device, progress) if start_from else None
+    is_well_trained = aligner is not None or train.frame_count >= _FRAMES_TO_JUDGE_TRANSCRIPTS
+    aligner = (aligner or _train_aligner(train, recipe, device, progress)).on(device)
     relabelled = Relabelled({}, [])
     for role, store in stores.items():
+        if _ignores_transcripts(aligner, store):
+            if is_well_trained:
+                raise CorpusError(
+                    f"The {role} transcripts of {store.path} fit their audio no better than they do backwards. "
+                    f"{_CHECK_TRANSCRIPTS}"
+                )
+            progress.note(
+                f"{duration(train.hours)} of speech taught the aligner too little to follow the {role} transcripts, "
+                f"so this model will be poor. {_HOW_MUCH}"
+            )
         relabelled.stores[role], left_out = _relabel(store, aligner, progress, f"Aligning the {role} part")
         relabelled.left_out.extend(left_out)
     return relabelled
+
+
+def _adapted_aligner(
+    model: Model, train: Store, recipe: Recipe, device: Device, progress: Progress
+) -> Classifier | None:
+    """The model as an aligner of `train`'s phones, trained a little on those that it lacks. None if it lacks most."""
+    is_known = [phone is not None for phone in adaptation.counterparts(model.inventory, train.inventory)]
+    if np.mean(is_known) < _LEAST_KNOWN_SHARE:
+        return None
+    aligner = adaptation.classifier_for(model, train, recipe)
+    if all(is_known):
+        return aligner
+    labelled, _ = _relabel(train.sample(_ROUND_FRAMES), aligner.on(device), progress, "Realignment: aligning")
+    settings = adaptation.in_shape_of(model, load_recipe("adapt", _ADAPTING_SETTINGS | {"seed": recipe.seed}))
+    inputs = Inputs(aligner.front_end, aligner.front_end)
+    return _trained(labelled, inputs, settings, device, _Renamed(progress, "Realignment"), aligner.network)
 
 
 def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
@@ -69,59 +118,96 @@ def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progr
     is_all_timed = len(timed.utterances) == len(train.utterances)
     if is_all_timed or timed.frame_count >= _ENOUGH_TIMED_FRAMES:
         labelled = timed.sample(_ROUND_FRAMES)
+    elif not timed.utterances and train.frame_count < _FEWEST_FRAMES:
+        raise CorpusError(
+            f"{train.path} leaves {duration(train.hours)} of speech for training, and learning from transcripts "
+            f"alone takes at least {_FEWEST_FRAMES // FRAMES_PER_SECOND} s. {_HOW_MUCH}"
+        )
     else:
-        labelled = _require_some(flat_start(train, inputs.full, progress))
+        started = flat_start(train, inputs.full, progress).utterances
+        labelled = _require_some(train.only([*timed.utterances, *(u for u in started if u.detail == "none")]))
+    if not is_all_timed and train.frame_count < _FRAMES_LEARNT_BY_HEART:
+        settings = settings.model_copy(update={"dropout": _SMALL_CORPUS_DROPOUT})
 
     rounds = 1 if is_all_timed else max(recipe.realignments, 1)
     for number in range(1, rounds + 1):
         name = f"Realignment {number} of {rounds}"
-        classifier, _ = train_classifier(
-            labelled,
-            labelled.sample(_WATCHED_FRAMES),
-            inputs,
-            settings,
-            team=Team(device),
-            progress=_Renamed(progress, name),
-        )
+        classifier = _trained(labelled, inputs, settings, device, _Renamed(progress, name))
         if number < rounds:
             labelled, _ = _relabel(train.sample(_ROUND_FRAMES), classifier.on(device), progress, f"{name}: aligning")
     return classifier
 
 
+def _trained(
+    labelled: Store, inputs: Inputs, recipe: Recipe, device: Device, progress: Progress, start: Network | None = None
+) -> Classifier:
+    watched = labelled.sample(_WATCHED_FRAMES)
+    return train_classifier(
+        labelled, watched, inputs, recipe, start=start, team=Team(device), progress=progress
+    ).classifier
+
+
 def _require_some(store: Store) -> Store:
     if not store.utterances:
-        raise CorpusError(
-            f"No transcript of {store.path} could be aligned with its audio. "
-            "Check that they belong together, and that the lexicon is for this language."
-        )
+        raise CorpusError(f"No transcript of {store.path} could be aligned with its audio. {_CHECK_TRANSCRIPTS}")
     return store
 
 
+def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool = False) -> float:
+    """The mean confidence of a well-fitting transcript's phones: the upper quartile over some utterances, or 1."""
+
+    def mean_confidence(utterance: StoredUtterance) -> float | None:
+        words = utterance.words or ()
+        if backwards:
+            words = tuple(Word(w.spelling, tuple(each[::-1] for each in w.pronunciations)) for w in words[::-1])
+        transcript = Transcript(words, store.inventory, allow_untranscribed=False)
+        if not (aligned := labelling.align(classifier, transcript, utterance.frames)):
+            return None
+        is_speech = ~np.isin(aligned.alignment.labels.phones.phone, (IGNORED, store.inventory.silence))
+        return float(aligned.confidences[is_speech].mean()) if is_speech.any() else None
+
+    transcribed = store.only(u for u in store.utterances if u.detail == "none" and len(u.frames) <= _PROBED_FRAMES)
+    means = [m for m in parallel_map(mean_confidence, transcribed.sample(_PROBED_FRAMES).utterances) if m is not None]
+    return float(np.quantile(means, 0.75)) if means else 1.0
+
+
+def _ignores_transcripts(classifier: Classifier, store: Store) -> bool:
+    """Whether the transcripts fit hardly better than their phones do in reverse order, which is as well as chance."""
+    usual = _usual_confidence(classifier, store)
+    return usual < _WEAK_CONFIDENCE and usual < _ABOVE_CHANCE * _usual_confidence(classifier, store, backwards=True)
+
+
 def _relabel(store: Store, classifier: Classifier, progress: Progress, task: str) -> tuple[Store, list[LeftOut]]:
+    usual = _usual_confidence(classifier, store)
     results = []
-    for result in parallel_map(lambda u: _relabelled(u, classifier, store.inventory), store.utterances):
+    for result in parallel_map(lambda u: _relabelled(u, classifier, store.inventory, usual), store.utterances):
         results.append(result)
         progress.advance(task, len(results), len(store.utterances))
     kept = store.only(result for result in results if isinstance(result, StoredUtterance))
     return _require_some(kept), [result for result in results if isinstance(result, LeftOut)]
 
 
-def _relabelled(utterance: StoredUtterance, classifier: Classifier, inventory: Inventory) -> StoredUtterance | LeftOut:
+def _relabelled(
+    utterance: StoredUtterance, classifier: Classifier, inventory: Inventory, usual_confidence: float
+) -> StoredUtterance | LeftOut:
     if utterance.detail == "states":
         return utterance
     if utterance.detail == "phones" and utterance.labels:
         blocks = classifier.log_posteriors(utterance.frames)
         scores = (classifier.alignment_scores(block, inventory.silence) for block in blocks)
         return replace(utterance, labels=refine_states(utterance.labels, scores, inventory.silence))
-    aligned = labelling.align(classifier, Transcript(utterance.words or (), inventory), utterance.frames)
+    # A weak aligner doubts all speakers that it has not heard, which says nothing against their transcripts.
+    lowest = min(LOWEST_CONFIDENCE, _DOUBTFUL_SHARE * usual_confidence)
+    transcript = Transcript(utterance.words or (), inventory, allow_untranscribed=usual_confidence >= _WEAK_CONFIDENCE)
+    aligned = labelling.align(classifier, transcript, utterance.frames)
     if aligned is None:
         return LeftOut(utterance.name, TOO_LONG)
     states, phones = aligned.alignment.labels
-    doubtful = doubtful_spans(aligned)
+    doubtful = doubtful_spans(aligned, lowest)
     in_doubt = np.repeat(doubtful, phones.end - phones.start)
     is_speech = np.repeat(phones.phone != inventory.silence, phones.end - phones.start)
     if 2 * in_doubt.sum() > is_speech.sum():
-        return LeftOut(utterance.name, str(misfit(aligned)))
+        return LeftOut(utterance.name, str(misfit(aligned, lowest=lowest)))
     trusted = phones._replace(phone=np.where(doubtful, IGNORED, phones.phone))
     return replace(utterance, labels=Labels(np.where(in_doubt, IGNORED, states), trusted))
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -15,9 +15,11 @@ from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.loss import LossName
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
-from pipeline.settings import check_names, naming_bad_values, read_toml, shipped_in
+from pipeline.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
 
 SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
+SHIPPED_IN_VERSION_1 = shipped_in(Path(__file__).with_name("recipes") / "version-1")
+"""A run of format version 1 did not record what was asked for, so these tell which commands would repeat it."""
 DEFAULT_RECIPE = "fast"
 MAX_WEIGHTS = 500_000_000
 FULL_BATCH_ROWS = 1000
@@ -39,7 +41,11 @@ _Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Recipe(BaseModel):
-    """docs/training.md explains each setting."""
+    """Every setting of a training run; docs/training.md explains each.
+
+    Give a new setting a default here that trains as before, for the runs that were recorded without it.
+    The default for new runs belongs in fast.toml.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -129,13 +135,37 @@ class Recipe(BaseModel):
         }
 
 
+class RecipeChoice(NamedTuple):
+    """What a user asked for: a shipped recipe, or None for the default, and layers of settings on top of it."""
+
+    base: str | None = None
+    layers: tuple[dict[str, Any], ...] = ()
+    file: Path | None = None
+
+    def recipe(self, *, adapting: bool = False, shipped: Mapping[str, Path] = SHIPPED) -> Recipe:
+        """Fill in what was not asked for from the `shipped` recipes."""
+        base = recipe_layers(self.base or default_recipe(adapting=adapting), shipped)
+        return layered_recipe([*base, *self.layers], shipped=shipped)
+
+
 def default_recipe(*, adapting: bool) -> str:
     return "adapt" if adapting else DEFAULT_RECIPE
 
 
+def choose_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> RecipeChoice:
+    """Read a recipe's name or TOML file, and `overrides`, without filling in any default."""
+    given = dict(overrides or {})
+    if name_or_file is None or str(name_or_file) in SHIPPED:
+        return RecipeChoice(str(name_or_file) if name_or_file else None, (given,))
+    own = read_toml(name_or_file, SHIPPED, "recipe")
+    base = str(own.pop("base", DEFAULT_RECIPE))
+    check_names([base], SHIPPED, "base recipe")
+    return RecipeChoice(base, (own, given), Path(name_or_file))
+
+
 def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
-    return layered_recipe([*recipe_layers(name_or_file), overrides or {}])
+    return choose_recipe(name_or_file, overrides).recipe()
 
 
 def recipe_layers(name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPED) -> list[dict[str, Any]]:
@@ -148,10 +178,14 @@ def recipe_layers(name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPE
     return [*recipe_layers(base, shipped), settings]
 
 
-def layered_recipe(layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any] | None = None) -> Recipe:
+def layered_recipe(
+    layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any] | None = None, shipped: Mapping[str, Path] = SHIPPED
+) -> Recipe:
     """The default recipe as `usual` changes it for another task, and then changed by each layer in turn."""
-    defaults = _merged(_defaults(), _defaults(), usual or {})
+    plain = _settings_in(shipped[DEFAULT_RECIPE])
+    defaults = _merged(plain, plain, usual or {})
     settings = functools.reduce(functools.partial(_merged, defaults), layers, defaults)
+    refuse_options(key for key in settings if key not in Recipe.model_fields)
     check_names(settings, Recipe.model_fields, "setting")
     with naming_bad_values():
         recipe = Recipe.model_validate(settings)
@@ -177,8 +211,8 @@ def layered_recipe(layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any]
 
 
 @functools.cache
-def _defaults() -> dict[str, Any]:
-    return read_toml(DEFAULT_RECIPE, SHIPPED, "recipe")
+def _settings_in(path: Path) -> dict[str, Any]:
+    return read_toml(path, {}, "recipe")
 
 
 def _merged(defaults: dict[str, Any], settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,29 +2,48 @@
 
 import hashlib
 import json
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
 
-from pipeline.corpus.store import Store
+from pipeline.corpus.records import LeftOut
+from pipeline.corpus.store import STORE_FILES, Store, read_header
 from pipeline.corpus.summary import MISFITS_FILE
-from pipeline.errors import SettingError
-from pipeline.files import write_text
-from pipeline.formats import table
+from pipeline.errors import PhonepipeError
+from pipeline.files import sole_writer, whole_folder
+from pipeline.formats import ledger, table
 from pipeline.formats.folder_mark import FolderMark
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.training.checkpoint import History
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 RUN_FILE = "run.json"
+_REPLACEMENT, _WHOLE_REPLACEMENT = ".replacement", ".whole-replacement"
 _HISTORY_COLUMNS = ("epoch", "seconds", "rate", "train_loss", "train_accuracy", "dev_loss", "dev_accuracy")
 
 
 def speech_digest(*stores: Store) -> str:
     chosen = [(store.digest, [utterance.name for utterance in store.utterances]) for store in stores]
     return hashlib.sha256(json.dumps(chosen).encode()).hexdigest()
+
+
+class RunRecord(NamedTuple):
+    """The content of run.json.
+
+    `recipe` has every setting, and `asked` those that the user chose. `speech` is a digest of the training and dev
+    speech and of any starting weights. `stores` has the digests of the stores. Version 1 lacks `asked` and `stores`.
+    """
+
+    version: int = RUN_VERSION
+    recipe: dict[str, Any] | None = None
+    asked: Any = None
+    speech: str | None = None
+    stores: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,33 +78,116 @@ class RunFolder:
     def scores(self) -> Path:
         return self.path / "scores.json"
 
-    def claim(self) -> None:
-        """Mark the folder as a run's, unless it holds something else."""
-        if not self._mark.read():
-            self._mark.write({})
+    @property
+    def recipe(self) -> Path:
+        return self.path / "recipe.toml"
 
-    def begin(self, recipe: dict[str, Any], speech: str, *, overwrite: bool) -> None:
-        """Keep what an earlier start of the same run left. Another run's results go only on request."""
-        earlier = self._mark.read()
-        is_same = (earlier.get("recipe"), earlier.get("speech")) == (recipe, speech)
-        if is_same and not (overwrite and self.model.exists()):
-            return
-        if (self.model.exists() or self.checkpoint.exists()) and not overwrite:
-            before = earlier.get("recipe", {})
-            changed = [f"{key} was {before.get(key)}" for key in recipe if before.get(key) != recipe[key]]
-            difference = f"other settings ({', '.join(changed[:4])})" if changed else "other speech"
-            raise SettingError(
-                f"{self.path} holds a run with {difference}. Name another folder with -o, or add --overwrite."
-            )
-        for stale in (self.model, self.checkpoint, self.labels, self.misfits, self.history, self.report, self.scores):
-            stale.unlink(missing_ok=True)
-        write_text(self.path / "recipe.toml", tomli_w.dumps(recipe))
-        self._mark.write({"recipe": recipe, "speech": speech})
+    @property
+    def replacement(self) -> "RunFolder":
+        """Where the run that is to replace this one is made."""
+        return RunFolder(self.path / _REPLACEMENT)
+
+    @property
+    def home(self) -> "RunFolder":
+        """Where this run's files will lie when it is finished."""
+        return RunFolder(self.path.parent) if self.path.name == _REPLACEMENT else self
+
+    @property
+    def has_work(self) -> bool:
+        return self.model.exists() or self.checkpoint.exists()
+
+    @property
+    def record(self) -> RunRecord:
+        """What this is a run of. A folder that holds something else than a run is refused."""
+        described = self._mark.read()
+        return RunRecord(**{key: described[key] for key in RunRecord._fields if key in described})
 
     @property
     def _mark(self) -> FolderMark:
         return FolderMark(self.path / RUN_FILE, "run", RUN_VERSION)
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other commands out, and complete a replacement that was killed while its files were being moved."""
+        self._mark.read()
+        with sole_writer(self.path, inside=True):
+            self._move_replacement_in()
+            yield
+
+    def claim(self) -> None:
+        """Mark the folder as a run's, unless it holds something else."""
+        if not self._mark.read():
+            self._mark.write({})
+
+    def require_replaceable(self, paths: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+        ledger.refuse({path: self._state(path) for path in paths}, overwrite=True, inputs=inputs)
+
+    def _state(self, path: Path) -> ledger.State:
+        """Version 1 kept no ledger. Its recipe can be compared with the record, and its tables are taken for ours."""
+        record = self.record
+        standing = ledger.standing(path, presumed=record.version == 1 and path.suffix in (".csv", ".json"))
+        if path == self.recipe and standing.state == "foreign" and path.is_file():
+            return "unedited" if path.read_bytes() == tomli_w.dumps(record.recipe or {}).encode() else "edited"
+        return standing.state
+
+    def _is_free(self, path: Path) -> bool:
+        return self._state(path) in ("absent", "unedited")
+
+    def write(self, path: Path, text: str) -> None:
+        """Write one of the run's text files, unless the user has made it theirs in the meantime."""
+        if self._is_free(path):
+            ledger.write_recorded(path, text)
+
+    def begin(self, record: RunRecord) -> None:
+        """Start a run in place of whatever unfinished one was here."""
+        self._remove(self._results)
+        self.write(self.recipe, tomli_w.dumps(record.recipe or {}))
+        self._mark.write(record._asdict())
+
+    @property
+    def _results(self) -> list[Path]:
+        return [self.model, self.checkpoint, self.labels, self.misfits, self.history, self.report, self.scores]
+
+    def _remove(self, paths: Iterable[Path]) -> None:
+        for path in filter(self._is_free, paths):
+            path.unlink(missing_ok=True)
+
+    @contextmanager
+    def replacing(self) -> Iterator["RunFolder"]:
+        """Yield a folder whose files replace this one's when the block ends well. An interrupted run stays in it."""
+        new = self.replacement
+        try:
+            yield new
+        except PhonepipeError:
+            if not new.has_work:
+                shutil.rmtree(new.path, ignore_errors=True)
+            raise
+        new.path.rename(self.path / _WHOLE_REPLACEMENT)
+        self._move_replacement_in()
+
+    def _move_replacement_in(self) -> None:
+        """Each step can be repeated after a kill: the model is the first file to move, and the record the last."""
+        new = RunFolder(self.path / _WHOLE_REPLACEMENT)
+        if new.model.exists():
+            for store in filter(read_header, new.path.glob("[!.]*")):
+                lists = (each.name for each in (self.path / store.name).glob("*.csv"))
+                with whole_folder(self.path / store.name, replacing=[*STORE_FILES, *lists]) as scratch:
+                    shutil.copytree(store, scratch, dirs_exist_ok=True)
+            self._remove(path for path in self._results if path != self.model)
+        if (new.path / RUN_FILE).exists():
+            for file in filter(Path.exists, [*new._results, new.recipe]):
+                target = self.path / file.name
+                if self._is_free(target):
+                    if ledger.standing(file).written.sha256:
+                        ledger.record(target, file)
+                    file.replace(target)
+            (new.path / RUN_FILE).replace(self.path / RUN_FILE)
+        shutil.rmtree(new.path, ignore_errors=True)
+
+    def save_misfits(self, left_out: Sequence[LeftOut]) -> None:
+        if left_out:
+            self.write(self.misfits, table.render_rows(LeftOut._fields, left_out))
+
     def save_history(self, history: History) -> None:
         rows = [[None if key not in row else float(f"{row[key]:.5g}") for key in _HISTORY_COLUMNS] for row in history]
-        write_text(self.history, table.render_rows(_HISTORY_COLUMNS, rows))
+        self.write(self.history, table.render_rows(_HISTORY_COLUMNS, rows))

@@ -13,6 +13,8 @@ from pipeline.training.recipe import Recipe
 
 _CHECKS_PER_RUN = 10
 _STALLED_EPOCHS = 30
+_STEPS_PER_WARMUP_STEP = 5
+"""The warm-up takes at most a fifth of a run, or a short run would end before it reached its rate."""
 
 
 class Decision(NamedTuple):
@@ -163,7 +165,8 @@ def make_schedule(recipe: Recipe, rate: float, epoch_steps: int, *, train_loss: 
     """The losses are the untrained network's."""
     total_steps = max(round(recipe.epochs * epoch_steps), 1)
     if recipe.schedule == "warmup-decay":
-        return WarmupDecay(rate, recipe.warmup_steps, max(total_steps, recipe.min_steps))
+        total_steps = max(total_steps, recipe.min_steps)
+        return WarmupDecay(rate, min(recipe.warmup_steps, total_steps // _STEPS_PER_WARMUP_STEP), total_steps)
     if recipe.schedule == "constant":
         return Constant(rate, epoch_steps, total_steps)
     if recipe.schedule == "restarts":

@@ -1,28 +1,32 @@
 """The whole job on one corpus: prepare, split by speaker, train, score and report."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus
-from pipeline.corpus.split import with_test_split
+from pipeline.corpus.split import train_and_dev, with_test_split
+from pipeline.corpus.wording import some
 from pipeline.devices import HOST, Device
 from pipeline.errors import SettingError
 from pipeline.features.logmel import BANDS
-from pipeline.files import write_text
 from pipeline.model import Model
 from pipeline.phones import Inventory
 from pipeline.progress import SILENT, Progress
+from pipeline.provenance import Heard
 from pipeline.scoring import protocols
+from pipeline.scoring.overlap import heard_in
 from pipeline.scoring.results import Scores
-from pipeline.training.recipe import Recipe
+from pipeline.training.recipe import Recipe, RecipeChoice
+from pipeline.training.request import Request
 from pipeline.training.run_folder import RunFolder
 from pipeline.training.team import Team, is_under_torchrun
-from pipeline.workflows.prepare import store_corpus
+from pipeline.workflows.prepare import StorePlan, plan_store
 from pipeline.workflows.score import score
-from pipeline.workflows.train import train
+from pipeline.workflows.train import TrainingSpeech, shared_speakers, train_in
 
 
 class FinishedRun(NamedTuple):
@@ -38,7 +42,7 @@ def run(
     *,
     dev: Path | None = None,
     test: Path | None = None,
-    recipe: Recipe | None = None,
+    recipe: Recipe | RecipeChoice | None = None,
     start_from: Model | None = None,
     protocol: str = "default",
     bands: int = BANDS,
@@ -64,26 +68,67 @@ def run(
         if path:
             corpora[name] = read(path, inventory=main.inventory)
 
-    folder = RunFolder(output)
-    folder.claim()
-    for name, each in corpora.items():
-        prepared = store_corpus(each, output / name, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
-        progress.note("\n".join(prepared.summary()))
-    dev_store = output / "dev-store" if dev else None
-    model = train(
-        output / "store",
-        output,
-        dev=dev_store,
-        recipe=recipe,
-        start_from=start_from,
-        team=Team(device),
-        overwrite=overwrite,
-        progress=progress,
-    )
+    if start_from and bands != (needed := start_from.classifier.front_end.bands):
+        raise SettingError(f"The model to adapt has {needed} bands, not {bands}. Give --bands {needed}.")
+    test_name = "test-store" if test else "store"
+    if shared := _heard_test_speakers(corpora):
+        progress.note(f"Test shares speakers with training or dev ({some(shared)}), so it is not held out.")
 
-    test_store = output / ("test-store" if test else "store")
-    scores = score(
-        model.on(device), test_store, protocol=protocol, report=folder.report, overwrite=overwrite, progress=progress
-    )
-    write_text(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
-    return FinishedRun(scores, folder.model, folder.report)
+    def plan(each: Corpus, store: Path) -> StorePlan:
+        """Even with `overwrite`, a store that is up to date stays, so that an interrupted run can resume on it."""
+        try:
+            return plan_store(each, store, bands=bands, strict=strict, overwrite=False)
+        except SettingError:
+            if not overwrite:
+                raise
+        return plan_store(each, store, bands=bands, strict=strict, overwrite=True)
+
+    home = RunFolder(output)
+    request = Request(recipe or RecipeChoice(), start_from, overwrite, bands, main.inventory.state_count)
+    with request.working_folder(output) as folder:
+        home.require_replaceable([home.report, home.scores])
+        if folder != home:
+            for name, each in corpora.items():
+                plan_store(each, output / name, bands=bands, strict=strict, overwrite=True)
+        plans = {name: plan(each, folder.path / name) for name, each in corpora.items()}
+        request.check(folder, _speech_of([plans[name] for name in plans if name != "test-store"], request, folder))
+
+        folder.claim()
+        stores = {}
+        for name, planned in plans.items():
+            prepared = planned.carry_out(progress)
+            stores[name] = prepared.store
+            progress.note("\n".join(prepared._replace(store=replace(prepared.store, path=output / name)).summary()))
+        train_in(folder, TrainingSpeech.of(stores["store"], stores.get("dev-store")), request, Team(device), progress)
+        stores.clear()  # Windows cannot move a store that is mapped.
+        del prepared, plans, planned
+
+        model = Model.load(folder.model).on(device)
+        if shared:
+            model = _having_heard(model, shared, corpora["test-store"].root)
+        scores = score(model, folder.path / test_name, protocol=protocol, report=folder.report, progress=progress)
+        folder.write(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
+    return FinishedRun(scores, home.model, home.report)
+
+
+def _speech_of(plans: list[StorePlan], request: Request, folder: RunFolder) -> str | None:
+    """The run's digest of its speech, given the plans of its training and dev stores, or None if it will be new."""
+    store, dev, *_ = *(plan.current for plan in plans), None
+    if store and all(plan.current for plan in plans):
+        return request.speech(*train_and_dev(store, dev)[:2])
+    return folder.record.speech if folder.record.stores == [plan.digest for plan in plans] else None
+
+
+def _heard_test_speakers(corpora: dict[str, Corpus]) -> list[str]:
+    """The speakers of a separate test corpus that the training or dev corpus has too."""
+    if not (test := corpora.get("test-store")):
+        return []
+    heard = (u.speaker for each in corpora.values() if each is not test for u in each.utterances if u.split != "test")
+    tested = [u for u in test.utterances if u.split == "test"] or test.utterances
+    return shared_speakers((u.speaker for u in tested), heard)
+
+
+def _having_heard(model: Model, speakers: list[str], corpus: Path) -> Model:
+    """The model for scoring. A name counts only within one corpus, and the corpora of one run are parts of one."""
+    trained_on = model.provenance.train + heard_in(corpus, Heard(speakers, [], [], 0))
+    return replace(model, provenance=replace(model.provenance, train=trained_on))

@@ -1,32 +1,38 @@
 """From a store to a model."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.classifier import Classifier
-from pipeline.corpus.records import LeftOut
 from pipeline.corpus.relabelling import has_closures, in_terms_of
+from pipeline.corpus.speakers import spelling_key
 from pipeline.corpus.split import train_and_dev
 from pipeline.corpus.store import Store, open_store
-from pipeline.corpus.summary import write_list
 from pipeline.corpus.wording import counted, duration, some
-from pipeline.errors import CorpusError, DivergedError, FormatError, SettingError
-from pipeline.files import sole_writer
+from pipeline.errors import CorpusError, DivergedError
 from pipeline.model import Model
 from pipeline.phones import IGNORED
 from pipeline.progress import SILENT, Progress
 from pipeline.provenance import Heard, Provenance
+from pipeline.scoring.overlap import heard_in
 from pipeline.training import adaptation
 from pipeline.training.checkpoint import History
-from pipeline.training.decoder import build_recognizer, estimate_language_model
+from pipeline.training.decoder import build_recognizer, estimate_language_model, keeps_decoder
 from pipeline.training.inputs import Inputs
 from pipeline.training.label_sets import load_labels, save_labels
 from pipeline.training.phone_classifier import Trained, train_classifier
 from pipeline.training.realignment import Relabelled, needs_realignment, realign
-from pipeline.training.recipe import Recipe, default_recipe, load_recipe
-from pipeline.training.run_folder import RunFolder, speech_digest
+from pipeline.training.recipe import Recipe, RecipeChoice
+from pipeline.training.request import Request
+from pipeline.training.run_folder import RunFolder
 from pipeline.training.team import ALONE, Team
+from pipeline.training.temperature import calibrated
+
+_LEAST_GAIN_NATS = 0.1
+"""A model must beat its priors on dev by this much to have learnt anything of use."""
 
 
 def train(
@@ -34,7 +40,7 @@ def train(
     output: Path,
     *,
     dev: Path | None = None,
-    recipe: Recipe | None = None,
+    recipe: Recipe | RecipeChoice | None = None,
     start_from: Model | None = None,
     team: Team = ALONE,
     overwrite: bool = False,
@@ -45,95 +51,107 @@ def train(
     With `start_from`, that model is adapted to the store, by default under the recipe `adapt`. All workers
     of a `team` train the network, and its leader does the rest.
     """
-    recipe = recipe or load_recipe(default_recipe(adapting=start_from is not None))
-    training, tuning, how = train_and_dev(open_store(store), open_store(dev) if dev else None)
-    folder = RunFolder(output)
+    speech = TrainingSpeech.of(open_store(store), open_store(dev) if dev else None)
+    training, folder = speech.training, RunFolder(output)
     if start_from:
-        front_end = start_from.classifier.front_end
-        training.require_bands(front_end.bands, "the model")
-        _require_other_folder(start_from, folder)
-        recipe, inputs = adaptation.in_shape_of(start_from, recipe), Inputs(front_end, front_end)
-    else:
-        inputs = Inputs.fit(training, recipe.bases, recipe.cepstra)
-    run = _Run(training, in_terms_of(training, tuning), inputs, recipe, start_from, folder, team)
+        training.require_bands(start_from.classifier.front_end.bands, "the model")
+    request = Request(recipe or RecipeChoice(), start_from, overwrite, training.bands, training.inventory.state_count)
     if team.is_leader:
-        run.lead(how, overwrite, progress)
+        with request.working_folder(output) as working:
+            train_in(working, speech, request, team, progress)
     else:
-        run.follow()
+        team.wait()
+        working = folder.replacement if overwrite and folder.model.exists() else folder
+        is_finished = working.model.exists()
+        team.wait()
+        if not is_finished:
+            _Run(speech.training, speech.tuning, start_from, working, team).follow()
     team.wait()
     return Model.load(folder.model)
 
 
-def _require_other_folder(start_from: Model, folder: RunFolder) -> None:
-    if not folder.model.exists():
-        return
-    with suppress(FormatError):
-        held = Model.load(folder.model)
-        # Blending may leave a result with the same weights.
-        is_same = adaptation.weights_digest(held) == adaptation.weights_digest(start_from)
-        if is_same and held.provenance.train == start_from.provenance.train:
-            raise SettingError(f"{folder.path} holds the model to adapt, which would be lost. Name another with -o.")
+class TrainingSpeech(NamedTuple):
+    """The speech to train and to tune on, a sentence on where the latter comes from, and its stores' digests."""
+
+    training: Store
+    tuning: Store
+    dev_origin: str
+    digests: list[str]
+
+    @classmethod
+    def of(cls, store: Store, dev: Store | None) -> "TrainingSpeech":
+        training, tuning, dev_origin = train_and_dev(store, dev)
+        return cls(training, in_terms_of(training, tuning), dev_origin, [each.digest for each in (store, dev) if each])
+
+
+def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, team: Team, progress: Progress) -> None:
+    """Lead the training in a folder from `Request.working_folder`."""
+    training, tuning, dev_origin, digests = speech
+    request.begin(folder, request.speech(training, tuning), digests)
+    # The other workers look at the folder between these two.
+    team.wait()
+    team.wait()
+    if folder.model.exists():
+        progress.note(f"This run is already finished: {folder.home.model}")
+    else:
+        _Run(training, tuning, request.start_from, folder, team).lead(dev_origin, progress)
+    folder.checkpoint.unlink(missing_ok=True)
+
+
+def shared_speakers(names: Iterable[str | None], others: Iterable[str | None]) -> list[str]:
+    """The `names` that are among the `others` too, however they are spelt."""
+    keys = {spelling_key(name) for name in others if name is not None}
+    return sorted({name for name in names if name is not None and spelling_key(name) in keys})
 
 
 @dataclass(frozen=True)
 class _Run:
     training: Store
     tuning: Store
-    inputs: Inputs
-    recipe: Recipe
     start_from: Model | None
     folder: RunFolder
     team: Team
 
-    @property
-    def _with_same_phones(self) -> Model | None:
-        return self.start_from if self.start_from and self.start_from.inventory == self.training.inventory else None
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe.model_validate(self.folder.record.recipe)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        if self.start_from:
+            return Inputs(self.start_from.classifier.front_end, self.start_from.classifier.front_end)
+        return Inputs.fit(self.training, self.recipe.bases, self.recipe.cepstra)
 
     @property
     def _stores(self) -> dict[str, Store]:
         return {"train": self.training, "dev": self.tuning}
 
-    def lead(self, dev_origin: str, overwrite: bool, progress: Progress) -> None:
-        folder, start_from = self.folder, self.start_from
-        architecture = self.recipe.architecture(self.inputs.full.size, self.training.inventory.state_count)
-        settings = self.recipe.resolved(architecture)
-        speech = speech_digest(self.training, self.tuning) + (
-            adaptation.weights_digest(start_from) if start_from else ""
-        )
-        folder.claim()
-        with sole_writer(folder.model):
-            folder.begin(settings, speech, overwrite=overwrite)
-            if folder.model.exists():
-                progress.note(f"This run is already finished: {folder.model}")
-                self.team.wait()
-            else:
-                self._announce(dev_origin, progress)
-                shape = " (the model's, whatever the recipe says)" if start_from else ""
-                progress.note(f"Network {architecture}{shape}; {self.recipe.optimizer} at rate {settings['rate']:g}.")
-                self._make_model(progress).save(folder.model)
-            folder.checkpoint.unlink(missing_ok=True)
+    def lead(self, dev_origin: str, progress: Progress) -> None:
+        recipe = self.recipe
+        progress.note(dev_origin)
+        progress.note(f"Training on {_extent(self.training)}; tuning on {_extent(self.tuning)}.")
+        if shared := shared_speakers(self.tuning.speakers, self.training.speakers):
+            progress.note(f"Dev shares speakers with training ({some(shared)}), so its figures are too good.")
+        architecture = recipe.architecture(self.inputs.full.size, self.training.inventory.state_count)
+        shape = " (the model's, whatever the recipe says)" if self.start_from else ""
+        progress.note(f"Network {architecture}{shape}; {recipe.optimizer} at rate {recipe.rate:g}.")
+        self._make_model(progress).save(self.folder.model)
 
     def follow(self) -> None:
         self.team.wait()
-        if not self.folder.model.exists():
-            self._train_network(self._labelled(), SILENT)
-
-    def _announce(self, dev_origin: str, progress: Progress) -> None:
-        progress.note(dev_origin)
-        progress.note(f"Training on {_extent(self.training)}; tuning on {_extent(self.tuning)}.")
-        if shared := sorted(set(self.training.speakers) & set(self.tuning.speakers)):
-            progress.note(f"Dev shares speakers with training ({some(shared)}), so its figures are too good.")
+        self._train_network(self._labelled(), SILENT)
 
     def _make_model(self, progress: Progress) -> Model:
         folder = self.folder
         if needs_realignment(self._stores, self.recipe) and not folder.labels.exists():
-            aligner = self._with_same_phones.classifier if self._with_same_phones else None
-            realigned = realign(self._stores, self.recipe, progress, aligner, self.team.device)
-            write_list(folder.misfits, LeftOut._fields, realigned.left_out)
+            realigned = realign(self._stores, self.recipe, progress, self.start_from, self.team.device)
+            folder.save_misfits(realigned.left_out)
             save_labels(folder.labels, realigned)
         labelled = self._labelled()
         if left_out := labelled.left_out:
-            progress.note(f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.misfits}")
+            progress.note(
+                f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.home.misfits}"
+            )
         _require_speech(labelled.stores["train"])
         self.team.wait()
         try:
@@ -164,19 +182,30 @@ class _Run:
         )
 
     def _completed(self, classifier: Classifier, history: History, labelled: Relabelled, progress: Progress) -> Model:
-        training, tuning, earlier = labelled.stores["train"], labelled.stores["dev"], None
-        if same := self._with_same_phones:
-            if self.recipe.blend:
-                classifier, share = adaptation.blended(same.classifier, classifier, tuning)
-                progress.note(f"Keeping {share:.0%} of the change to the weights, which is best on dev.")
+        training, tuning, start_from = labelled.stores["train"], labelled.stores["dev"], self.start_from
+        earlier = None
+        if (
+            start_from
+            and self.recipe.blend
+            and None not in adaptation.counterparts(start_from.inventory, training.inventory)
+        ):
+            start = adaptation.network_for(start_from, training.inventory, self.recipe)
+            classifier, share = adaptation.blended(replace(classifier, network=start), classifier, tuning)
+            progress.note(f"Keeping {share:.0%} of the change to the weights, which is best on dev.")
+        if start_from and start_from.inventory == training.inventory:
             # A phone that the new speech happens to lack must stay recognizable.
-            classifier = replace(classifier, state_frames=classifier.state_frames + same.classifier.state_frames)
-            earlier = same.recognizer
+            classifier = replace(classifier, state_frames=classifier.state_frames + start_from.classifier.state_frames)
+            earlier = start_from.recognizer
+        # A run of version 1 ends as it would have then, and a decoder that is kept was tuned to these posteriors.
+        if self.folder.record.version > 1 and not (earlier and keeps_decoder(tuning)):
+            classifier = self._calibrated(classifier, tuning, progress)
         table = estimate_language_model(training, self.recipe.ngram, earlier.language_model if earlier else None)
         recognizer = build_recognizer(classifier.on(self.team.device), table, tuning, progress, earlier)
 
         classifier = self.inputs.widened(classifier)
-        trained_on, tuned_on = (Heard.of(store.utterances, store.hours) for store in self._stores.values())
+        trained_on, tuned_on = (
+            heard_in(store.corpus, Heard.of(store.utterances, store.hours)) for store in self._stores.values()
+        )
         if self.start_from:
             trained_on, tuned_on = (
                 self.start_from.provenance.train + trained_on,
@@ -187,6 +216,16 @@ class _Run:
         settings = self.recipe.resolved(classifier.network.architecture)
         provenance = Provenance(trained_on, tuned_on, has_closures(training), settings, curves)
         return Model(training.inventory, classifier, recognizer, provenance)
+
+    def _calibrated(self, classifier: Classifier, tuning: Store, progress: Progress) -> Classifier:
+        classifier, temperature, loss, prior_loss = calibrated(classifier, tuning)
+        progress.note(f"Calibrated on dev at temperature {temperature:.2f}: cross-entropy {loss:.2f} nats.")
+        if loss > prior_loss - _LEAST_GAIN_NATS:
+            progress.note(
+                f"This model is no better than the priors, which have {prior_loss:.2f} nats without hearing the "
+                "speech. Train for more epochs, on more speech or at another rate, and check that the labels fit."
+            )
+        return classifier
 
 
 def _require_speech(store: Store) -> None:

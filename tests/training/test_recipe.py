@@ -75,3 +75,9 @@ def test_a_bad_setting_is_named(assignments, message):
 def test_a_bad_recipe_file_is_named(tmp_path, text, message):
     with pytest.raises(SettingError, match=message):
         load_recipe(write(tmp_path / "my.toml", text))
+
+
+@pytest.mark.parametrize(("setting", "option"), [("bands=23", "--bands"), ("phone-tier=2", "--phone-tier")])
+def test_an_option_that_is_given_as_a_setting_is_pointed_to(setting, option):
+    with pytest.raises(SettingError, match=f"Use the option {option} of prepare and run"):
+        load_recipe(overrides=parse_overrides([setting]))

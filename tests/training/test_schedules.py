@@ -45,3 +45,8 @@ def test_newbob_keeps_within_its_least_and_most_epochs():
 def test_the_rate_warms_up_and_decays_toward_zero():
     schedule = WarmupDecay(peak_rate=2, warmup_steps=4, total_steps=100)
     assert [schedule.rate(step) for step in (0, 1, 3, 50, 99)] == pytest.approx([0.5, 1, 1.94, 1, 0.02])
+
+
+def test_a_short_run_reaches_its_rate():
+    schedule = make_schedule(load_recipe(overrides={"epochs": 1}), 1, 20, train_loss=5, dev_loss=5)
+    assert max(map(schedule.rate, range(20))) == pytest.approx(0.85)

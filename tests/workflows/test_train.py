@@ -2,24 +2,31 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 from pipeline.corpus import synthetic
 from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.split import train_and_dev
 from pipeline.errors import CorpusError, DivergedError, SettingError
 from pipeline.formats.tensors import MODEL_FILE
+from pipeline.model import Model
 from pipeline.network.mlp import Network
 from pipeline.phones import IGNORED
+from pipeline.scoring.evaluation import cross_entropy
 from pipeline.training import loop
+from pipeline.training import recipe as recipes
 from pipeline.training.adaptation import blended
-from pipeline.training.recipe import load_recipe
+from pipeline.training.recipe import choose_recipe, load_recipe
 from pipeline.training.run_folder import RUN_FILE, RUN_VERSION, RunFolder
+from pipeline.training.temperature import calibrated
 from pipeline.workflows.prepare import prepare
 from pipeline.workflows.score import score
 from pipeline.workflows.train import train
-from tests.builders import STACKED, Listener, copy_corpus, edit_json, files_in, normal, tiny_recipe
+from tests.builders import STACKED, TINY, Listener, copy_corpus, edit_json, files_in, normal, tiny_recipe
 from tests.corpus.builders import labelled, write
 
 CORRUPTIONS = dict.fromkeys(["noise", "babble", "reverberation", "narrowband"], 0.3)
@@ -30,7 +37,14 @@ import os, signal, sys
 from pathlib import Path
 from pipeline.progress import Progress
 from pipeline.training import loop
-from pipeline.training.recipe import load_recipe
+from pipeline.training.recipe import choose_recipe, load_recipe
+from pipeline.training import recipe as recipes
+from pipeline.training.temperature import calibrated
+from pipeline.model import Model
+from pipeline.corpus.split import train_and_dev
+from pipeline.scoring.evaluation import cross_entropy
+from pathlib import Path
+import tomli_w
 from pipeline.workflows.train import train
 
 class Killer(Progress):
@@ -195,3 +209,84 @@ def test_transcripts_and_an_ipa_lexicon_train_another_language(tmp_path):
     misfits = (run / "misfits.csv").read_text(encoding="utf-8")
     assert too_long.stem in misfits
     assert with_unknown_word.stem not in misfits
+
+
+def test_a_replacement_that_diverges_or_is_interrupted_leaves_the_old_run(train_here, finished, tmp_path, monkeypatch):
+    train_here(tiny_recipe())
+    before = files_in(tmp_path)
+    with pytest.raises(DivergedError):
+        train_here(tiny_recipe(rate=1000), overwrite=True)
+    assert files_in(tmp_path) == before
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            train_here(stop_at=10, overwrite=True)
+    assert before.items() <= files_in(tmp_path).items()
+    assert "Resuming after step 9" in train_here(overwrite=True)
+    assert model_bytes(tmp_path) == model_bytes(finished)
+    assert files_in(tmp_path).keys() == files_in(finished).keys()
+
+
+@pytest.mark.parametrize("moves", range(4))
+def test_a_replacement_that_is_stopped_while_it_moves_in_is_completed(train_here, tmp_path, monkeypatch, moves):
+    train_here(tiny_recipe())
+    move, moved = Path.replace, []
+
+    def stopping(source, target):
+        if source.parent.name == ".whole-replacement":
+            if len(moved) == moves:
+                raise KeyboardInterrupt
+            moved.append(source)
+        return move(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stopping)
+        with pytest.raises(KeyboardInterrupt):
+            train_here(tiny_recipe(seed=1), overwrite=True)
+    assert "already finished" in train_here(tiny_recipe(seed=1))
+    assert Model.load(tmp_path).provenance.recipe["seed"] == load_recipe(tmp_path / "recipe.toml").seed == 1
+    assert (tmp_path / "history.csv").exists()
+
+
+def test_an_edited_recipe_is_used_and_never_lost(train_here, tmp_path):
+    train_here(tiny_recipe())
+    file = tmp_path / "recipe.toml"
+    edited = "# Mine.\n" + file.read_text(encoding="utf-8").replace("seed = 0", "seed = 7")
+    write(file, edited)
+    with pytest.raises(SettingError, match=r"recipe\.toml is an input"):
+        train_here(choose_recipe(file, {"seed": 8}), overwrite=True)
+    with pytest.raises(SettingError, match=r"recipe\.toml has been edited"):
+        train_here(tiny_recipe(seed=8), overwrite=True)
+    train_here(choose_recipe(file), overwrite=True)
+    assert Model.load(tmp_path).provenance.recipe["seed"] == 7
+    assert file.read_text(encoding="utf-8") == edited
+
+
+def test_a_run_keeps_its_recipe_when_the_defaults_change(train_here, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            train_here(choose_recipe(None, TINY), stop_at=10)
+    defaults = recipes.recipe_layers("fast")[0]
+    monkeypatch.setitem(recipes.SHIPPED, "fast", tmp_path / "later.toml")
+    write(tmp_path / "later.toml", tomli_w.dumps(defaults | {"seed": 5}))
+    assert choose_recipe(None, TINY).recipe().seed == 5
+    assert "Resuming" in train_here(choose_recipe(None, TINY))
+    assert "already finished" in train_here(choose_recipe(None, TINY))
+    assert Model.load(tmp_path).provenance.recipe["seed"] == 0
+    with pytest.raises(SettingError, match="seed was 0"):
+        train_here(choose_recipe(None, TINY | {"seed": 5}))
+
+
+def test_calibration_undoes_overconfidence(tiny_model, tiny_store):
+    dev, network = train_and_dev(tiny_store, None)[1], tiny_model.classifier.network
+    sharp = Network(network.architecture, [*network.parameters[:-1], 3 * network.parameters[-1]])
+    result = calibrated(replace(tiny_model.classifier, network=sharp), dev)
+    assert result.temperature == pytest.approx(3, rel=0.03)
+    assert result.loss == pytest.approx(cross_entropy(tiny_model.classifier, dev), abs=0.01)
+    assert cross_entropy(result.classifier, dev) == pytest.approx(result.loss, abs=0.01)
+
+
+def test_only_a_model_that_learnt_nothing_is_said_to_be_no_better_than_the_priors(train_here):
+    assert "no better than the priors" in train_here(tiny_recipe(hidden=[2], rate=1e-3, epochs=0.3))
+    assert "no better" not in train_here(tiny_recipe(hidden=[96], epochs=3), overwrite=True)
