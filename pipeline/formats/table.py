@@ -23,6 +23,8 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([.,'’\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _CLOCK_TIME = re.compile(r"(?:(\d{1,3}):|(?=.*[.,]))(\d{1,2}):(\d\d(?:[.,]\d+)?)")
 
+csv.field_size_limit(MAX_BYTES)  # The default is less than the transcript of a long interview.
+
 _Line = tuple[int, list[str]]
 ColumnFinder = Callable[[Sequence[str]], Mapping[str, str]]
 """Picks the headings that it knows, by their meaning. That of free text is under `text`."""
@@ -47,12 +49,20 @@ def read(path: Path) -> list[Row]:
 def read_manifest(path: Path, find_columns: ColumnFinder) -> list[Row]:
     """Read as `read` does, but mark faulty rows and keep them, and take LJSpeech's table without a header too."""
     text = read_text(path)
-    sample = [line.split("|") for _, line in islice(numbered_lines(text[: 1 << 20]), _SAMPLE_ROWS)]
+    sample = [cells for _, cells in islice(_between_bars(text[: 1 << 20]), _SAMPLE_ROWS)]
     # Where bars are the separator, the first cell is an id or a path, with none of the other separators in it.
     is_barred = 2 * sum(len(cells) > 1 and not re.search("[\t,;]", cells[0]) for cells in sample) > len(sample)
     if is_barred and not any(_is_header(cells, find_columns) for cells in sample[:5]):
         return _ljspeech_rows(path, text, sample)
     return _read_rows(path, text, find_columns)
+
+
+def _between_bars(text: str) -> Iterator[_Line]:
+    """The cells of each row. Quotation marks are text, unless the row's first cell is quoted too."""
+    for number, line in numbered_lines(text):
+        cells = next(csv.reader([line], delimiter="|")) if line.startswith('"') else line.split("|")
+        if any(cells := [cell.strip() for cell in cells]) and cells[0].lower() != "sep=":
+            yield number, cells[: _filled_width(cells)]
 
 
 def _is_header(cells: list[str], find_columns: ColumnFinder) -> bool:
@@ -61,22 +71,20 @@ def _is_header(cells: list[str], find_columns: ColumnFinder) -> bool:
 
 
 def _ljspeech_rows(path: Path, text: str, sample: list[list[str]]) -> list[Row]:
-    """Rows of `id|text` or `id|text|text as spoken`, in which quotation marks are text."""
-    width = median_low(map(len, sample))
+    """Rows of `id|text` or `id|text|text as spoken`."""
     words = [[set(re.findall(r"\w+", cell.casefold())) for cell in cells[1:3]] for cells in sample if len(cells) > 2]
-    if width > 3 or (width == 3 and 3 * sum(not b or not a.isdisjoint(b) for a, b in words) < len(words)):
+    if median_low(map(len, sample)) > 3 or 3 * sum(not a.isdisjoint(b) for a, b in words) < len(words):
         raise FormatError(
             f"{path}: the columns are not LJSpeech's id|text|text; add a header such as audio|speaker|text"
         )
-    rows = []
-    for number, line in numbered_lines(text):
-        audio, *texts = (cell.strip() for cell in line.split("|"))
-        cells = {"audio": audio, "text": next(filter(None, reversed(texts)), "")}
-        is_too_wide = any(texts[width - 1 :])
-        rows.append(
-            Row(number, cells, f"{len(texts) + 1} cells, where other rows have {width}" if is_too_wide else None)
+    return [
+        Row(
+            number,
+            {"audio": audio, "text": texts[-1] if texts else ""},
+            f"{len(texts) + 1} cells, where id|text|text has 3" if len(texts) > 2 else None,
         )
-    return rows
+        for number, (audio, *texts) in _between_bars(text)
+    ]
 
 
 def _read_rows(path: Path, text: str, find_columns: ColumnFinder) -> list[Row]:
@@ -156,7 +164,6 @@ def _split(path: Path, text: str, delimiter: str) -> list[_Line]:
 
 
 def _parse(path: Path, text: str, delimiter: str, *, quoted: bool) -> Iterator[_Line]:
-    csv.field_size_limit(MAX_BYTES)  # the default is less than the transcript of a long interview
     reader = csv.reader(
         io.StringIO(text),
         delimiter=delimiter,

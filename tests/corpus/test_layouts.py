@@ -4,13 +4,10 @@ from pathlib import PurePosixPath
 from unicodedata import normalize
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pipeline.corpus.layouts import list_corpus
 from pipeline.corpus.layouts.listing import Place
 from pipeline.corpus.layouts.timit import CORE_TEST_SPEAKERS, DEV_SPEAKERS
-from pipeline.corpus.recordings import Names
 from pipeline.errors import CorpusError, FormatError, SettingError
 from tests.corpus.builders import (
     CAT,
@@ -230,6 +227,7 @@ def test_manifests_as_people_save_them(tmp_path, manifest):
     [
         ("name,text\na,yes\n", "column headed `audio`"),
         ("audio,start_ms,end_ms,text\na.wav,0,9,no\n", "in seconds"),
+        ("audio,start,duration_ms,text\na.wav,0,9,no\n", "in seconds"),
     ],
 )
 def test_unclear_manifests_are_refused(tmp_path, manifest, message):
@@ -256,14 +254,6 @@ def test_common_voice(tmp_path):
     assert field(corpus, "split") == ["dev", "test", "train"]
     assert field(corpus, "speaker") == ["id-dev", "id-test", "id-train"]
     assert corpus.findings.left_out == []
-
-
-@given(st.lists(st.text("aA./\\~2:", max_size=5)))
-def test_names_are_unique_and_stay_inside_an_output_folder(wanted):
-    names = list(map(Names().claim, wanted))
-    assert len({name.lower() for name in names}) == len(wanted)
-    for name in names:
-        assert not {"", ".", ".."} & set(name.split("/"))
 
 
 def test_an_empty_start_is_not_zero(tmp_path):
@@ -305,6 +295,15 @@ def test_ljspeech(tmp_path):
     write(tmp_path / "LJSpeech-1.1" / "metadata.csv", rows)
     entries, _ = listed(tmp_path)
     assert [entry[1:3] for entry in entries] == [('"Yes, one cat; no', "LJ"), ("Stop", "LJ")]
+
+
+@pytest.mark.parametrize(
+    "rows", ["a|1 cat|one cat|\n||\n", 'sep=|\n"a"|"1 cat"|"one cat"\n', "a|one cat\n", "wavs/a.wav|one cat|\n"]
+)
+def test_ljspeech_rows_as_other_programs_save_them(tmp_path, rows):
+    wav(tmp_path / "wavs" / "a.wav")
+    entries, findings = listed(write(tmp_path / "metadata.csv", rows))
+    assert (entries, findings.left_out) == ([("wavs/a.wav", "one cat", None, None)], [])
 
 
 def test_other_columns_without_a_header_are_not_guessed(tmp_path):

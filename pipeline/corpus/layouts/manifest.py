@@ -19,6 +19,7 @@ from pipeline.formats import table
 _COMMON_VOICE_EXTRAS = re.compile(r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv")
 _LJSPEECH_CLIP = re.compile(r"(LJ)\d{3}-\d{4}")
 _TIME_HEADING = re.compile(r"(start|begin|onset|end|stop|offset)_")
+_END_HEADING = re.compile(r"(end|stop|offset|duration|dur)_")
 
 
 def find(place: Place, text_headings: Sequence[str] = ()) -> Listing | None:
@@ -88,6 +89,8 @@ def _entries(place: Place, path: Path, rows: list[table.Row]) -> list[Entry]:
             place.leave_out(line, row.fault)
             continue
         cells = {meaning: row.cells[heading] for meaning, heading in columns.items() if row.cells[heading]}
+        if "text" in columns:
+            cells.setdefault("text", "")
         try:
             entries.append(_entry(place, path, line, cells))
         except (CorpusError, FormatError) as error:
@@ -107,7 +110,10 @@ def _checked_columns(path: Path, rows: list[table.Row]) -> dict[str, str]:
         columns.setdefault("end" if "start" in columns else "start", columns.pop("offset"))
     if "start" not in columns:
         columns.pop("duration", None)
-        if unread := [heading for heading in headings if _TIME_HEADING.match(heading)]:
+    # A time in another unit must not be dropped, or the row would take audio that is not its own.
+    if columns.keys().isdisjoint({"end", "duration"}) or "start" not in columns:
+        time_heading = _END_HEADING if "start" in columns else _TIME_HEADING
+        if unread := [heading for heading in headings if time_heading.match(heading)]:
             raise CorpusError(f"{path}: give {some(unread)} in seconds, under the headings `start` and `end`")
     return columns
 
