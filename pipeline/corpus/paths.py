@@ -29,12 +29,6 @@ def name_within(root: Path, file: Path) -> str:
     return "/".join((*file.parts[len(root.parts) : -1], file.stem))
 
 
-def safe_name(name: str) -> str:
-    """`name` as a relative path that stays inside the folder that it is joined to."""
-    parts = re.sub(r"[\x00-\x1f:]", "_", name.replace("\\", "/")).split("/")
-    return "/".join(part for part in parts if part.strip(".")) or "_"
-
-
 def telling_folders(name: str) -> list[str]:
     """The folders of a path, without those that only sort files by kind, such as `wav` and `lab`."""
     return [folder for folder in name.split("/")[:-1] if not _KIND_OF_FILE.fullmatch(folder)]

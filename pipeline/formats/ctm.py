@@ -50,7 +50,7 @@ def _first_alternatives(lines: list[str]) -> Iterator[tuple[int, str]]:
     opened_at: list[int] = []
     passed_over: set[int] = set()
     for index, line in enumerate(lines):
-        fields = line.upper().split() if "*" in line or "<" in line else ()
+        fields = line.upper().split() if "*" in line or "<" in line else []
         mark = fields[4] if len(fields) > 4 else None
         if mark == "<ALT_BEGIN>":
             opened_at.append(index)

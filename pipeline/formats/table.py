@@ -77,11 +77,12 @@ def _ljspeech_rows(path: Path, text: str, sample: list[list[str]]) -> list[Row]:
         raise FormatError(
             f"{path}: the columns are not LJSpeech's id|text|text; add a header such as audio|speaker|text"
         )
+    width = 3 if words else 2
     return [
         Row(
             number,
             {"audio": audio, "text": texts[-1] if texts else ""},
-            f"{len(texts) + 1} cells, where id|text|text has 3" if len(texts) > 2 else None,
+            f"{len(texts) + 1} cells, where other rows have {width}" if len(texts) >= width else None,
         )
         for number, (audio, *texts) in _between_bars(text)
     ]

@@ -197,7 +197,7 @@ def test_lhotse(tmp_path):
             gzip.compress("\n".join(map(json.dumps, supervisions)).encode())
         )
     corpus = read_words(tmp_path / "m")
-    assert spans(corpus)[:2] == [("dev", 0.5, 1.5, "dev-0"), ("dev~2", 0.5, 1.5, "dev-1")]
+    assert spans(corpus)[:2] == [("dev", 0.5, 1.5, "dev-0"), ("dev-2", 0.5, 1.5, "dev-1")]
     assert [u.recording.channel for u in corpus.utterances] == [0, 1, 0, 1]
     assert field(corpus, "split") == ["dev", "dev", "train", "train"]
     for kind in ("recordings", "supervisions"):
