@@ -29,9 +29,12 @@ COPIES = {
 }
 
 
-@pytest.fixture(scope="module")
-def speech(real_data):
-    return audio.read(sorted(real_data.glob("librispeech/dev/*/*/*.ogg"))[0])
+@pytest.fixture(scope="module", params=["synthetic", "real"])
+def speech(request):
+    if request.param == "real":
+        return audio.read(min(request.getfixturevalue("real_data").glob("librispeech/dev/*/*/*.ogg")))
+    voice = min(request.getfixturevalue("tiny_corpus").iterdir())
+    return np.concatenate([audio.read(path) for path in sorted(voice.glob("*.wav"))])
 
 
 def recognize(model, samples):

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 
+import pipeline
 from pipeline import audio
 from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.synthetic import espeak, writer
+from pipeline.corpus.synthetic.labels import english_tiers
 from pipeline.errors import CorpusError, SettingError
 from pipeline.formats import textgrid
 from pipeline.formats.outputs import OUTPUT_FORMATS
@@ -17,9 +20,18 @@ TEXT = "She had your dark suit in greasy wash water all year."
 
 
 @pytest.fixture(scope="module")
-def sentence(real_data):
-    """A recording of TEXT."""
-    return real_data / "timit-sample/DR7/FBLV0/SA1.WAV"
+def speech():
+    """TEXT in a synthetic voice."""
+    with writer.new_process() as synthesizer:
+        (said,) = synthesizer.submit(espeak.speak, espeak.Voice("en-us", "m3", 150, 50), [TEXT], 0).result()
+    return writer.with_lead_in(said, 0.2)
+
+
+@pytest.fixture(scope="module")
+def sentence(speech, tmp_path_factory):
+    path = tmp_path_factory.mktemp("sentence") / "sentence.wav"
+    writer.write_audio(path, speech, np.random.default_rng(0))
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +62,21 @@ def labels(segments):
     return " ".join(segment.label for segment in segments)
 
 
-def test_words_keep_their_spelling_and_land_near_the_transcribers_times(aligned, sentence, tmp_path):
+def test_words_keep_their_spelling_and_land_near_their_true_times(aligned, speech, tmp_path):
     text = "SHE had your “dark” Suit, in greasy wash water all year!"
     assert not aligned({"x": text}).misfits
     words, phones = tiers(tmp_path / "out/x.TextGrid").values()
     assert labels(words) == text
-    reference_s = np.loadtxt(sentence.with_suffix(".WRD"), usecols=(0, 1)) / 16000
+    reference_s = np.array([word[:2] for word in english_tiers(speech, TEXT.split())[0].segments])
     assert np.median(np.abs([word[:2] for word in words] - reference_s)) < 0.03
     assert {word.start_s for word in words} <= {phone.start_s for phone in phones}
+
+
+def test_a_real_speakers_words_land_near_the_transcribers_times(real_data):
+    recording = real_data / "timit-sample/DR7/FBLV0/SA1.WAV"
+    words = pipeline.load().align(recording, TEXT).words
+    reference_s = np.loadtxt(recording.with_suffix(".WRD"), usecols=(0, 1)) / 16000
+    assert np.median(np.abs([word[:2] for word in words] - reference_s)) < 0.03
 
 
 def test_an_unknown_word_gets_its_span_and_no_phones(aligned, tmp_path):
