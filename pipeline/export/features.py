@@ -5,20 +5,20 @@ from onnx import TensorProto
 
 from pipeline.arrays import Floats
 from pipeline.export.graph import Graph, Value
+from pipeline.export.level import frame_levels
 from pipeline.features import speech_mean
 from pipeline.features.context import CONTEXT_FRAMES
 from pipeline.features.front_end import FrontEnd
+from pipeline.features.level import DECIBEL
 from pipeline.features.logmel import (
-    BURST_FRAMES,
-    BURST_RATIO,
-    BURST_SHARE,
     FFT_SIZE,
     FLOOR_DB,
     HAMMING,
     LEAD,
-    LOWEST_LEVEL,
+    LOWEST_BAND_POWER,
     STEP,
     WINDOW,
+    voicing,
 )
 from pipeline.features.speech_mean import BLOCK_FRAMES, PRIOR_FRAMES, SPEECH_RANGE_DB
 
@@ -30,7 +30,7 @@ def frame_count(op: Graph, waveform: Value) -> Value:
 def features(op: Graph, front_end: FrontEnd, waveform: Value, stride: int) -> Value:
     """The network's inputs, (positions, features). There is always a position, as ONNX cannot convolve nothing."""
     count = op("Max", frame_count(op, waveform), 1)
-    frames = _relative_log(op, _mel_power(op, _mirrored(op, waveform, count), front_end.filters))
+    frames = _relative_log(op, _mel_power(op, _mirrored(op, waveform, count), front_end.filters), front_end.bands)
     last = op("Sub", count, 1)
     centres = op("Min", op("Add", op("Range", 0, count, stride), stride // 2), last)
     rows = op("Clip", op.around(centres, np.arange(CONTEXT_FRAMES) - CONTEXT_FRAMES // 2), 0, last)
@@ -60,15 +60,10 @@ def _mel_power(op: Graph, samples: Value, filters: Floats) -> Value:
     return op("MatMul", op("Mul", parts, parts), np.repeat(filters, 2, axis=0))
 
 
-def _relative_log(op: Graph, power: Value) -> Value:
-    frame_power = op("Max", op("ReduceMean", power, axes=[1]), LOWEST_LEVEL)
-    sounding = op("ReduceSum", op("Cast", op("Greater", frame_power, LOWEST_LEVEL), to=TensorProto.INT64), keepdims=0)
-    burst = op("Min", op("Div", sounding, BURST_SHARE), BURST_FRAMES)
-    sustained = op("ReduceMin", op.largest(frame_power, op("Add", burst, [1])))
-    frame_power = op("Min", frame_power, op("Mul", sustained, BURST_RATIO))
-    weights = op("Div", frame_power, op("ReduceSum", frame_power))
-    level = op("Exp", op("ReduceSum", op("Mul", weights, op("Log", frame_power))))
-    return op("Log", op("Max", op("Div", power, level), 10 ** (-FLOOR_DB / 10)))
+def _relative_log(op: Graph, power: Value, bands: int) -> Value:
+    log_power = op("Log", op("Max", power, LOWEST_BAND_POWER))
+    levels = frame_levels(op, op("ReduceMean", power, axes=[1], keepdims=0), log_power, voicing(bands))
+    return op("Max", op("Sub", log_power, op("Unsqueeze", levels, [1])), -FLOOR_DB * DECIBEL)
 
 
 def _speech_sums(op: Graph, frames: Value) -> Value:

@@ -37,10 +37,10 @@ class Graph:
         """Indices of shape (centres, offsets)."""
         return self("Add", self("Unsqueeze", centres, [1]), offsets)
 
-    def largest(self, column: Value, count: Value) -> Value:
-        values = self("TopK", column, count, axis=0)
-        self.nodes[-1].output.append(f"{values}_indices")
-        return values
+    def near(self, vector: Value, reach: int, beyond: float) -> Value:
+        """The values within `reach` of each, of shape (values, 2 reach + 1). Those past the ends are `beyond`."""
+        places = self.around(self("Range", 0, self.length(vector), 1), np.arange(2 * reach + 1))
+        return self("Gather", self("Pad", vector, [reach, reach], beyond), places)
 
     def _constant(self, numbers: ArrayLike) -> Value:
         array = np.asarray(numbers)

@@ -5,11 +5,16 @@ mirrored at both ends, so label times need no offset.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from pipeline.features.level import Voicing
 
 FRAMES_PER_SECOND = 100
 STEP = SAMPLE_RATE // FRAMES_PER_SECOND
@@ -17,17 +22,14 @@ WINDOW = SAMPLE_RATE // 40
 FFT_SIZE = 1 << (WINDOW - 1).bit_length()
 BANDS = 40
 FLOOR_DB = 55.0
-"""How far below the recording's level a band is floored."""
+"""How far below its frame's level a band is floored."""
 
 LEAD = (WINDOW - STEP) // 2
 HAMMING = np.hamming(WINDOW).astype(np.float32)
-LOWEST_LEVEL = 1e-7
-"""Mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
+LOWEST_BAND_POWER = 1e-13
 
-BURST_FRAMES, BURST_SHARE, BURST_RATIO = 30, 4, 30.0
-"""A clap or beep must not set the level. So the loudest 30 frames, or the loudest quarter of a shorter sound,
-count as at most 30 times as loud as the next."""
-
+_VOICING_HZ = (120, 640)
+_VOICED_SHARE_OF_NOISE_FLUX = 0.68
 _FRAMES_IN_CACHE = 256
 _FRAMES_IN_MIRROR = 2
 
@@ -53,7 +55,7 @@ def mel_filters(bands: int = BANDS) -> Floats:
 
 
 def log_mel(blocks: Iterable[Floats], filters: Floats) -> Floats:
-    """Log band powers (frames, bands) relative to the recording's level, so that gain changes nothing.
+    """Log band powers (frames, bands) relative to the level of the speech near them, so that gain changes nothing.
 
     >>> log_mel([np.zeros(16000, np.float32)], mel_filters()).shape
     (100, 40)
@@ -62,10 +64,26 @@ def log_mel(blocks: Iterable[Floats], filters: Floats) -> Floats:
 
 
 def relative_log(power: Floats) -> Floats:
-    """Overwrites `power`."""
-    power *= 1 / _level(power)
-    np.maximum(power, 10 ** (-FLOOR_DB / 10), out=power)
-    return np.log(power, out=power)
+    """Return the log of band powers (frames, bands) over each frame's level, floored. It overwrites `power`."""
+    from pipeline.features.level import DECIBEL, frame_levels  # Numba is slow to import.
+
+    frame_power = power @ np.full(power.shape[1], 1 / power.shape[1], np.float32)
+    log_power = np.log(np.maximum(power, LOWEST_BAND_POWER, out=power), out=power)
+    log_power -= frame_levels(frame_power, log_power, voicing(power.shape[1]))[:, None]
+    return np.maximum(log_power, -FLOOR_DB * DECIBEL, out=log_power)
+
+
+@cache
+def voicing(bands: int) -> "Voicing":
+    """Return the test of voicing for that many bands. Wider bands hold stiller, so it is set by white noise."""
+    from pipeline.features.level import Voicing, spectral_flux
+
+    first, end = np.searchsorted(band_corners_hz(bands)[1:-1], _VOICING_HZ).tolist()
+    if end - first < 2:
+        return Voicing(0, 1, 0.0)
+    noise = np.random.default_rng(0).standard_normal(2 * SAMPLE_RATE, np.float32)
+    flux = spectral_flux(np.log(mel_power([noise], mel_filters(bands))[:, first:end] + LOWEST_BAND_POWER))
+    return Voicing(first, end, _VOICED_SHARE_OF_NOISE_FLUX * float(flux.mean()))
 
 
 def mel_power(blocks: Iterable[Floats], filters: Floats) -> Floats:
@@ -104,15 +122,3 @@ def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
     if frame_count > 0:
         mirrored = np.pad(pending, (lead, tail), "symmetric") if lead else np.append(pending, pending[: -tail - 1 : -1])
         yield mirrored[: (frame_count - 1) * STEP + WINDOW]
-
-
-def _level(power: Floats) -> float:
-    """The mean of the frames' log powers, each weighted by its power: silence of any length has no say."""
-    frame_power = power @ np.full(power.shape[1], 1 / power.shape[1], np.float32)
-    frame_power = np.maximum(frame_power.astype(np.float64), LOWEST_LEVEL)
-    if not len(frame_power):
-        return LOWEST_LEVEL
-    burst = min(BURST_FRAMES, int(np.count_nonzero(frame_power > LOWEST_LEVEL)) // BURST_SHARE)
-    sustained = np.partition(frame_power, -1 - burst)[-1 - burst]
-    np.minimum(frame_power, BURST_RATIO * sustained, out=frame_power)
-    return float(np.exp(np.log(frame_power) @ frame_power / frame_power.sum()))

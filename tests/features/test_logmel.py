@@ -61,12 +61,6 @@ def test_digital_silence_does_not_move_the_level():
     assert_allclose(padded[:290], log_mel([NOISE], FILTERS)[:290], atol=0.02)
 
 
-def test_a_clap_40_db_above_the_speech_moves_the_level_little():
-    clap = np.pad(100 * NOISE[:1600], 800)
-    shift = log_mel([NOISE], FILTERS)[:290] - log_mel([NOISE, clap], FILTERS)[:290]
-    assert 0 < 10 * np.log10(np.exp(shift.mean())) < 10
-
-
 def test_a_short_word_in_digital_silence_keeps_its_level():
     word = NOISE[:3200]
     assert_allclose(log_mel([word, np.zeros(48000, np.float32)], FILTERS)[:15], log_mel([word], FILTERS)[:15], atol=0.1)

@@ -42,6 +42,13 @@ def test_a_long_recording_whose_channel_changes(session, model, samples):
     assert_same_posteriors(session, model, 0.05 * waveform + 0.01)
 
 
+def test_a_beep_a_quiet_talker_and_room_tone(session, model, samples):
+    beep = 0.5 * np.sin(0.4 * np.arange(8000))
+    waveform = np.concatenate([beep, samples, 0.05 * samples, np.zeros(20 * 16000)], dtype=np.float32)
+    waveform += np.random.default_rng(0).normal(0, 1e-4, len(waveform))
+    assert_same_posteriors(session, model, waveform)
+
+
 def test_silence_and_nothing(session, model):
     assert_same_posteriors(session, model, np.zeros(4000, np.float32))
     assert session.run(["posteriors"], {"waveform": np.empty(0, np.float32)})[0].shape == (0, 135)

@@ -1,0 +1,173 @@
+"""The level that each frame is measured against: that of the speech near it.
+
+It is the power-weighted mean of the log powers within 15 s, so neither gain nor silence moves it. Sound that is far
+louder than the talker at hand, such as another talker or a clap, has no say. Beeps and long room tone are put far
+below their level, where a model hears silence.
+
+The rule works on blocks of five frames and looks a bounded way to each side. So it needs no whole recording: on live
+input it gives the levels of the frames so far.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.compiled import compiled
+
+DECIBEL = float(np.log(10) / 10)
+"""In natural logs of power, which is what this module counts in."""
+
+BLOCK_FRAMES = 5
+REACH_BLOCKS = 300
+LOWEST_POWER = 1e-7
+"""The mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
+
+TURN_BLOCKS = 19
+"""The shortest stretch that gets a level of its own."""
+TURN_VOICED_BLOCKS = 3
+TURN_RANGE = 15 * DECIBEL
+SYLLABLE_BLOCKS, SYLLABLE_RISE = 5, 4 * DECIBEL
+"""Unlike a hum, a voice comes and goes."""
+FAINTEST_TALKER = 48 * DECIBEL
+SAME_TALKER, OTHER_TALKER = 10 * DECIBEL, 13 * DECIBEL
+"""A sound's say in the level fades as it goes from the first to the second above the talker at hand."""
+
+TONE_BANDS, TONE_RANGE, TONE_WAVER = 4, 25 * DECIBEL, 0.3 * DECIBEL
+ROOM_BLOCKS, ROOM_RISE = 41, 4 * DECIBEL
+TONE_DEPTH, ROOM_DEPTH = 60 * DECIBEL, 40 * DECIBEL
+
+FAR = 1e4
+"""Beyond every log power."""
+
+
+class Voicing(NamedTuple):
+    """How voiced speech is told: the shape of bands `first` up to `end` changes by less than `most_flux` a frame.
+
+    Harmonics hold still from one frame to the next, and the noise of a breath or a room does not.
+    """
+
+    first: int
+    end: int
+    most_flux: float
+
+
+def spectral_flux(log_power: Floats) -> Floats:
+    """Return how much the shape of each frame differs from the one before; from (frames, bands) to (frames,)."""
+    flux: Floats = _flux(np.ascontiguousarray(log_power, np.float32), 0, log_power.shape[1])
+    return flux
+
+
+def frame_levels(frame_power: Floats, log_power: Floats, voicing: Voicing) -> Floats:
+    """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
+    frame_power = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64)
+    levels: Floats = _block_levels(frame_power, np.log(frame_power), log_power, *voicing)
+    return levels.repeat(BLOCK_FRAMES)[: len(frame_power)]
+
+
+@compiled("reassoc", "contract")
+def _block_levels(power: Any, loudness: Any, log_power: Any, first: int, end: int, most_flux: float) -> Any:
+    count = -(-len(power) // BLOCK_FRAMES)
+    peak, trough = np.full(count, -FAR), np.full(count, FAR)
+    weight, weighted, flux, voice, spectrum, strong_bands = np.zeros((6, count))
+    frame_flux = _flux(log_power, first, end)
+    for place in range(count * BLOCK_FRAMES):
+        block, frame = place // BLOCK_FRAMES, min(place, len(power) - 1)
+        peak[block], trough[block] = max(peak[block], loudness[frame]), min(trough[block], loudness[frame])
+        if place == frame:
+            weight[block] += power[frame]
+            weighted[block] += power[frame] * loudness[frame]
+        flux[block] += frame_flux[frame] / BLOCK_FRAMES
+        voice[block] += _mean(log_power[frame], first, end) / BLOCK_FRAMES
+        spectrum[block] += _mean(log_power[frame], 0, log_power.shape[1]) / BLOCK_FRAMES
+    for block in range(count):
+        bands = log_power[block * BLOCK_FRAMES]
+        is_flat = peak[block] - trough[block] < TONE_WAVER
+        strong_bands[block] = (bands > bands.max() - TONE_RANGE).sum() if is_flat else FAR
+
+    # Three blocks of a pure tone in a row, and the two that hold its clicks.
+    is_tone = -_highest(-_highest(strong_bands, 1, FAR), 2, -FAR) <= TONE_BANDS
+    rises = voice + _highest(-voice, SYLLABLE_BLOCKS // 2, -FAR) > SYLLABLE_RISE
+    voiced_peak = np.where((flux < most_flux) & rises & ~is_tone, peak, -FAR)
+    loudest_voice = _highest(voiced_peak, REACH_BLOCKS, -FAR)
+    voiced_peak = np.where(voiced_peak > loudest_voice - FAINTEST_TALKER, voiced_peak, -FAR)
+    is_beep = is_tone & (loudest_voice > -FAR)
+    turn = _turn_peaks(np.where(is_beep, -FAR, peak), voiced_peak)
+    talker = np.where(turn < FAR, turn, np.where(loudest_voice > -FAR, loudest_voice, FAR))
+    levels = _means_near(weight, weighted, np.where(is_beep, FAR, np.maximum(talker, peak)), talker)
+
+    background = _highest(-_highest(-spectrum, REACH_BLOCKS // 2, FAR), REACH_BLOCKS // 2, -FAR)
+    is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
+    room_peak = _highest(peak, ROOM_BLOCKS // 2, -FAR)
+    for block in range(count):
+        if is_beep[block] or is_room[block]:
+            lowest = peak[block] + TONE_DEPTH if is_beep[block] else room_peak[block] + ROOM_DEPTH
+            levels[block] = max(levels[block], lowest)
+    return levels.astype(np.float32)
+
+
+@compiled()
+def _turn_peaks(peak: Any, voiced_peak: Any) -> Any:
+    """Per block, the peak of the quietest stretch of speech that it lies in, or FAR.
+
+    Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
+    """
+    half = TURN_BLOCKS // 2
+    tops = _highest(peak, half, FAR)
+    for middle in range(half, len(peak) - half):
+        voiced = 0
+        for block in range(middle - half, middle + half + 1):
+            voiced += voiced_peak[block] > tops[middle] - TURN_RANGE
+        if voiced < TURN_VOICED_BLOCKS:
+            tops[middle] = FAR
+    return -_highest(-tops, half, -FAR)
+
+
+@compiled("reassoc", "contract", "nnan", "nsz")
+def _means_near(weight: Any, weighted: Any, heard_at: Any, talker: Any) -> Any:
+    """Per block, the mean of the blocks within reach that are not heard far above its `talker`."""
+    means = np.empty(len(weight))
+    for block in range(len(weight)):
+        near = slice(max(block - REACH_BLOCKS, 0), block + REACH_BLOCKS + 1)
+        heard, weights, sums = heard_at[near], weight[near], weighted[near]
+        total, total_weight, limit = LOWEST_POWER * np.log(LOWEST_POWER), LOWEST_POWER, talker[block] + OTHER_TALKER
+        for other in range(len(heard)):
+            say = min(max((limit - heard[other]) * (1 / (OTHER_TALKER - SAME_TALKER)), 0.0), 1.0)
+            total += say * say * sums[other]
+            total_weight += say * say * weights[other]
+        means[block] = total / total_weight
+    return means
+
+
+@compiled()
+def _highest(values: Any, reach: int, beyond: float) -> Any:
+    """The maximum within `reach` of each value, where those past the ends count as `beyond`."""
+    padded = np.full(len(values) + 2 * reach, beyond)
+    for index in range(len(values)):
+        padded[reach + index] = values[index]
+    covered = 1
+    while covered <= 2 * reach:
+        shift = min(covered, 2 * reach + 1 - covered)
+        for index in range(len(padded) - shift):
+            padded[index] = max(padded[index], padded[index + shift])
+        covered += shift
+    return padded[: len(values)]
+
+
+@compiled("reassoc", "contract")
+def _flux(log_power: Any, first: int, end: int) -> Any:
+    flux = np.zeros(len(log_power))
+    for frame in range(1, len(log_power)):
+        now, before = log_power[frame], log_power[frame - 1]
+        gain = _mean(now, first, end) - _mean(before, first, end)
+        for band in range(first, end):
+            flux[frame] += abs(now[band] - before[band] - gain) / (end - first)
+    return flux
+
+
+@compiled("reassoc", "contract")
+def _mean(values: Any, first: int, end: int) -> float:
+    total = 0.0
+    for value in values[first:end]:
+        total += value
+    return total / (end - first)
