@@ -27,7 +27,7 @@ TURN_BLOCKS = 19
 """The shortest stretch that gets a level of its own."""
 TURN_VOICED_BLOCKS = 3
 TURN_RANGE = 15 * DECIBEL
-SYLLABLE_BLOCKS, SYLLABLE_RISE = 5, 4 * DECIBEL
+SYLLABLE_BLOCKS, SYLLABLE_RISE = 9, 5 * DECIBEL
 """Unlike a hum, a voice comes and goes."""
 FAINTEST_TALKER = 48 * DECIBEL
 SAME_TALKER, OTHER_TALKER = 10 * DECIBEL, 13 * DECIBEL
