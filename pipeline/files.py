@@ -67,8 +67,8 @@ def encoded(text: str) -> bytes:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as scratch:
-        scratch.write_bytes(encoded(text))
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        file.write(encoded(text))
 
 
 @contextmanager

@@ -111,8 +111,6 @@ def _model_file(source: ModelSource | None) -> Path:
     if source is None:
         return BUNDLED_MODEL
     path = tensors.model_file(Path(source))
-    if source == Path(BUNDLED_MODEL.stem) and not path.exists():
-        return BUNDLED_MODEL
     if source != BUNDLED_MODEL.stem:
         return path
     if path.is_file() or (path / "run.json").exists():

@@ -3,14 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from pipeline.corpus.options import CorpusOptions
-
-if TYPE_CHECKING:
-    from pipeline.training.recipe import Recipe
 
 Corpus = Annotated[Path, Argument(help="A folder of recordings, a Kaldi data directory or a manifest.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write to.")]
@@ -84,10 +81,3 @@ def overrides(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
     flags = {key: arguments.get(key) for key in ("optimizer", "rate", "epochs", "seed", "front_end")}
     return parse_overrides(arguments["settings"] or ()) | {key: flag for key, flag in flags.items() if flag is not None}
-
-
-def chosen_recipe(arguments: Mapping[str, Any]) -> "Recipe":
-    from pipeline.training.recipe import default_recipe, load_recipe
-
-    name = arguments["recipe"] or default_recipe(adapting=arguments.get("start_from") is not None)
-    return load_recipe(name, overrides(arguments))

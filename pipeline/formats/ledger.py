@@ -125,8 +125,8 @@ def recorded_file(path: Path) -> Iterator[Path]:
 
 
 def write_recorded(path: Path, text: str) -> None:
-    with recorded_file(path) as scratch:
-        scratch.write_bytes(encoded(text))
+    with recorded_file(path) as scratch, scratch.open("wb") as file:
+        file.write(encoded(text))
 
 
 def update(path: Path, text: str | None, *, presumed: bool = False) -> bool:

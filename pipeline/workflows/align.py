@@ -1,7 +1,7 @@
 """Word and phone times from transcripts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,6 @@ from pipeline.parallel import parallel_map
 from pipeline.progress import SILENT, Progress
 from pipeline.segments import Annotation, Segment
 from pipeline.timing import aligned_segments
-from pipeline.walking import files_under
 from pipeline.workflows.outputs import (
     OutputFolder,
     SpeakerTurn,
@@ -104,8 +103,10 @@ def align(
     progress: Progress = SILENT,
 ) -> AlignmentSummary:
     """Write one file per recording into `output`, with lists of what needs a look."""
-    chosen, options = output_format(format), options or CorpusOptions()
-    read = read_corpus(corpus, options, inventory=model.inventory, for_alignment=True, progress=progress)
+    chosen = output_format(format)
+    read = read_corpus(
+        corpus, options or CorpusOptions(), inventory=model.inventory, for_alignment=True, progress=progress
+    )
     require_complete(read.findings, strict)
     by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)
     for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
@@ -122,7 +123,7 @@ def align(
             for path, (state, written) in standings.items()
             if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
         }
-        folder.plan(keys, overwrite=overwrite, inputs=_inputs(corpus, options), others=in_the_way)
+        folder.plan(keys, overwrite=overwrite, inputs=read.inputs.files, others=in_the_way)
         failed = _align_missing(model, by_file, folder, chosen, progress)
 
         notes = {file: folder.notes[file] for file in by_file if file in folder.notes}
@@ -146,12 +147,6 @@ def _ingredients(utterance: Utterance) -> tuple[object, ...]:
     recording, grid = utterance.recording, utterance.tier and utterance.textgrid
     heard = (stamp(recording.path), recording.name, recording.channel, utterance.start_s, utterance.end_s)
     return (*heard, utterance.name, utterance.speaker, utterance.tier, utterance.words, grid and stamp(grid))
-
-
-def _inputs(corpus: Path, options: CorpusOptions) -> Iterator[Path]:
-    yield corpus
-    for path in options.labels:
-        yield from files_under(path) if path.is_dir() else [path]
 
 
 def _require_transcripts_safe(by_file: Mapping[Path, Sequence[Utterance]]) -> None:

@@ -1,7 +1,6 @@
 """Evaluating, training and using recognizers of isolated words."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from pipeline.audio import channel_index, recordings_at
 from pipeline.corpus import summary
-from pipeline.corpus.wording import counted, some
+from pipeline.corpus.wording import counted
 from pipeline.errors import AudioError, SettingError
 from pipeline.files import sole_writer
 from pipeline.formats import ledger
 from pipeline.formats.tensors import MODEL_FILE, model_file
 from pipeline.progress import SILENT, Progress
+from pipeline.scoring.overlap import heard_in
 from pipeline.training.run_folder import RUN_FILE
 from pipeline.words import evaluation
 from pipeline.words.corpus import WordCorpus, WordOptions, read_word_corpus
@@ -54,7 +54,7 @@ def evaluate_words(
     if isinstance(method, WordModel):
         templates = make_templates(read, method.front_end, progress, copies=False)
         _describe(read, templates, None, progress)
-        scores = evaluation.score_model(method, templates)
+        scores = evaluation.score_model(method, templates, corpus)
     else:
         front_end, seed = front_end_of(method, phone_model), method.training.seed
         templates = make_templates(read, front_end, progress, seed=seed, copies=not dtw, keep_frames=dtw)
@@ -66,7 +66,9 @@ def evaluate_words(
         else:
             scores = evaluation.cross_validate(templates, method, progress, speaker_dependent=speaker_dependent)
     if phone_model:
-        scores = _with_phone_model_caveat(scores, phone_model)
+        from pipeline.model import Model  # Numba is slow to import.
+
+        scores = evaluation.with_phone_model_overlap(scores, Model.load(phone_model).provenance, templates, corpus)
     if report:
         from pipeline.report.words import write_word_report  # Matplotlib is slow to import.
 
@@ -101,8 +103,8 @@ def train_words(
         progress.note(
             f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate."
         )
-        heard = templates.heard(fold.train), templates.heard(fold.dev)
-        model = WordModel(templates.vocabulary, front_end, fitted.recognizer, *heard, recipe.settings())
+        trained_on, tuned_on = (heard_in(corpus, templates.heard(rows)) for rows in (fold.train, fold.dev))
+        model = WordModel(templates.vocabulary, front_end, fitted.recognizer, trained_on, tuned_on, recipe.settings())
         model.save(output / MODEL_FILE)
         summary.write_left_out(read.findings, output)
     return model
@@ -144,17 +146,6 @@ def front_end_of(recipe: WordRecipe, phone_model: str | Path | None) -> WordFron
     from pipeline.model import Model  # Numba is slow to import.
 
     return word_front_end(recipe.features, Model.load(phone_model).classifier)
-
-
-def _with_phone_model_caveat(scores: WordScores, phone_model: str | Path) -> WordScores:
-    from pipeline.model import Model
-
-    provenance = Model.load(phone_model).provenance
-    heard = {*provenance.train.speakers, *provenance.dev.speakers}
-    if shared := [row.speaker for row in scores.speakers if row.speaker and row.speaker in heard]:
-        caveat = f"The phone model has heard speakers of these names: {some(shared)}."
-        return replace(scores, held_out=False, caveats=[*scores.caveats, caveat])
-    return scores
 
 
 def _describe(corpus: WordCorpus, templates: Templates, folder: Path | None, progress: Progress) -> None:

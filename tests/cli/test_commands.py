@@ -82,13 +82,13 @@ def test_demo_says_that_its_voices_are_synthetic(command, monkeypatch):
     assert Path("out", MODEL_FILE).is_file()
 
 
-def test_align_replaces_a_corrected_file_only_on_request(command):
+def test_align_renews_all_but_a_corrected_file_for_another_model(command):
     assert "aligned 8 recordings" in command("align VOICE -o out --model RUN").out
     corrected = write(next(Path("out").glob("*.TextGrid")), "by hand")
-    assert "--overwrite" in command("align VOICE -o out --model RUN").err
+    assert "--overwrite" in command("align VOICE -o out").err
+    assert corrected.name in command("align VOICE -o out --overwrite").out
     assert corrected.read_text() == "by hand"
-    command("align VOICE -o out --model RUN --overwrite")
-    assert "IntervalTier" in corrected.read_text(encoding="utf-8")
+    assert "Already done: 7 files" in command("align VOICE -o out").out
 
 
 def test_download_without_a_name_lists_the_corpora(phonepipe):

@@ -81,7 +81,7 @@ def test_align_takes_a_lexicon_or_phones(model, sentence, tmp_path):
         model.align(sentence, "Blick", lexicon=str(lexicon), ipa=True),
         model.align(sentence, "b l ih k", transcripts="phones", ipa=True),
     ):
-        assert [phone.label for phone in aligned.phones if phone.label != "sil"] == ["b", "l", "ɪ", "k"]
+        assert [phone.label for phone in aligned.phones if phone.label not in ("sil", "spn")] == ["b", "l", "ɪ", "k"]
 
 
 def test_training_takes_strings_and_settings(tiny_corpus, tmp_path):

@@ -10,7 +10,7 @@ from pipeline.formats.tensors import MODEL_FILE
 from pipeline.optim import RULES
 from pipeline.workflows import words_demo
 from tests.builders import cut_short
-from tests.corpus.builders import wav, write
+from tests.corpus.builders import write
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,8 @@ def test_dtw_is_a_yardstick(tiny_digits):
 
 def test_recognize_names_the_good_files_in_order_and_reports_the_bad(phonepipe, tiny_digits, model_folder, tmp_path):
     nine, two = (next(tiny_digits.glob(f"{digit}_*")) for digit in (9, 2))
-    bad = [wav(tmp_path / "zeros.wav"), write(tmp_path / "text.wav", "text")]
+    soundfile.write(tmp_path / "zeros.wav", [0.0] * 16000, 16000)
+    bad = [tmp_path / "zeros.wav", write(tmp_path / "text.wav", "text")]
     status, out, err = phonepipe("words", "recognize", nine, *bad, two, nine, "--model", model_folder, "--json")
     assert [(row["file"], row["word"]) for row in json.loads(out)] == [
         (str(nine), "9"),
