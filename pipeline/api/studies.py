@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.api.arguments import AnyPath, optional_path, optional_text
+from pipeline.api.arguments import AnyPath, model_source, optional_path, optional_text
 from pipeline.errors import SettingError
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
@@ -53,7 +53,7 @@ def compare(
     chosen = chosen.changed(seeds=seeds, tries=tries, hours=hours, recipe=recipe, speaker_dependent=speaker_dependent)
     words = WordOptions(layout, optional_text(speakers))
     source = workflow.Data(
-        optional_path(data), optional_path(dev), optional_path(test), words, optional_path(phone_model)
+        optional_path(data), optional_path(dev), optional_path(test), words, model_source(phone_model)
     )
     return workflow.compare(source, Path(output), chosen, scale_width=scale_width, progress=progress)
 

@@ -193,7 +193,9 @@ def _is_no_better_than_priors(model: Model, store: Store, scores: Scores) -> boo
         loss = min((row["dev_loss"] for row in model.provenance.history if "dev_loss" in row), default=0)
     else:
         states = (each.labels.states for each in store.utterances if each.labels)
-        weights = sum(np.bincount(each[each != IGNORED], minlength=len(counts)) for each in states)
+        weights = np.zeros(len(counts))
+        for each in states:
+            weights += np.bincount(each[each != IGNORED], minlength=len(counts))
     return bool(loss >= (1 - _LEAST_GAIN_ON_PRIORS) * np.average(-np.log(counts / counts.sum()), weights=weights))
 
 

@@ -42,7 +42,7 @@ def _best_path(phones: Ints, first_phones: Ints, first_readings: Ints, hypothesi
         first, last = pending.pop()
         heard, middle = hypothesis[edges[first] : edges[last]], (first + last) // 2
         places = np.arange(len(heard) + 1)
-        row = places * _EDIT
+        row: Ints = places * _EDIT
         for word in range(first, last):
             if word == middle:
                 row = row // _EDIT * _EDIT + places

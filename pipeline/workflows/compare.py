@@ -48,7 +48,7 @@ class Data:
     dev: Path | None = None
     test: Path | None = None
     words: WordOptions = WordOptions()  # noqa: RUF009
-    phone_model: Path | None = None
+    phone_model: str | Path | None = None
 
 
 class Forecast(NamedTuple):
