@@ -15,7 +15,7 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.overlap import shared_s
 from pipeline.corpus.recordings import fit_span
 from pipeline.corpus.records import Findings, LabelsEnd, LeftOut
-from pipeline.corpus.symbols import Symbols, is_pause, without_markup
+from pipeline.corpus.symbols import NOISE, Symbols, is_pause, without_markup
 from pipeline.corpus.tiers import Role, Voice
 from pipeline.corpus.tracks import OVERSHOOT_S, SLIP_S, Track
 from pipeline.corpus.turns import centred_in, cut_turns, one_by_one, text_of, with_pauses
@@ -70,6 +70,8 @@ class Drafter:
             with suppress(CorpusError, FormatError):  # Times are enough, so doubtful text is only passed over.
                 text = labels.text(entry)
             drafts = [self._with_text(draft, text) for draft in self._phone_turns(whole, phones)]
+            if phones.file.has_unheard_blanks():
+                drafts = list(map(_with_blanks_as_noise, drafts))
             self._sources["Phone times"][phones.file.kind] += 1
         elif not phones and (text := labels.text(entry)):
             drafts = list(self._text_turns(whole, text))
@@ -93,7 +95,7 @@ class Drafter:
             raise CorpusError(f"no labels lie between {whole.start_s:.6g} and {whole.end_s:.6g} s")
         if len(tracks) == 1 and not found.bystanders:
             [(speaker, track)] = tracks.items()
-            labels_end = _labels_end(whole, track, is_declared=found.file.kind == "TextGrid")
+            labels_end = _labels_end(whole, track, self._spoken(track), is_declared=found.file.kind == "TextGrid")
             yield replace(whole, phones=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
             return
         speech = {name: track[self._spoken(track)] for name, track in tracks.items()} | found.bystanders
@@ -182,11 +184,19 @@ class Drafter:
         return kept
 
 
-def _labels_end(whole: Draft, track: Track, *, is_declared: bool) -> LabelsEnd | None:
+def _with_blanks_as_noise(draft: Draft) -> Draft:
+    if (track := draft.phones) is None:
+        return draft
+    return replace(draft, phones=replace(track, labels=np.where(track.labels == "", NOISE, track.labels)))
+
+
+def _labels_end(whole: Draft, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
     """Where the file's own labels stop, if that is early. Outside a TextGrid, empty labels only fill its gaps."""
     ends_s = track.end_s if is_declared else track.end_s[track.labels != ""]
     end_s = float(ends_s.max(initial=whole.start_s))
-    return LabelsEnd(track.origin, end_s, is_declared) if end_s < whole.end_s - OVERSHOOT_S else None
+    if end_s >= whole.end_s - OVERSHOOT_S:
+        return None
+    return LabelsEnd(track.origin, end_s, float(track.end_s[spoken].max(initial=whole.start_s)), is_declared)
 
 
 def _own_tiers(whole: Draft, tracks: Mapping[str, Track]) -> Mapping[str, Track]:

@@ -56,7 +56,7 @@ def choose_coding(
 
 def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[Utterance]:
     encoder = TimesEncoder(coding.phone_set, findings)
-    names = Names()
+    names = Names("~")  # These names are part of the digests by which runs know their stores.
     utterances = []
     for draft in drafts:
         name = names.claim(draft.name)

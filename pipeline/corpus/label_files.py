@@ -10,7 +10,7 @@ from pathlib import Path
 from pipeline.corpus.tiers import LabelTier
 from pipeline.corpus.tracks import Track
 from pipeline.errors import CorpusError
-from pipeline.formats import ctm, htk, lab, textgrid, timit
+from pipeline.formats import ctm, htk, lab, ledger, textgrid, timit
 from pipeline.formats.text import read_text
 from pipeline.segments import Segment
 
@@ -77,6 +77,10 @@ class LabelFile:
         if self.kind in ("CTM", IN_MANIFEST):
             return 0.0, math.inf
         return (track.start_s[0], track.end_s[-1]) if self.kind == "TextGrid" else None
+
+    def has_unheard_blanks(self) -> bool:
+        """Whether this began as a TextGrid of ours, which says `sil` for pauses and is blank between utterances."""
+        return self.kind == "TextGrid" and ledger.standing(self.path).state in ("unedited", "edited")
 
     def check_coverage(self, track: Track, duration_s: float) -> None:
         """A `.phn` file counts samples, so it fits its audio only at the rate that it was made for."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline import audio
 from pipeline.arrays import Floats, Ints
-from pipeline.corpus.records import Corpus, LeftOut, PhoneTimes, Utterance
+from pipeline.corpus.records import Corpus, LabelsEnd, LeftOut, PhoneTimes, Utterance
 from pipeline.corpus.sources import Source
 from pipeline.corpus.store import STORE_VERSION, Detail, Origin, Store, StoredUtterance, write_store
 from pipeline.errors import AudioError
@@ -23,6 +23,7 @@ from pipeline.provenance import fingerprint_of
 
 _EDGE_SAMPLES = 400
 """Resampling a constant signal leaves ripples at its ends."""
+_USUAL_COVERAGE = 0.9
 _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
 _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
 
@@ -141,7 +142,7 @@ def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> tuple[St
     if not len(frames):
         return None, LeftOut(utterance.name, "it is shorter than one frame of 10 ms")
     fault = None
-    if (end := utterance.labels_end) and _has_speech_from(frames, end.end_s - utterance.start_s):
+    if (end := utterance.labels_end) and _has_speech_from(frames, _unlabelled_from_s(utterance, end)):
         lengths = (
             f"the labels end at {end.end_s:.6g} s, but speech goes on, and the audio ends at {utterance.end_s:.6g} s"
         )
@@ -166,6 +167,13 @@ def _compute(with_source: tuple[Utterance, Source], filters: Floats) -> tuple[St
         model_labelled=utterance.model_labelled,
     )
     return stored, fault
+
+
+def _unlabelled_from_s(utterance: Utterance, end: LabelsEnd) -> float:
+    """In seconds from the utterance's start. Labels that are much too short may hide speech under their last pause."""
+    end_s = end.end_s - utterance.start_s
+    is_much_too_short = end_s < _USUAL_COVERAGE * (utterance.end_s - utterance.start_s)
+    return end.last_phone_end_s - utterance.start_s if is_much_too_short else end_s
 
 
 def _has_speech_from(frames: Floats, start_s: float) -> bool:

@@ -54,6 +54,7 @@ class LabelsEnd(NamedTuple):
 
     origin: str
     end_s: float
+    last_phone_end_s: float
     is_declared: bool
 
 

@@ -15,7 +15,6 @@ from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import fit_span, open_recordings
 from pipeline.corpus.records import Findings, Recording, Split
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
-from pipeline.corpus.speakers import spelling_key as spelling_key
 from pipeline.corpus.summary import describe_items
 from pipeline.corpus.wording import counted, some
 from pipeline.errors import CorpusError

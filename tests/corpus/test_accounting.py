@@ -106,6 +106,14 @@ def test_blank_phones_under_a_word_are_not_silence(tmp_path):
     assert edges(corpus)[-3:] == [(0.5, 0.6), (0.6, 0.8), (0.8, 1)]
 
 
+def test_what_lies_between_the_utterances_that_we_aligned_is_not_silence(tmp_path):
+    wav(tmp_path / "x.wav")
+    grid = textgrid(tmp_path / "x.TextGrid", ("phones", [*CAT[:4], (0.5, 1, "")]))
+    ledger.write_recorded(grid, grid.read_text())
+    write(grid, grid.read_text().replace('"K"', '"S"'))
+    assert phones(read(tmp_path)) == ["sil", "s", "ae", "t", None]
+
+
 def test_an_utterance_without_any_phones_is_not_silence(tmp_path):
     wav(tmp_path / "x.wav")
     said = [(0.1, 0.6, "the cat"), (0.7, 0.9, "no no")]

@@ -199,6 +199,12 @@ def test_labels_that_end_before_the_speech_are_left_out(corpus, tmp_path, kind, 
     assert "ends at 3 s" in reason
 
 
+def test_a_closing_pause_does_not_hide_that_labels_are_too_short(corpus, store):
+    speak(corpus / "ana/x.wav", 2.4)
+    write(corpus / "ana/x.lab", htk([*evenly("K AE1 T S " * 5, 0.096), (1.92, 2.4, "sil")]))
+    assert prepare(corpus, store).store.speakers == ["bo"]
+
+
 def test_a_textgrid_that_ends_before_the_speech_is_named_and_used_as_far_as_it_goes(corpus, store):
     speak(corpus / "ana/x.wav", 2.9)
     textgrid(corpus / "ana/x.TextGrid", ("phones", CAT))
