@@ -18,11 +18,12 @@ def resampled(speech, rate, channels=1):
     return np.tile(soxr.resample(speech, 16000, rate)[:, None], channels), rate
 
 
+# What comes before the speech is a whole number of the network's strides, so that it meets the same frames.
 COPIES = {
     "30 dB quieter": lambda speech: (speech * 10 ** (-30 / 20), 16000),
     "peaks above 1": lambda speech: (speech * 100, 16000),
     "DC offset": lambda speech: (speech + 0.05, 16000),
-    "digital silence around": lambda speech: (np.pad(speech, 16000 * 10), 16000),
+    "digital silence around": lambda speech: (np.pad(speech, 16000 * 12), 16000),
     "room tone around": lambda speech: (np.hstack([room_tone(speech, 60), speech, room_tone(speech, 60)]), 16000),
     "22.05 kHz": lambda speech: resampled(speech, 22050),
     "44.1 kHz stereo": lambda speech: resampled(speech, 44100, channels=2),

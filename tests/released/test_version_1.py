@@ -116,7 +116,6 @@ def test_repeating_a_finished_command_trains_nothing(phonepipe, name):
     assert (state_of(WORK[name]), state_of("**/frames.f32")) == before
 
 
-@pytest.mark.xfail(reason="runs and studies are still known by the defaults")
 @pytest.mark.parametrize("name", WORK)
 def test_new_defaults_leave_finished_work_alone(later_release, name):
     before = state_of(WORK[name])

@@ -79,13 +79,13 @@ def test_a_real_speakers_words_land_near_the_transcribers_times(real_data):
     assert np.median(np.abs([word[:2] for word in words] - reference_s)) < 0.03
 
 
-def test_an_unknown_word_gets_its_span_and_no_phones(aligned, tmp_path):
+def test_an_unknown_word_gets_its_span_and_the_phone_spn(aligned, tmp_path):
     result = aligned({"known": TEXT, "unknown": TEXT.replace("greasy", "greezy")})
     words, phones = tiers(tmp_path / "out/unknown.TextGrid").values()
     start_s, end_s, spelling, _ = words[6]
     assert spelling == "greezy"
     assert (start_s, end_s) == pytest.approx(tiers(tmp_path / "out/known.TextGrid")["words"][6][:2], abs=0.15)
-    assert not [phone for phone in phones if start_s <= phone.start_s < end_s]
+    assert labels(phone for phone in phones if start_s <= phone.start_s < end_s) == "spn"
     assert "greezy" in (tmp_path / "out/missing-words.csv").read_text()
     assert not result.misfits
 
