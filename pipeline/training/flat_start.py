@@ -23,6 +23,10 @@ from pipeline.progress import Progress
 _FRAMES = 300_000
 _PASSES = 12
 _CEPSTRA = 13
+_FEATURES = 3 * _CEPSTRA
+_LITTLE_FRAMES = 120_000
+_TIED_FEATURES = (*range(4, 12), *[_FEATURES] * 4)
+"""On little speech, full Gaussians learn the even spread by heart. So tied ones go first, on this many features."""
 _DENSITY_SCALE = 0.3
 """Neighbouring frames are far from independent; this brings densities to the scale of the graph's costs."""
 _PHONES_IN_UNKNOWN_WORD = 6
@@ -30,7 +34,7 @@ _PHONES_IN_UNKNOWN_WORD = 6
 
 def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
     """Some of the transcribed utterances, with labels."""
-    utterances = _easiest(store)
+    utterances, state_count = _easiest(store), store.inventory.state_count
     bases = with_mean_removal(_differences()), band_cosines(store.bands, _CEPSTRA)
 
     def features(utterance: StoredUtterance) -> Floats:
@@ -44,13 +48,19 @@ def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
     with threads() as pool:
         rows = np.concatenate(pool.map(features, utterances))
         jobs = list(zip(transcripts, np.split(rows, edges), strict=True))
-        for done in range(1, _PASSES + 1):
-            gaussians = _DENSITY_SCALE * fit_gaussians(rows, np.concatenate(states), store.inventory.state_count)
+        passes = [(count, True) for count in _TIED_FEATURES if len(rows) < _LITTLE_FRAMES]
+        passes += [(_FEATURES, False)] * _PASSES
+        for done, (count, tied) in enumerate(passes, 1):
+            used = np.r_[:count, _FEATURES : _FEATURES + count, -1] if count < _FEATURES else slice(None)
+            gaussians = np.zeros((rows.shape[1], state_count), np.float32)
+            gaussians[used] = _DENSITY_SCALE * fit_gaussians(
+                rows[:, used], np.concatenate(states), state_count, tied=tied
+            )
             labels = pool.map(partial(_align, gaussians), jobs)
             states = [
                 new.states if new else np.full_like(old, IGNORED) for new, old in zip(labels, states, strict=True)
             ]
-            progress.advance("Flat start", done, _PASSES)
+            progress.advance("Flat start", done, len(passes))
     return store.only(replace(u, labels=new) for u, new in zip(utterances, labels, strict=True) if new)
 
 

@@ -48,7 +48,10 @@ _ABOVE_CHANCE = 1.25
 _DOUBTFUL_SHARE = 0.4
 
 _CHECK_TRANSCRIPTS = "Check that they belong together, and that the lexicon is for this language."
-_HOW_MUCH = "A usable model needs 5 minutes or more. With less, start from a trained one, as with --from english."
+_HOW_MUCH = (
+    "A usable model needs 2 minutes or more, in utterances of sentence length. "
+    "With less, start from a trained one, as with --from english."
+)
 
 
 class Relabelled(NamedTuple):

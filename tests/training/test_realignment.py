@@ -10,6 +10,8 @@ from pipeline.network.mlp import Network
 from pipeline.phones import ENGLISH, ENGLISH_IPA, IGNORED, Inventory
 from pipeline.progress import SILENT
 from pipeline.training.adaptation import counterparts, in_shape_of
+from pipeline.training.flat_start import flat_start
+from pipeline.training.inputs import Inputs
 from pipeline.training.realignment import realign
 from tests.builders import Listener, tiny_recipe
 
@@ -32,9 +34,9 @@ def realigned(store, model=None, progress=SILENT):
     return realign({"train": train, "dev": dev}, recipe, progress, model)
 
 
-def agreement(relabelled, store):
+def agreement(labelled, store):
     true = {utterance.name: utterance.labels.states for utterance in store.utterances}
-    found = relabelled.stores["dev"].utterances
+    found = labelled.utterances
     return np.concatenate([each.labels.states // 3 == true[each.name] // 3 for each in found]).mean()
 
 
@@ -49,7 +51,7 @@ def test_a_starting_model_aligns_ipa_transcripts(tiny_store, tiny_model, unknown
     inventory = Inventory(tuple(f"#{IPA.index[phone]}" if phone in unknown else phone for phone in IPA.phones))
     relabelled = realigned(transcribed(tiny_store, inventory), tiny_model, Listener("Flat start", stop_at=1))
     assert not relabelled.left_out
-    assert agreement(relabelled, tiny_store) > 0.7
+    assert agreement(relabelled.stores["dev"], tiny_store) > 0.7
 
 
 def test_an_unsure_aligner_does_not_throw_out_transcripts_that_fit(tiny_store, tiny_model):
@@ -58,7 +60,7 @@ def test_an_unsure_aligner_does_not_throw_out_transcripts_that_fit(tiny_store, t
     unsure = replace(tiny_model, classifier=replace(tiny_model.classifier, network=flat))
     relabelled = realigned(transcribed(tiny_store), unsure)
     assert not relabelled.left_out
-    assert agreement(relabelled, tiny_store) > 0.6
+    assert agreement(relabelled.stores["dev"], tiny_store) > 0.6
 
 
 def test_transcripts_of_other_speech_are_refused(tiny_store, tiny_model):
@@ -69,5 +71,11 @@ def test_transcripts_of_other_speech_are_refused(tiny_store, tiny_model):
 
 
 def test_too_little_speech_is_refused_before_any_training(tiny_store):
-    with pytest.raises(CorpusError, match=r"at least 20 s.*5 minutes"):
+    with pytest.raises(CorpusError, match=r"at least 20 s.*2 minutes"):
         realigned(transcribed(tiny_store.sample(1000)), progress=Listener("Flat start", stop_at=1))
+
+
+def test_a_flat_start_finds_the_phones_in_half_a_minute(tiny_store):
+    store = transcribed(tiny_store.sample(3000))
+    started = flat_start(store, Inputs.fit(store, 4, 0).full, SILENT)
+    assert agreement(started, tiny_store) > 0.65
