@@ -1,5 +1,6 @@
 """Which labels win, and what is said about the files that are not used."""
 
+import json
 import random
 
 import numpy as np
@@ -95,6 +96,25 @@ def test_our_own_output_yields_to_a_transcript_until_it_is_corrected(tmp_path, n
     write(guess, guess.read_text().replace(" K\n", " S\n"))
     corpus = read(tmp_path / "corpus", labels=(guess,))
     assert (phones(corpus)[1], field(corpus, "model_labelled")) == ("s", [False])
+
+
+def test_a_lhotse_alignment_gives_phone_times_and_beats_a_file_beside_the_audio(tmp_path):
+    labelled(tmp_path, intervals=evenly("S AE1 T"))
+    source = {"type": "file", "channels": [0], "source": "x.wav"}
+    recording = {"id": "x", "sources": [source], "sampling_rate": 16000, "num_samples": 16000, "duration": 1.0}
+    alignment = {"phone": [[label, start, round(end - start, 6), None] for start, end, label in CAT[1:4]]}
+    supervision = {"id": "x-0", "recording_id": "x", "start": 0.1, "duration": 0.8, "channel": 0}
+    write(tmp_path / "recordings.jsonl", json.dumps(recording))
+    write(tmp_path / "supervisions.jsonl", json.dumps(supervision | {"alignment": alignment}))
+    corpus = read(tmp_path)
+    assert (phones(corpus), edges(corpus)[1], fates(corpus)["x.lab"]) == (CAT_PHONES, (0.1, 0.2), "passed over")
+
+
+def test_an_empty_cell_is_called_an_empty_transcript(tmp_path):
+    labelled(tmp_path)
+    wav(tmp_path / "y.wav")
+    write(tmp_path / "m.csv", "file,text\nx.wav,cat\ny.wav,\n")
+    assert reasons(read_words(tmp_path)).endswith("line 3: its transcript is empty")
 
 
 def test_blank_phones_under_a_word_are_not_silence(tmp_path):
