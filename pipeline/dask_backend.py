@@ -3,8 +3,13 @@
 joblib's own waits forever for work that the scheduler has given up, and leaves a lone worker idle.
 """
 
+import hashlib
+import socket
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from distributed import KilledWorker
@@ -12,6 +17,23 @@ from distributed.client import ClosedClientError
 from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
 
 from pipeline.errors import WorkerError
+
+
+@cache
+def _code_digest() -> str:
+    """Tells installations apart, even two commits with one version number."""
+    sources = sorted(Path(str(files("pipeline"))).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _with_same_code(digest: str, work: Callable[[], Any]) -> Any:
+    """Do the work, unless this worker has another phonepipe than the caller and might give other results."""
+    if digest != _code_digest():
+        raise WorkerError(
+            f"A Dask worker on {socket.gethostname()} runs another version of phonepipe. "
+            "Install this one there, and start the workers again."
+        )
+    return work()
 
 
 class DaskBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
@@ -29,7 +51,7 @@ class DaskBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
     def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None]) -> Future[Any]:
         try:
-            future: Future[Any] = self._executor.submit(func)
+            future: Future[Any] = self._executor.submit(_with_same_code, _code_digest(), func)
         except Exception as error:  # In Dask's thread, it would go unseen.
             future = Future()
             future.set_exception(error)

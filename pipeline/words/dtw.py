@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import librosa
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from pipeline.arrays import Floats, Ints
+from pipeline.compiled import compiled
 from pipeline.words.folds import Fold
 from pipeline.words.templates import Labelled
 
@@ -23,8 +23,21 @@ def match_fold(fold: Fold, frames: Sequence[Floats], data: Labelled) -> Ints:
 
 def distance(one: Floats, other: Floats) -> float:
     """Euclidean, with a diagonal step counted twice, so that all paths weigh the same."""
-    costs = librosa.sequence.dtw(C=cdist(one, other), weights_mul=np.array([2.0, 1, 1]), backtrack=False)
-    return float(costs[-1, -1]) / (len(one) + len(other))
+    return _cheapest_path(cdist(one, other)) / (len(one) + len(other))
+
+
+@compiled()
+def _cheapest_path(costs: Floats) -> float:
+    """The cost from corner to corner. librosa has this too, but compiles for most of a minute on first use."""
+    rows, columns = costs.shape
+    totals = np.full((rows + 1, columns + 1), np.inf)
+    totals[0, 0] = -costs[0, 0]  # The first cell is no step, and counts once.
+    for row in range(rows):
+        for column in range(columns):
+            cost = costs[row, column]
+            before = min(totals[row, column] + cost, totals[row, column + 1], totals[row + 1, column])
+            totals[row + 1, column + 1] = before + cost
+    return float(totals[rows, columns])
 
 
 def _references(rows: Ints, data: Labelled) -> list[int]:

@@ -93,6 +93,14 @@ def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_p
     )
 
 
+def test_a_worker_with_other_code_is_refused(client, tiny_corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.dask_backend._code_digest", lambda: "that of another commit")
+    client.wait_for_workers(2, timeout=120)
+    with pipeline.cluster(client.scheduler.address), pytest.raises(WorkerError, match="another version"):
+        pipeline.prepare(tiny_corpus, tmp_path / "store")
+    assert not (tmp_path / "store").exists()
+
+
 def test_work_that_kills_its_workers_is_given_up(client, monkeypatch):
     client.wait_for_workers(2, timeout=120)
     monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
