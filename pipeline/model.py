@@ -90,6 +90,8 @@ class Model:
             arrays["language_model"], classifier.log_priors, weights, inventory.silence, calibration
         )
 
+        if not np.isfinite(classifier.front_end.filters).all():
+            raise ValueError("the Mel filters are not finite")
         # The search is compiled code that trusts its indices, so the shapes are proved here.
         probe = next(classifier.log_posteriors(classifier.front_end.log_mel([np.zeros(160, np.float32)])))
         if {probe.shape[1], len(classifier.state_frames)} != {inventory.state_count}:

@@ -113,7 +113,7 @@ def test_download_without_a_name_lists_the_corpora(phonepipe):
         ("score STORE RUN", "expected a phone model"),
         ("score mine/notes.txt STORE", "not a phone model"),
         ("score RUN STORE --split test", "no test part"),
-        ("score RUN STORE --report mine/notes.txt", "not a phonepipe report"),
+        ("score RUN STORE --report mine/notes.txt", "never replaced"),
         ("run small -o mine", "not a phonepipe run"),
         ("demo -o mine", "not a phonepipe run"),
         ("align mine -o out --model RUN", "mine"),

@@ -48,7 +48,7 @@ def test_rate_and_channel_are_heeded(model, samples):
     ("array", "rate", "error", "cause"),
     [
         (np.full(800, np.nan), 16000, AudioError, "NaN"),
-        (np.zeros((2, 800)), 16000, AudioError, "800 channels"),
+        (np.zeros((2, 800)), 16000, AudioError, "transpose"),
         (np.zeros((2, 2, 2)), 16000, AudioError, "shape"),
         (np.zeros(800, complex), 16000, AudioError, "complex"),
         (np.zeros(0), 16000, AudioError, "no samples"),
