@@ -10,7 +10,7 @@ from pipeline.files import write_text
 from pipeline.formats.folder_mark import FolderMark
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome
-from pipeline.studies.study import MAX_SEEDS
+from pipeline.studies.study import MAX_SEEDS, Settings
 
 STUDY_VERSION = 2
 
@@ -36,6 +36,18 @@ class StudyFolder:
     def claim(self) -> None:
         if self.is_new:
             self._mark.write({"defaults": self.defaults.model_dump()})
+
+    def version_1_digest(self, description: str, features: Settings) -> str | None:
+        """What a finished version 1 study of the words so described called their features, if that is certain."""
+        if self.choosing_seed:
+            return None
+        try:
+            data = json.loads((self.path / "results.json").read_bytes())["data"]
+            inputs = [json.loads(file.read_bytes())["inputs"] for file in self.path.glob("runs/*.json")]
+        except (OSError, KeyError, ValueError):
+            return None
+        digests = {each[0] for each in inputs if each[-1] == features}
+        return digests.pop() if len(digests) == 1 and description in data else None
 
     def find(self, job: Job) -> Outcome | None:
         if job.key not in self._known:

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.corpus.wording import counted
 from pipeline.errors import CorpusError
 from pipeline.progress import Progress
-from pipeline.studies.defaults import Defaults
+from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pace import longest_seconds
 from pipeline.studies.runs import Job, Outcome, curve_of, thinned
 from pipeline.studies.study import Settings, Study
@@ -21,6 +21,11 @@ from pipeline.words.recipe import Features, WordRecipe
 from pipeline.words.recognizer import fit_recognizer, fold_rows
 from pipeline.words.templates import Labelled, make_templates
 
+_KEPT_CAVEAT = (
+    "The runs of an earlier phonepipe are kept, on trust that they had these recordings and the bundled phone model. "
+    "If not, name a new folder."
+)
+
 
 class WordTask:
     measure = "word error (%)"
@@ -29,17 +34,18 @@ class WordTask:
         self,
         corpus: WordCorpus,
         study: Study,
-        defaults: Defaults,
+        folder: StudyFolder,
         front_end_of: Callable[[WordRecipe], WordFrontEnd],
         progress: Progress,
     ) -> None:
         self._corpus, self._study, self._front_end_of, self._progress = corpus, study, front_end_of, progress
-        self._defaults = defaults
+        self._folder, self._defaults = folder, folder.defaults
+        self._digests: dict[Features, str] = {}
         self._analysed: dict[Features, tuple[Labelled, Plan, str]] = {}
         data, plan, _ = self._data(self._word_recipe(study.cells()[0].settings))
         self.parts = len(plan.folds)
         self.description = f"{corpus.path}: {counted(len(data.targets), 'clip')}; {plan.description}."
-        self.caveats = plan.caveats
+        self.caveats = list(plan.caveats)
 
     def recipe(self, settings: Settings) -> Recipe:
         return self._word_recipe(settings).training
@@ -61,9 +67,19 @@ class WordTask:
             self._analysed[recipe.features] = data, plan, digest
         return self._analysed[recipe.features]
 
+    def keep_version_1_runs(self) -> None:
+        """Let runs on the bundled model's posteriors count, although the first release made its frames otherwise."""
+        for cell in (each for each in self._study.cells() if each.settings.get("task", "corpus") == "corpus"):
+            features = self._word_recipe(cell.settings).features
+            known_by = self._defaults.identifying(features, self._study.recipe, cell.settings)
+            if features.front_end == "posteriors" and features not in self._digests:
+                self._digests[features] = self._folder.version_1_digest(self.description, known_by) or ""
+        self.caveats += [_KEPT_CAVEAT] * any(self._digests.values())
+
     def job(self, settings: Settings, part: int) -> Job:
         recipe = self._word_recipe(settings)
         data, plan, digest = self._data(recipe)
+        digest = self._digests.get(recipe.features) or digest
         training, fold = recipe.training, plan.folds[part]
         if training.hints and len(np.unique(data.speakers[fold.train])) < 2:
             raise CorpusError(f"{self._corpus.path} leaves only one known speaker to train on, and hints need two.")

@@ -56,7 +56,7 @@ def match_templates(templates: Templates, front_end: str, progress: Progress, *,
     return _scores(templates, plan, recognized, method=f"{front_end}, DTW template matching")
 
 
-def score_model(model: WordModel, templates: Templates, corpus: Path = Path()) -> WordScores:
+def score_model(model: WordModel, templates: Templates, corpus: Path) -> WordScores:
     """Score a saved model on a corpus, or on its test part if it has one."""
     has_test = any(token.split == "test" for token in templates.tokens)
     in_part = {row: token for row, token in enumerate(templates.tokens) if token.split == "test" or not has_test}

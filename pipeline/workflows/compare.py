@@ -18,7 +18,6 @@ from pipeline.formats import ledger
 from pipeline.parallel import parallel_map, worker_count
 from pipeline.progress import SILENT, Progress
 from pipeline.studies import tables
-from pipeline.studies.defaults import Defaults
 from pipeline.studies.folder import StudyFolder
 from pipeline.studies.pairs import pairs_of_interest
 from pipeline.studies.phone_task import PhoneTask
@@ -121,7 +120,7 @@ def _results(study: Study, slots: Sequence[Slot], folder: StudyFolder) -> StudyR
 
 def _slots(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[Slot]:
     toys = ToyTask(study, folder.defaults)
-    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder.defaults, progress)
+    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
         usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
         study = study.changed(arms={name: {"optimizer": name} for name in usual})
@@ -141,7 +140,7 @@ def _is_toy(cell: Cell) -> bool:
     return bool(cell.settings.get("task", "corpus") != "corpus")
 
 
-def _corpus_task(data: Data, study: Study, defaults: Defaults, progress: Progress) -> PhoneTask | WordTask:
+def _corpus_task(data: Data, study: Study, folder: StudyFolder, progress: Progress) -> PhoneTask | WordTask:
     if data.path is None:
         raise SettingError("Name a store or a word corpus to compare on.")
     if not data.path.exists():
@@ -159,7 +158,7 @@ def _corpus_task(data: Data, study: Study, defaults: Defaults, progress: Progres
         }
         if given := [name for name, is_given in for_words.items() if is_given]:
             raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
-        return PhoneTask(data.path, data.dev, data.test, study, defaults)
+        return PhoneTask(data.path, data.dev, data.test, study, folder.defaults)
     needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
     if needing := [name for name, is_given in needs.items() if is_given]:
         raise SettingError(
@@ -175,7 +174,9 @@ def _corpus_task(data: Data, study: Study, defaults: Defaults, progress: Progres
             f"{data.path}: recordings of about {seconds:.1f} s seem to be sentences, so first make a store with "
             "phonepipe prepare. If each holds one word, add --front-end lpc."
         )
-    task = WordTask(corpus, study, defaults, partial(front_end_of, phone_model=data.phone_model), progress)
+    task = WordTask(corpus, study, folder, partial(front_end_of, phone_model=data.phone_model), progress)
+    if not data.phone_model:
+        task.keep_version_1_runs()
     progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
     return task
 

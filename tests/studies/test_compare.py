@@ -11,6 +11,7 @@ from pipeline.studies.defaults import Defaults
 from pipeline.studies.study import PUBLISHED, load_study
 from pipeline.training.recipe import SHIPPED, load_recipe
 from pipeline.words import recipe as word_recipes
+from pipeline.words.templates import Templates
 from pipeline.workflows.compare import Data, compare
 from tests.builders import Listener, files_in
 from tests.corpus.builders import write
@@ -199,6 +200,17 @@ def test_a_version_1_study_says_that_its_reported_seed_chose_the_rates(phonepipe
     write(tmp_path / "study.json", '{"version": 1}')
     assert "also chose the rates" in phonepipe("compare", "-o", tmp_path, *XOR, "--tries=2").out
     assert {run["recipe"]["seed"] for run in stored_runs(tmp_path)} == {0, 1}
+
+
+def test_version_1_runs_on_posteriors_outlast_a_change_of_the_frames(tiny_digits, tmp_path, monkeypatch):
+    write(tmp_path / "study.json", '{"version": 1}')
+    settings = {"front_end": "posteriors", "optimizers": ["adamw"], "seeds": 1, "tries": 1, "epochs": 1, "copies": 0}
+    first, before = pipeline.compare(tiny_digits, tmp_path, **settings), runs_in(tmp_path)
+    labelled = Templates.labelled
+    monkeypatch.setattr(Templates, "labelled", lambda self: labelled(self)._replace(values=self.values + 0.01))
+    again = pipeline.compare(tiny_digits, tmp_path, **settings)
+    assert (again.cells[0].values, runs_in(tmp_path)) == (first.cells[0].values, before)
+    assert "are kept, on trust" in again.caveats[0]
 
 
 def test_an_edited_table_is_not_replaced(phonepipe, tmp_path):
