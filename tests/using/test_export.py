@@ -79,12 +79,11 @@ def test_the_metadata_names_the_phones(session, model):
     assert json.loads(session.get_modelmeta().custom_metadata_map["phones"]) == model.phones
 
 
-def test_the_command_keeps_an_existing_file(phonepipe, tmp_path):
+def test_the_command_never_replaces_a_foreign_file(phonepipe, tmp_path):
     path = tmp_path / "model.onnx"
     path.write_text("mine")
-    assert "--overwrite" in phonepipe("export", "-o", path).err
-    assert phonepipe("export", "-o", path, "--overwrite").status == 0
-    assert onnx.load(path).producer_name == "phonepipe"
+    assert "--overwrite" not in phonepipe("export", "-o", path).err
+    assert (phonepipe("export", "-o", path, "--overwrite").status, path.read_text()) == (1, "mine")
 
 
 def test_a_missing_extra_gives_the_install_command(phonepipe, tmp_path, monkeypatch):
