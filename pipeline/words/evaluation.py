@@ -48,7 +48,7 @@ def cross_validate(
 
 def match_templates(templates: Templates, front_end: str, progress: Progress, *, speaker_dependent: bool) -> WordScores:
     """The tokens must have kept their frames."""
-    from pipeline.words import dtw  # librosa is slow to import.
+    from pipeline.words import dtw  # Numba is slow to import.
 
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=False)
     frames = [token.vectors for token in templates.tokens if token.vectors is not None]
