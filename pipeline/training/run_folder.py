@@ -13,7 +13,7 @@ import tomli_w
 
 from pipeline.corpus.records import LeftOut
 from pipeline.corpus.store import STORE_FILES, Store, read_header
-from pipeline.corpus.summary import MISFITS_FILE
+from pipeline.corpus.summary import MISFITS_FILE, STORE_LISTS
 from pipeline.errors import PhonepipeError
 from pipeline.files import sole_writer, whole_folder
 from pipeline.formats import ledger, table
@@ -170,8 +170,9 @@ class RunFolder:
         new = RunFolder(self.path / _WHOLE_REPLACEMENT)
         if new.model.exists():
             for store in filter(read_header, new.path.glob("[!.]*")):
-                lists = (each.name for each in (self.path / store.name).glob("*.csv"))
-                with whole_folder(self.path / store.name, replacing=[*STORE_FILES, *lists]) as scratch:
+                old = self.path / store.name
+                lists = [name for name in STORE_LISTS if ledger.standing(old / name).state != "edited"]
+                with whole_folder(old, replacing=[*STORE_FILES, *lists]) as scratch:
                     shutil.copytree(store, scratch, dirs_exist_ok=True)
             self._remove(path for path in self._results if path != self.model)
         if (new.path / RUN_FILE).exists():
