@@ -11,7 +11,7 @@ from tests.builders import TINY
 
 
 def spoken(segments):
-    return [segment for segment in segments if segment.label not in ("", "sil")]
+    return [segment for segment in segments if segment.label not in ("", "sil", "spn")]
 
 
 def labels(segments):
