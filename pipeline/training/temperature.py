@@ -52,7 +52,8 @@ def calibrated(classifier: Classifier, dev: Store) -> Calibrated:
         log_posteriors = network.normalized(logits * np.float32(np.exp(-log_temperature)))
         return -float(log_posteriors[np.arange(len(states)), states].mean(dtype=np.float64))
 
-    best = minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded", options={"xatol": 0.01})
+    lowest, highest = np.log(_TEMPERATURES).tolist()
+    best = minimize_scalar(loss, bounds=(lowest, highest), method="bounded", options={"xatol": 0.01})
     temperature = float(np.exp(best.x))
     counts = classifier.state_frames + 1
     prior_loss = -float(np.log(counts[states] / counts.sum()).mean())
