@@ -33,16 +33,23 @@ def frame_levels(op: Graph, frame_power: Value, log_power: Value, voicing: Voici
     strong = _lowest(op, _highest(op, op("Where", is_flat, strong, FAR), 1, FAR), 2, FAR)
     is_tone = op("LessOrEqual", strong, float(level.TONE_BANDS))
 
-    rise = op("Sub", voice, _lowest(op, voice, level.SYLLABLE_BLOCKS // 2, FAR))
-    is_voiced = op("And", op("Less", flux, voicing.most_flux), op("Greater", rise, level.SYLLABLE_RISE))
+    heights = op("Sub", op("Unsqueeze", voice, [1]), op.near(voice, level.EDGE_BLOCKS, FAR))
+    rises, falls = (
+        op("Greater", _over_rows(op, "ReduceMax", op("Gather", heights, side, axis=1)), level.EDGE_HEIGHT)
+        for side in np.arange(level.EDGE_BLOCKS + 1) + np.array([[0], [level.EDGE_BLOCKS]])
+    )
+    is_voiced = op("And", op("Less", flux, voicing.most_flux), op("Or", rises, falls))
     voiced_peak = op("Where", op("And", is_voiced, op("Not", is_tone)), peak, -FAR)
     loudest_voice = _highest(op, voiced_peak, REACH_BLOCKS, -FAR)
     is_audible = op("Greater", voiced_peak, op("Sub", loudest_voice, level.FAINTEST_TALKER))
     has_voice = op("Greater", loudest_voice, -FAR)
     is_beep = op("And", is_tone, has_voice)
-    turn = _turn_peaks(op, op("Where", is_beep, -FAR, peak), op("Where", is_audible, voiced_peak, -FAR))
-    talker = op("Where", op("Less", turn, FAR), turn, op("Where", has_voice, loudest_voice, FAR))
-    levels = _means_near(op, weight, weighted, op("Where", is_beep, FAR, op("Max", talker, peak)), talker)
+    main_talker = op("Where", has_voice, loudest_voice, FAR)
+    turn = _turn_peaks(op, op("Where", is_beep, -FAR, peak), op("Where", is_audible, voiced_peak, -FAR), rises, falls)
+    heard_at = op("Where", is_beep, FAR, op("Max", op("Where", op("Less", turn, FAR), turn, main_talker), peak))
+    shared, own = (_level_of(op, talker, weight, weighted, heard_at) for talker in (main_talker, turn))
+    is_quiet = op("Less", turn, op("Sub", main_talker, level.SAME_TALKER))
+    levels = op("Where", op("And", is_quiet, op("Less", own, op("Sub", shared, level.LEAST_DROP))), own, shared)
 
     background = _highest(op, _lowest(op, spectrum, REACH_BLOCKS // 2, -FAR), REACH_BLOCKS // 2, -FAR)
     is_room = op("Less", _highest(op, spectrum, level.ROOM_BLOCKS // 2, -FAR), op("Add", background, level.ROOM_RISE))
@@ -53,15 +60,24 @@ def frame_levels(op: Graph, frame_power: Value, log_power: Value, voicing: Voici
     return op("Gather", levels, op("Div", op("Range", 0, frame_count, 1), BLOCK_FRAMES))
 
 
-def _turn_peaks(op: Graph, peak: Value, voiced_peak: Value) -> Value:
+def _turn_peaks(op: Graph, peak: Value, voiced_peak: Value, rises: Value, falls: Value) -> Value:
     half = TURN_BLOCKS // 2
     tops = _highest(op, peak, half, FAR)
     lowest_voiced = op("Unsqueeze", op("Sub", tops, level.TURN_RANGE), [1])
-    voiced = _counts(op, op("Greater", op.near(voiced_peak, half, -FAR), lowest_voiced))
-    return _lowest(op, op("Where", op("Less", voiced, float(level.TURN_VOICED_BLOCKS)), FAR, tops), half, FAR)
+    voiced, rising, falling = (
+        _counts(op, op("Greater", op.near(peaks, half, -FAR), lowest_voiced))
+        for peaks in (voiced_peak, op("Where", rises, voiced_peak, -FAR), op("Where", falls, voiced_peak, -FAR))
+    )
+    has_few_edges = op("Less", op("Min", rising, falling), float(level.TURN_EDGE_BLOCKS))
+    is_no_speech = op("Or", op("Less", voiced, float(level.TURN_VOICED_BLOCKS)), has_few_edges)
+    turns = _lowest(op, op("Where", is_no_speech, FAR, tops), half, FAR)
+    quietest = op("Unsqueeze", _lowest(op, _highest(op, peak, half, -FAR), half, FAR), [1])
+    near = op.near(turns, level.HOLD_BLOCKS, FAR)
+    holds = op("LessOrEqual", op("Sub", quietest, level.HOLD_RISE), near)
+    return op("Min", turns, _over_rows(op, "ReduceMin", op("Where", holds, near, FAR)))
 
 
-def _means_near(op: Graph, weight: Value, weighted: Value, heard_at: Value, talker: Value) -> Value:
+def _level_of(op: Graph, talker: Value, weight: Value, weighted: Value, heard_at: Value) -> Value:
     limit = op("Unsqueeze", op("Add", talker, level.OTHER_TALKER), [1])
     say = op("Div", op("Sub", limit, op.near(heard_at, REACH_BLOCKS, 0.0)), level.OTHER_TALKER - level.SAME_TALKER)
     say = op("Pow", op("Clip", say, 0.0, 1.0), 2.0)

@@ -23,12 +23,16 @@ REACH_BLOCKS = 300
 LOWEST_POWER = 1e-7
 """The mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
 
-TURN_BLOCKS = 19
+TURN_BLOCKS = 23
 """The shortest stretch that gets a level of its own."""
-TURN_VOICED_BLOCKS = 3
 TURN_RANGE = 15 * DECIBEL
-SYLLABLE_BLOCKS, SYLLABLE_RISE = 9, 5 * DECIBEL
-"""Unlike a hum, a voice comes and goes."""
+TURN_VOICED_BLOCKS, TURN_EDGE_BLOCKS = 5, 2
+"""A turn has so many voiced blocks near its peak, and so many that rise and that fall, as a hum's do not."""
+EDGE_BLOCKS, EDGE_HEIGHT = 4, 5 * DECIBEL
+HOLD_BLOCKS, HOLD_RISE = 60, 6 * DECIBEL
+"""A turn goes on this far through sound that is little louder, such as creak, a pause or a run of consonants."""
+LEAST_DROP = 5 * DECIBEL
+"""A turn that is not this much quieter than the speech around it shares its level, as the end of a sentence does."""
 FAINTEST_TALKER = 48 * DECIBEL
 SAME_TALKER, OTHER_TALKER = 10 * DECIBEL, 13 * DECIBEL
 """A sound's say in the level fades as it goes from the first to the second above the talker at hand."""
@@ -87,27 +91,37 @@ def _block_levels(power: Any, loudness: Any, log_power: Any, first: int, end: in
 
     # Three blocks of a pure tone in a row, and the two that hold its clicks.
     is_tone = -_highest(-_highest(strong_bands, 1, FAR), 2, -FAR) <= TONE_BANDS
-    rises = voice + _highest(-voice, SYLLABLE_BLOCKS // 2, -FAR) > SYLLABLE_RISE
-    voiced_peak = np.where((flux < most_flux) & rises & ~is_tone, peak, -FAR)
+    lowest = -_highest(-_padded(voice, EDGE_BLOCKS // 2, FAR), EDGE_BLOCKS // 2, -FAR)
+    rises, falls = voice - lowest[:count] > EDGE_HEIGHT, voice - lowest[EDGE_BLOCKS:] > EDGE_HEIGHT
+    voiced_peak = np.where((flux < most_flux) & (rises | falls) & ~is_tone, peak, -FAR)
     loudest_voice = _highest(voiced_peak, REACH_BLOCKS, -FAR)
     voiced_peak = np.where(voiced_peak > loudest_voice - FAINTEST_TALKER, voiced_peak, -FAR)
     is_beep = is_tone & (loudest_voice > -FAR)
-    turn = _turn_peaks(np.where(is_beep, -FAR, peak), voiced_peak)
-    talker = np.where(turn < FAR, turn, np.where(loudest_voice > -FAR, loudest_voice, FAR))
-    levels = _means_near(weight, weighted, np.where(is_beep, FAR, np.maximum(talker, peak)), talker)
+    main_talker = np.where(loudest_voice > -FAR, loudest_voice, FAR)
+    turn = _turn_peaks(np.where(is_beep, -FAR, peak), voiced_peak, rises, falls)
+    heard_at = np.where(is_beep, FAR, np.maximum(np.where(turn < FAR, turn, main_talker), peak))
+
+    levels = np.empty(count)
+    for block in range(count):
+        near = slice(max(block - REACH_BLOCKS, 0), block + REACH_BLOCKS + 1)
+        levels[block] = _level_of(main_talker[block], weight[near], weighted[near], heard_at[near])
+        if turn[block] < main_talker[block] - SAME_TALKER:
+            own = _level_of(turn[block], weight[near], weighted[near], heard_at[near])
+            if own < levels[block] - LEAST_DROP:
+                levels[block] = own
 
     background = _highest(-_highest(-spectrum, REACH_BLOCKS // 2, FAR), REACH_BLOCKS // 2, -FAR)
     is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
     room_peak = _highest(peak, ROOM_BLOCKS // 2, -FAR)
     for block in range(count):
         if is_beep[block] or is_room[block]:
-            lowest = peak[block] + TONE_DEPTH if is_beep[block] else room_peak[block] + ROOM_DEPTH
-            levels[block] = max(levels[block], lowest)
+            above = peak[block] + TONE_DEPTH if is_beep[block] else room_peak[block] + ROOM_DEPTH
+            levels[block] = max(levels[block], above)
     return levels.astype(np.float32)
 
 
 @compiled()
-def _turn_peaks(peak: Any, voiced_peak: Any) -> Any:
+def _turn_peaks(peak: Any, voiced_peak: Any, rises: Any, falls: Any) -> Any:
     """Per block, the peak of the quietest stretch of speech that it lies in, or FAR.
 
     Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
@@ -115,36 +129,44 @@ def _turn_peaks(peak: Any, voiced_peak: Any) -> Any:
     half = TURN_BLOCKS // 2
     tops = _highest(peak, half, FAR)
     for middle in range(half, len(peak) - half):
-        voiced = 0
+        voiced = rising = falling = 0
         for block in range(middle - half, middle + half + 1):
-            voiced += voiced_peak[block] > tops[middle] - TURN_RANGE
-        if voiced < TURN_VOICED_BLOCKS:
+            if voiced_peak[block] > tops[middle] - TURN_RANGE:
+                voiced, rising, falling = voiced + 1, rising + rises[block], falling + falls[block]
+        if voiced < TURN_VOICED_BLOCKS or min(rising, falling) < TURN_EDGE_BLOCKS:
             tops[middle] = FAR
-    return -_highest(-tops, half, -FAR)
+    turns = -_highest(-tops, half, -FAR)
+    quietest, held = -_highest(-_highest(peak, half, -FAR), half, -FAR), turns.copy()
+    for block in range(len(peak)):
+        for turn in turns[max(block - HOLD_BLOCKS, 0) : block + HOLD_BLOCKS + 1]:
+            if quietest[block] - HOLD_RISE <= turn < held[block]:
+                held[block] = turn
+    return held
 
 
 @compiled("reassoc", "contract", "nnan", "nsz")
-def _means_near(weight: Any, weighted: Any, heard_at: Any, talker: Any) -> Any:
-    """Per block, the mean of the blocks within reach that are not heard far above its `talker`."""
-    means = np.empty(len(weight))
+def _level_of(talker: float, weight: Any, weighted: Any, heard_at: Any) -> float:
+    """The weighted mean of the blocks that are not heard far above the peak of the `talker`."""
+    total, total_weight = LOWEST_POWER * np.log(LOWEST_POWER), LOWEST_POWER
     for block in range(len(weight)):
-        near = slice(max(block - REACH_BLOCKS, 0), block + REACH_BLOCKS + 1)
-        heard, weights, sums = heard_at[near], weight[near], weighted[near]
-        total, total_weight, limit = LOWEST_POWER * np.log(LOWEST_POWER), LOWEST_POWER, talker[block] + OTHER_TALKER
-        for other in range(len(heard)):
-            say = min(max((limit - heard[other]) * (1 / (OTHER_TALKER - SAME_TALKER)), 0.0), 1.0)
-            total += say * say * sums[other]
-            total_weight += say * say * weights[other]
-        means[block] = total / total_weight
-    return means
+        say = min(max((talker + OTHER_TALKER - heard_at[block]) * (1 / (OTHER_TALKER - SAME_TALKER)), 0.0), 1.0)
+        total += say * say * weighted[block]
+        total_weight += say * say * weight[block]
+    return float(total / total_weight)
+
+
+@compiled()
+def _padded(values: Any, reach: int, beyond: float) -> Any:
+    padded = np.full(len(values) + 2 * reach, beyond)
+    for index in range(len(values)):
+        padded[reach + index] = values[index]
+    return padded
 
 
 @compiled()
 def _highest(values: Any, reach: int, beyond: float) -> Any:
     """The maximum within `reach` of each value, where those past the ends count as `beyond`."""
-    padded = np.full(len(values) + 2 * reach, beyond)
-    for index in range(len(values)):
-        padded[reach + index] = values[index]
+    padded = _padded(values, reach, beyond)
     covered = 1
     while covered <= 2 * reach:
         shift = min(covered, 2 * reach + 1 - covered)

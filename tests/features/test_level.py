@@ -88,3 +88,9 @@ def test_a_frame_needs_only_the_sound_within_reach(sentences, number, later_db):
     so_far = np.resize(sentences[number], RATE + reach)
     with_more = log_mel([so_far, sentences[0] * 10 ** (later_db / 20)], FILTERS)
     assert_allclose(with_more[:100], log_mel([so_far], FILTERS)[:100], atol=1e-4)
+
+
+def test_a_hum_that_is_cut_off_is_no_talker(sentences):
+    hum = 0.002 * np.sign(beep(2, 100))
+    frames = log_mel([sentences[0], hum, np.zeros(3200, np.float32)], FILTERS)
+    assert speech_db(frames[-120:-25]) < -25
