@@ -6,16 +6,16 @@ The names here are imported on first use, because every command passes through t
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pipeline.errors import PhonepipeError
-from pipeline.progress import Progress
+from pipeline.base.errors import PhonepipeError
+from pipeline.base.messages import Progress
 
 if TYPE_CHECKING:
     from pipeline.api.commands import demo, download, prepare, run, train
     from pipeline.api.model import PhoneModel, load
     from pipeline.api.studies import add_optimizer, compare
     from pipeline.api.words import WordModel, evaluate_words, load_words, train_words
+    from pipeline.base.parallel import cluster
     from pipeline.optim.rule import Rule
-    from pipeline.parallel import cluster
 else:
     _NAMES = {
         "api.commands": ("demo", "download", "prepare", "run", "train"),
@@ -23,7 +23,7 @@ else:
         "api.studies": ("add_optimizer", "compare"),
         "api.words": ("WordModel", "evaluate_words", "load_words", "train_words"),
         "optim.rule": ("Rule",),
-        "parallel": ("cluster",),
+        "base.parallel": ("cluster",),
     }
 
     def __getattr__(name: str) -> object:

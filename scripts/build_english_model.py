@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pipeline.model import BUNDLED_MODEL, Model
+from pipeline.model.model import BUNDLED_MODEL, Model
 
 librispeech = Path(os.environ.get("PHONEPIPE_DATA") or sys.exit("Set PHONEPIPE_DATA.")) / "librispeech"
 work = Path(sys.argv[1] if len(sys.argv) > 1 else "data/english-model")

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.corpus.store import Store, StoredUtterance
-from pipeline.labels import Labels, PhoneSpans
+from pipeline.base.messages import Progress
+from pipeline.base.phones import FrameLabels, Inventory, PhoneSpans
 from pipeline.network.initialization import initial_parameters
 from pipeline.network.layers import Tape
-from pipeline.network.loss import cross_entropy
+from pipeline.network.losses import cross_entropy
 from pipeline.network.mlp import Network
 from pipeline.network.sums import Sums
-from pipeline.phones import Inventory
-from pipeline.progress import Progress
+from pipeline.store.store import Store, StoredUtterance
 from pipeline.training.recipe import load_recipe
 
 ABC = Inventory(("a", "b", "c", "sil"))
@@ -75,7 +74,7 @@ def planted(phones, frames_per_state=2, margin=30.0):
 
 
 def utterance(name, speaker=None, *, split=None, frames=100, phones=None, closure_of=None, words=None):
-    labels = phones and Labels(phones.even_states(frames), phones)
+    labels = phones and FrameLabels(phones.even_states(frames), phones)
     detail = "phones" if labels else "none"
     log_mel = np.zeros((frames, 1), np.float32)
     return StoredUtterance(name, speaker, split, 0, 0, log_mel, detail, labels, closure_of, words)

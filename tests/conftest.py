@@ -8,10 +8,10 @@ import pytest
 from hypothesis import settings
 
 from pipeline.cli import main
-from pipeline.corpus import synthetic
-from pipeline.model import Model
-from pipeline.workflows.prepare import prepare
-from pipeline.workflows.train import train
+from pipeline.datasets import synthetic
+from pipeline.model.model import Model
+from pipeline.store.planning import prepare
+from pipeline.training.phone_model import train
 from tests.builders import tiny_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.corpus import synthetic
+from pipeline.datasets import synthetic
 from pipeline.formats import textgrid
 from tests.builders import TINY
 
@@ -49,7 +49,7 @@ def test_confidences_are_calibrated_on_new_sentences_of_the_dev_voices(tiny_stor
 
     confidence, right = fifths(model, tmp_path / "test")
     assert np.abs(confidence - right).mean() < 0.05
-    monkeypatch.setattr("pipeline.confidence.Calibration.confidences", lambda _, spans, posteriors: posteriors)
+    monkeypatch.setattr("pipeline.decode.confidence.Calibration.confidences", lambda _, spans, posteriors: posteriors)
     posterior, right = fifths(model, tmp_path / "test")
     assert np.abs(posterior - right).mean() > 0.1
 
@@ -71,5 +71,5 @@ def test_moving_boundaries_to_the_spectral_change_brings_them_nearer_the_truth(t
         return np.abs(errors).mean()
 
     moved = mean_error_s()
-    monkeypatch.setattr("pipeline.timing.sharpened_starts", lambda spans, frames: spans.start)
+    monkeypatch.setattr("pipeline.decode.boundaries.sharpened_starts", lambda spans, frames: spans.start)
     assert moved < min(0.012, 0.9 * mean_error_s())

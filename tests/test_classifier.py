@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pipeline.classifier import Classifier
-from pipeline.network.loss import log_softmax
+from pipeline.model.classifier import Classifier
+from pipeline.network.losses import log_softmax
 from pipeline.training.inputs import Inputs
 from pipeline.training.speech_examples import SpeechExamples
 from tests.builders import STACKED, random_network, tiny_recipe

@@ -20,7 +20,7 @@ import soundfile
 import typer.main
 
 from pipeline.cli import app, options
-from pipeline.corpus import synthetic
+from pipeline.datasets import synthetic
 from pipeline.optim import RULES
 from pipeline.studies.study import PUBLISHED, Study
 from pipeline.training.recipe import Recipe, load_recipe
@@ -118,7 +118,7 @@ def test_commands_parse_and_the_cheap_ones_run(page, phonepipe):
 
 @pytest.mark.usefixtures("_in_scratch")
 def test_the_studies_pass_a_dry_run(phonepipe, tiny_store, monkeypatch):
-    monkeypatch.setattr("pipeline.studies.pace._SECONDS", 0.001)
+    monkeypatch.setattr("pipeline.studies.runs._SECONDS", 0.001)
     page = DOCS / "studies.md"
     shutil.copytree(tiny_store.path, "store")
     (study,) = blocks(page, "toml")

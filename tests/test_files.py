@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.errors import SettingError
-from pipeline.files import Names, sole_writer, whole_file, whole_folder, write_text
+from pipeline.base.errors import SettingError
+from pipeline.base.files import Names, sole_writer, whole_file, whole_folder, write_text
 
 
 def interrupt(writer, name=""):

@@ -3,9 +3,9 @@ import pytest
 import soundfile
 import soxr
 
-from pipeline import audio, labelling
-from pipeline.hmm.alignment import Transcript
-from pipeline.misfit import misfit
+from pipeline import audio
+from pipeline.decode.alignment import AlignmentGraph, misfit
+from pipeline.model import inference
 from pipeline.scoring import protocols
 from tests.builders import normal, peak_bytes
 
@@ -40,7 +40,7 @@ def speech(request):
 
 def recognize(model, samples):
     frames = model.classifier.front_end.log_mel([samples])
-    return labelling.recognize(model.classifier, model.recognizer, frames).phones.phone
+    return inference.recognize(model.classifier, model.recognizer, frames).phones.phone
 
 
 @pytest.mark.parametrize("copy", COPIES)
@@ -62,15 +62,15 @@ def test_zeros_of_any_length_and_steady_hiss_are_one_silence(bundled_model, samp
 @pytest.mark.parametrize("length", [0, 1, 2, 30])
 def test_a_clip_shorter_than_the_context_gets_phones_for_all_its_frames(tiny_model, tiny_store, length):
     frames = tiny_store.frames[100:][:length]
-    phones, confidences = labelling.recognize(tiny_model.classifier, tiny_model.recognizer, frames)
+    phones, confidences = inference.recognize(tiny_model.classifier, tiny_model.recognizer, frames)
     assert (phones.end - phones.start).sum() == length
     assert ((confidences >= 0) & (confidences <= 1)).all()
 
 
 def test_a_long_recording_aligns_as_its_sentences_do(tiny_model, tiny_store):
     sentences = [u for u in tiny_store.utterances if u.speaker == tiny_model.provenance.train.speakers[0]] * 3
-    transcript = Transcript([word for each in sentences for word in each.words], tiny_model.inventory)
-    aligned = labelling.align(tiny_model.classifier, transcript, np.concatenate([each.frames for each in sentences]))
+    transcript = AlignmentGraph([word for each in sentences for word in each.words], tiny_model.inventory)
+    aligned = inference.align(tiny_model.classifier, transcript, np.concatenate([each.frames for each in sentences]))
     truth = np.concatenate([each.labels.states for each in sentences])
     assert np.mean(aligned.alignment.labels.states // 3 == truth // 3) > 0.6
     assert misfit(aligned) is None
@@ -81,8 +81,8 @@ def test_memory_grows_with_length_by_little_more_than_the_features(tiny_model, t
     def peak(copies):
         frames = np.tile(tiny_store.frames, (copies, 1))
         if job == "recognize":
-            return peak_bytes(lambda: labelling.recognize(tiny_model.classifier, tiny_model.recognizer, frames))
-        transcript = Transcript([w for u in tiny_store.utterances for w in u.words] * copies, tiny_model.inventory)
-        return peak_bytes(lambda: labelling.align(tiny_model.classifier, transcript, frames))
+            return peak_bytes(lambda: inference.recognize(tiny_model.classifier, tiny_model.recognizer, frames))
+        transcript = AlignmentGraph([w for u in tiny_store.utterances for w in u.words] * copies, tiny_model.inventory)
+        return peak_bytes(lambda: inference.align(tiny_model.classifier, transcript, frames))
 
     assert peak(3) - peak(1) < 4 * (2 * tiny_store.frames.nbytes)

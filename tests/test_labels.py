@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.phones import ENGLISH, ENGLISH_IPA, IGNORED, LEE_HON_FOLD
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, LEE_HON_FOLD
 from tests.builders import spans
 
 

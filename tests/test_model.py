@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline.errors import FormatError, SettingError
+from pipeline.base.errors import FormatError, SettingError
 from pipeline.formats import tensors
 from pipeline.formats.tensors import MODEL_FILE
-from pipeline.model import MODEL_VERSION, Model
+from pipeline.model.model import MODEL_VERSION, Model
 from tests.builders import cut_short
 
 KIND = "phone model"

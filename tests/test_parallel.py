@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.parallel import parallel_map
+from pipeline.base.parallel import parallel_map
 
 
 @pytest.mark.parametrize("count", [0, 1, 200])

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from pipeline.base.errors import SettingError
 from pipeline.corpus.options import CorpusOptions
-from pipeline.errors import SettingError
 
 AnyPath: TypeAlias = str | PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]

@@ -7,19 +7,19 @@ from typing import Any, Literal, Unpack
 
 from pipeline.api.arguments import CORPUS_KEYWORDS, AnyPath, CorpusKeywords, corpus_options, optional_path
 from pipeline.api.model import PhoneModel, load
-from pipeline.corpus.download import download as download_corpus
-from pipeline.devices import find_device
+from pipeline.api.run import FinishedRun
+from pipeline.api.run import demo as run_demo
+from pipeline.api.run import run as run_all
+from pipeline.base.arrays import find_device
+from pipeline.base.messages import SILENT, Progress
+from pipeline.datasets.download import download as download_corpus
 from pipeline.features.logmel import BANDS
-from pipeline.model import Model
-from pipeline.progress import SILENT, Progress
+from pipeline.model.model import Model
+from pipeline.store.planning import Prepared
+from pipeline.store.planning import prepare as prepare_store
+from pipeline.training.phone_model import train as train_model
 from pipeline.training.recipe import RecipeChoice, choose_recipe
-from pipeline.training.team import joined_team
-from pipeline.workflows.demo import demo as run_demo
-from pipeline.workflows.prepare import Prepared
-from pipeline.workflows.prepare import prepare as prepare_store
-from pipeline.workflows.run import FinishedRun
-from pipeline.workflows.run import run as run_all
-from pipeline.workflows.train import train as train_model
+from pipeline.training.workers import joined_workers
 
 
 def prepare(
@@ -52,7 +52,7 @@ def train(
     **settings: Any,
 ) -> PhoneModel:
     """Train into the run folder `output`, or adapt `start_from`. The same call resumes."""
-    with joined_team(device) as team:
+    with joined_workers(device) as team:
         model = train_model(
             Path(store),
             Path(output),

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple, Unpack
 
+from pipeline.api.align import AlignmentSummary, align, align_words
 from pipeline.api.arguments import (
     AnyPath,
     CorpusKeywords,
@@ -12,23 +13,21 @@ from pipeline.api.arguments import (
     model_source,
     optional_path,
 )
+from pipeline.api.export import export
+from pipeline.api.posteriors import FrameScores, Unit, write_posteriors
+from pipeline.api.recordings import Processed
+from pipeline.api.score import score
 from pipeline.api.text import pronounce
-from pipeline.arrays import Floats
+from pipeline.api.transcribe import Transcriber, transcribe_to_folder
+from pipeline.base.arrays import Floats, find_device
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import SILENT, Progress
+from pipeline.base.segments import Segment
 from pipeline.corpus.records import Split
-from pipeline.devices import find_device
-from pipeline.errors import CorpusError
-from pipeline.misfit import TOO_LONG
-from pipeline.model import Model
-from pipeline.progress import SILENT, Progress
+from pipeline.decode.alignment import TOO_LONG
+from pipeline.model.inference import Audio, Speech, read_speech
+from pipeline.model.model import Model
 from pipeline.scoring.results import Scores
-from pipeline.segments import Segment
-from pipeline.speech import Audio, Speech, read_speech
-from pipeline.workflows.align import AlignmentSummary, align, align_words
-from pipeline.workflows.export import export
-from pipeline.workflows.posteriors import FrameScores, Unit, write_posteriors
-from pipeline.workflows.recordings import Processed
-from pipeline.workflows.score import score
-from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder
 
 
 class AlignedText(NamedTuple):

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pipeline.api import compare as workflow
 from pipeline.api.arguments import AnyPath, model_source, optional_path, optional_text
-from pipeline.errors import SettingError
+from pipeline.base.errors import SettingError
+from pipeline.base.messages import SILENT, Progress
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
-from pipeline.progress import SILENT, Progress
 from pipeline.studies.results import StudyResults
 from pipeline.studies.study import load_study
 from pipeline.words.corpus import WordOptions
 from pipeline.words.layouts import Layout
-from pipeline.workflows import compare as workflow
 
 
 def add_optimizer(name: str, rule: type[Rule]) -> None:

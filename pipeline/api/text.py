@@ -1,13 +1,12 @@
 """Pronouncing one text, by the rules for a corpus's transcripts."""
 
-from pipeline.corpus.drafts import Transcript
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import Findings
+from pipeline.base.phones import Inventory
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.phone_sets import PhoneSet, choose_inventory
-from pipeline.corpus.records import Findings, Word
-from pipeline.corpus.symbols import Symbols
-from pipeline.corpus.transcripts import Transcripts
-from pipeline.errors import CorpusError
-from pipeline.phones import Inventory
+from pipeline.text.phone_sets import PhoneSet, choose_inventory
+from pipeline.text.symbols import Symbols
+from pipeline.text.transcripts import Transcript, Transcripts, Word
 
 
 def pronounce(text: str, inventory: Inventory, options: CorpusOptions) -> tuple[tuple[Word, ...], list[str]]:

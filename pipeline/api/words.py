@@ -6,17 +6,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from pipeline.api import word_commands
 from pipeline.api.arguments import AnyPath, model_source, optional_path, optional_text
 from pipeline.audio import array_to_mono, channel_index
-from pipeline.progress import SILENT, Progress
+from pipeline.base.messages import SILENT, Progress
 from pipeline.words.corpus import WordOptions
+from pipeline.words.evaluation import WordScores
 from pipeline.words.layouts import Layout
 from pipeline.words.model import Recognition
-from pipeline.words.model import WordModel as Parts
+from pipeline.words.model import WordClassifier as Parts
 from pipeline.words.recipe import load_word_recipe
-from pipeline.words.scores import WordScores
 from pipeline.words.templates import checked_clip, read_clip
-from pipeline.workflows import words
 
 
 class WordModel:
@@ -59,7 +59,7 @@ def train_words(
     **settings: Any,
 ) -> WordModel:
     """`phonepipe words train`."""
-    model = words.train_words(
+    model = word_commands.train_words(
         Path(corpus),
         Path(output),
         WordOptions(layout, optional_text(speakers), channel, strict),
@@ -90,10 +90,10 @@ def evaluate_words(
 ) -> WordScores:
     """`phonepipe words evaluate`."""
     if model:
-        words.require_no_training(settings, recipe, phone_model, dtw, speaker_dependent)
+        word_commands.require_no_training(settings, recipe, phone_model, dtw, speaker_dependent)
     if not isinstance(model, WordModel) and (path := optional_path(model)):
         model = load_words(path)
-    return words.evaluate_words(
+    return word_commands.evaluate_words(
         Path(corpus),
         WordOptions(layout, optional_text(speakers), channel, strict),
         model.parts if isinstance(model, WordModel) else load_word_recipe(optional_path(recipe), settings),

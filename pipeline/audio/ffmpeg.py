@@ -14,19 +14,19 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from pipeline.arrays import Floats
 from pipeline.audio.source import (
     BLOCK_VALUES,
     LENGTH_TOLERANCE_S,
+    AudioSource,
     Link,
     LinkFile,
     Run,
-    Source,
     cut_short,
     once_per_version,
     splice,
 )
-from pipeline.errors import AudioError
+from pipeline.base.arrays import Floats
+from pipeline.base.errors import AudioError
 
 MAX_GAP_HOURS = 1
 
@@ -64,7 +64,7 @@ class _Timeline(NamedTuple):
     has_timestamps: bool = False
 
 
-def open_source(link: Link) -> Source:
+def open_source(link: Link) -> AudioSource:
     try:
         timeline = _scan(link)
     except (av.FFmpegError, ValueError) as error:
@@ -80,7 +80,7 @@ def open_source(link: Link) -> Source:
         except (av.FFmpegError, ValueError) as error:
             raise AudioError(f"{link.path}: damaged or cut short ({error})") from error
 
-    return Source(rate, channels, round(timeline.duration_s * rate), blocks)
+    return AudioSource(rate, channels, round(timeline.duration_s * rate), blocks)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Checking, mixing down and resampling what the decoders deliver."""
+"""Finding recordings, and checking, mixing down and resampling what the decoders deliver."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.arrays import Floats
 from pipeline.audio import sndfile
 from pipeline.audio.headers import find_links, sphere_sample_count
 from pipeline.audio.source import (
     LENGTH_TOLERANCE_S,
     MAX_MAGNITUDE,
+    AudioSource,
     Link,
     Run,
-    Source,
     cut_short,
     once_per_version,
     resample,
@@ -25,7 +24,9 @@ from pipeline.audio.source import (
     scale_exponent,
     splice,
 )
-from pipeline.errors import AudioError, SettingError
+from pipeline.base.arrays import Floats
+from pipeline.base.errors import AudioError, SettingError
+from pipeline.base.files import files_under
 
 SAMPLE_RATE = 16000
 MAX_HOURS = 24
@@ -134,7 +135,7 @@ def array_to_mono(
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Source]:
+def _open(path: Path) -> Iterator[AudioSource]:
     with ExitStack() as stack:
         try:
             source = _open_source(path, stack)
@@ -144,7 +145,7 @@ def _open(path: Path) -> Iterator[Source]:
         yield source
 
 
-def _open_source(path: Path, stack: ExitStack) -> Source:
+def _open_source(path: Path, stack: ExitStack) -> AudioSource:
     if not path.is_file():
         raise AudioError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     with path.open("rb", buffering=0) as file:
@@ -164,7 +165,7 @@ def _open_source(path: Path, stack: ExitStack) -> Source:
     return source
 
 
-def _open_link(link: Link, head: bytes, stack: ExitStack) -> Source:
+def _open_link(link: Link, head: bytes, stack: ExitStack) -> AudioSource:
     # libsndfile guesses the length of some MP3 files, and its decoder prints to the terminal.
     is_mp3 = link.path.suffix.lower() == ".mp3" or head.startswith((b"ID3", b"\xff"))
     source = None if is_mp3 or link.has_gaps else sndfile.open_source(link, head, stack)
@@ -176,7 +177,7 @@ def _open_link(link: Link, head: bytes, stack: ExitStack) -> Source:
 
 
 @once_per_version
-def _open_chain(whole: Link) -> Source:
+def _open_chain(whole: Link) -> AudioSource:
     """Recordings joined end to end, as one with their highest rate and channel count. Each opens when it is read."""
     with whole.path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
@@ -202,7 +203,7 @@ def _open_chain(whole: Link) -> Source:
     def blocks(start: int, stop: int) -> Iterator[Floats]:
         return splice(runs(start / sample_rate), sample_rate, channels, start, stop)
 
-    return Source(sample_rate, channels, round(duration_s * sample_rate), blocks)
+    return AudioSource(sample_rate, channels, round(duration_s * sample_rate), blocks)
 
 
 def _check_limits(name: Path | str, sample_count: int, sample_rate: int, channels: int) -> None:
@@ -223,7 +224,7 @@ def _check_channel(name: Path | str, channel: int | None, channels: int) -> None
         raise AudioError(f"{name}: has no channel {channel + 1} (counting from 1); it has {channels}")
 
 
-def _all_blocks(path: Path, source: Source, start: int, stop: int) -> Iterator[Floats]:
+def _all_blocks(path: Path, source: AudioSource, start: int, stop: int) -> Iterator[Floats]:
     position = start
     for block in filter(len, source.blocks(start, stop)):
         position += len(block)
@@ -262,3 +263,20 @@ def _polarities(block: Floats) -> Floats:
 def _join(blocks: Iterable[Floats]) -> Floats:
     parts = list(blocks)
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
+
+
+AUDIO_SUFFIXES = frozenset(
+    {".aac", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp2", ".mp3"}
+    | {".nist", ".oga", ".ogg", ".opus", ".rf64", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv1", ".wv2"}
+    | {".3g2", ".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
+    | {".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
+)
+
+
+def find_audio(folder: Path) -> list[Path]:
+    return sorted(path for path in files_under(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
+
+
+def recordings_at(path: Path) -> list[Path]:
+    """Those of a folder. Any other path, and a folder without any, stands for itself, to be read or reported."""
+    return (find_audio(path) if path.is_dir() else []) or [path]

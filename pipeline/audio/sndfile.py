@@ -9,10 +9,10 @@ from typing import Any
 
 import soundfile
 
-from pipeline.arrays import Floats
 from pipeline.audio.headers import SampleChunk, find_sample_chunk
-from pipeline.audio.source import BLOCK_VALUES, Link, LinkFile, Source, cut_short, rescale, scale_exponent
-from pipeline.errors import AudioError
+from pipeline.audio.source import BLOCK_VALUES, AudioSource, Link, LinkFile, cut_short, rescale, scale_exponent
+from pipeline.base.arrays import Floats
+from pipeline.base.errors import AudioError
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _MAX_VORBIS_PAGE_SAMPLES = 255 * 4096
@@ -20,7 +20,7 @@ _ANY_SCALE = ("FLOAT", "DOUBLE", "PCM_32")
 _SCALE_BLOCK_SAMPLES = 4096
 
 
-def open_source(link: Link, head: bytes, stack: ExitStack) -> Source | None:
+def open_source(link: Link, head: bytes, stack: ExitStack) -> AudioSource | None:
     """Open `link` until `stack` closes, or return None if libsndfile cannot tell its kind or length."""
     path = link.path
     chunk = find_sample_chunk(link, head)
@@ -56,7 +56,7 @@ def open_source(link: Link, head: bytes, stack: ExitStack) -> Source | None:
         except soundfile.LibsndfileError as error:
             raise AudioError(f"{path}: damaged or cut short ({error.error_string})") from error
 
-    return Source(sound.samplerate, sound.channels, sound.frames, blocks)
+    return AudioSource(sound.samplerate, sound.channels, sound.frames, blocks)
 
 
 def _scale_exponent(sound: soundfile.SoundFile) -> int:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.errors import AudioError
+from pipeline.base.arrays import Floats
+from pipeline.base.errors import AudioError
 
 _Result = TypeVar("_Result")
 
@@ -23,7 +23,7 @@ MAX_MAGNITUDE = 2.0**44
 _QUIETEST_PEAK, _LOUDEST_MEDIAN = 2.0**-12, 2.0**30
 
 
-class Source(NamedTuple):
+class AudioSource(NamedTuple):
     """An open recording. `blocks(start, stop)` yields that range as float32 (samples, channels) arrays."""
 
     sample_rate: int

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.base.errors import PhonepipeError
 from pipeline.cli import (
     align,
     compare,
@@ -22,7 +23,6 @@ from pipeline.cli import (
     transcribe,
     words,
 )
-from pipeline.errors import PhonepipeError
 
 app = typer.Typer(
     help="Prepare speech corpora, train a phoneme classifier and score held-out speakers.",

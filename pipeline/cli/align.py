@@ -24,10 +24,10 @@ def align(
 ) -> None:
     """Find word and phone times from transcripts."""
     reading = options.corpus_options(locals())
+    from pipeline.api.align import align
+    from pipeline.base.parallel import cluster
     from pipeline.cli.terminal import shown
-    from pipeline.model import Model
-    from pipeline.parallel import cluster
-    from pipeline.workflows.align import align
+    from pipeline.model.model import Model
 
     with cluster(scheduler), shown(resumable=True) as progress:
         aligned = align(

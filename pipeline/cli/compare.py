@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from pipeline.base.errors import SettingError
 from pipeline.cli import options
-from pipeline.errors import SettingError
 
 if TYPE_CHECKING:
     from pipeline.studies.results import StudyResults
@@ -41,9 +41,9 @@ def compare(
 ) -> None:
     """Compare optimizers and settings over seeds. The same command resumes."""
     changes = options.overrides(locals())
+    from pipeline.base.parallel import cluster
+    from pipeline.base.settings import parse_variations
     from pipeline.cli.terminal import clock, print_table, shown
-    from pipeline.parallel import cluster
-    from pipeline.settings import parse_variations
     from pipeline.studies.study import PUBLISHED, load_study
 
     if list_studies:
@@ -51,8 +51,8 @@ def compare(
         return
     if output is None:
         raise SettingError("Name a folder for the runs and results with -o.")
+    from pipeline.api import compare as workflow
     from pipeline.words.corpus import WordOptions
-    from pipeline.workflows import compare as workflow
 
     chosen = load_study(study).overridden(changes, parse_variations(vary or ()), optimizers or ())
     chosen = chosen.changed(

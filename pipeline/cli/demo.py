@@ -24,8 +24,8 @@ def demo(
 ) -> None:
     """Run everything on synthetic voices; needs no data."""
     chosen = chosen_recipe(locals())
+    from pipeline.api.run import demo
     from pipeline.cli.terminal import shown
-    from pipeline.workflows.demo import demo
 
     with shown(resumable=True) as progress:
         outcome = demo(output, language=language, recipe=chosen, overwrite=overwrite, progress=progress)

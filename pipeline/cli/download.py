@@ -13,7 +13,7 @@ def download(
 ) -> None:
     """Fetch a public corpus."""
     from pipeline.cli.terminal import shown
-    from pipeline.corpus.download import CORPORA, download
+    from pipeline.datasets.download import CORPORA, download
 
     if name is None:
         for known, corpus in CORPORA.items():

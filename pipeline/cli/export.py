@@ -14,8 +14,8 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model as one ONNX file, from waveform to posteriors."""
-    from pipeline.model import Model
-    from pipeline.workflows.export import export
+    from pipeline.api.export import export
+    from pipeline.model.model import Model
 
     export(Model.load(model), output, overwrite=overwrite)
     print(f"ONNX model: {output}")

@@ -77,7 +77,7 @@ def corpus_options(arguments: Mapping[str, Any]) -> CorpusOptions:
 
 def overrides(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of --set and of the options that stand for one."""
-    from pipeline.settings import parse_overrides
+    from pipeline.base.settings import parse_overrides
 
     flags = {key: arguments.get(key) for key in ("optimizer", "rate", "epochs", "seed", "front_end")}
     return parse_overrides(arguments["settings"] or ()) | {key: flag for key, flag in flags.items() if flag is not None}

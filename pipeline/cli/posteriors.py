@@ -22,10 +22,10 @@ def posteriors(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write the posteriors of every 10 ms frame of recordings."""
+    from pipeline.api.posteriors import FrameScores, write_posteriors
+    from pipeline.base.arrays import find_device
     from pipeline.cli.terminal import shown
-    from pipeline.devices import find_device
-    from pipeline.model import Model
-    from pipeline.workflows.posteriors import FrameScores, write_posteriors
+    from pipeline.model.model import Model
 
     scores = FrameScores(Model.load(model).on(find_device(device)), per, log_likelihoods)
     with shown(resumable=True) as progress:

@@ -20,9 +20,9 @@ def prepare(
 ) -> None:
     """Check a corpus and compute its features into a store."""
     reading = options.corpus_options(locals())
+    from pipeline.base.parallel import cluster
     from pipeline.cli.terminal import shown
-    from pipeline.parallel import cluster
-    from pipeline.workflows.prepare import prepare
+    from pipeline.store.planning import prepare
 
     with cluster(scheduler), shown() as progress:
         prepared = prepare(corpus, output, reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress)

@@ -7,7 +7,7 @@ from pipeline.cli import options
 from pipeline.cli.train import chosen_recipe
 
 if TYPE_CHECKING:
-    from pipeline.workflows.run import FinishedRun
+    from pipeline.api.run import FinishedRun
 
 
 def run(
@@ -40,10 +40,10 @@ def run(
 ) -> None:
     """Prepare, split by speaker, train, score and report."""
     reading, chosen = options.corpus_options(locals()), chosen_recipe(locals())
+    from pipeline.api.run import run
+    from pipeline.base.arrays import find_device
     from pipeline.cli.terminal import shown
-    from pipeline.devices import find_device
-    from pipeline.model import Model
-    from pipeline.workflows.run import run
+    from pipeline.model.model import Model
 
     with shown(resumable=True) as progress:
         outcome = run(

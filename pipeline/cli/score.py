@@ -22,11 +22,11 @@ def score(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model on a store, overall and per speaker."""
+    from pipeline.api.score import score
+    from pipeline.base.arrays import find_device
     from pipeline.cli.score_text import print_comparison, print_scores
     from pipeline.cli.terminal import shown
-    from pipeline.devices import find_device
-    from pipeline.model import Model
-    from pipeline.workflows.score import score
+    from pipeline.model.model import Model
 
     place = find_device(device)
     first, second = Model.load(model).on(place), Model.load(against).on(place) if against else None

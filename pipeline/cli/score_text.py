@@ -3,7 +3,7 @@
 import json
 
 from pipeline.cli.terminal import print_table
-from pipeline.scoring.comparison import compare_scores
+from pipeline.scoring.intervals import compare_scores
 from pipeline.scoring.results import Figures, Scores
 
 _RATES = {

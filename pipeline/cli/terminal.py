@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.progress import Progress
+from pipeline.base.messages import Progress
 
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 10.0

@@ -37,12 +37,12 @@ def train(
     chosen = chosen_recipe(locals())
     from pipeline.cli.terminal import shown
     from pipeline.formats.tensors import MODEL_FILE
-    from pipeline.model import Model
-    from pipeline.training.team import joined_team
-    from pipeline.workflows.train import train
+    from pipeline.model.model import Model
+    from pipeline.training.phone_model import train
+    from pipeline.training.workers import joined_workers
 
     start = Model.load(start_from) if start_from else None
-    with joined_team(device) as team, shown(resumable=True) as progress:
+    with joined_workers(device) as team, shown(resumable=True) as progress:
         train(
             store, output, dev=dev, recipe=chosen, start_from=start, team=team, overwrite=overwrite, progress=progress
         )

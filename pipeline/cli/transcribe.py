@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from pipeline.base.errors import SettingError
 from pipeline.cli import options
-from pipeline.errors import SettingError
 
 Audio = Annotated[list[Path], Argument(help="Recordings, or folders to search.")]
 Speech = Annotated[list[Path], Argument(help="Recordings, folders to search, Kaldi data directories or manifests.")]
@@ -28,10 +28,10 @@ def transcribe(
     """Recognize timed phones in recordings."""
     if plot and not output:
         raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
+    from pipeline.api.transcribe import Transcriber, transcribe_to_folder, transcribe_to_text
+    from pipeline.base.parallel import cluster
     from pipeline.cli.terminal import shown
-    from pipeline.model import Model
-    from pipeline.parallel import cluster
-    from pipeline.workflows.transcribe import Transcriber, transcribe_to_folder, transcribe_to_text
+    from pipeline.model.model import Model
 
     transcriber = Transcriber(Model.load(model), ipa)
     with cluster(scheduler), shown(resumable=output is not None) as progress:

@@ -8,7 +8,7 @@ from pipeline.cli import options
 from pipeline.cli.transcribe import Audio
 
 if TYPE_CHECKING:
-    from pipeline.words.scores import WordScores
+    from pipeline.words.evaluation import WordScores
 
 app = Typer(help="Recognize isolated words.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -41,16 +41,16 @@ def evaluate(
 ) -> None:
     """Measure word errors, leaving out one speaker at a time."""
     changes = options.overrides(locals())
+    from pipeline.api.word_commands import evaluate_words, require_no_training
+    from pipeline.base.parallel import cluster
     from pipeline.cli.terminal import shown
-    from pipeline.parallel import cluster
     from pipeline.words.corpus import WordOptions
-    from pipeline.words.model import WordModel
+    from pipeline.words.model import WordClassifier
     from pipeline.words.recipe import load_word_recipe
-    from pipeline.workflows.words import evaluate_words, require_no_training
 
     if model:
         require_no_training(changes, recipe, phone_model, dtw, speaker_dependent)
-    method = WordModel.load(model) if model else load_word_recipe(recipe, changes)
+    method = WordClassifier.load(model) if model else load_word_recipe(recipe, changes)
     with cluster(scheduler), shown() as progress:
         scores = evaluate_words(
             corpus,
@@ -89,11 +89,11 @@ def train(
 ) -> None:
     """Train a word model."""
     changes = options.overrides(locals())
+    from pipeline.api.word_commands import train_words
     from pipeline.cli.terminal import shown
     from pipeline.formats.tensors import MODEL_FILE
     from pipeline.words.corpus import WordOptions
     from pipeline.words.recipe import load_word_recipe
-    from pipeline.workflows.words import train_words
 
     reading, chosen = WordOptions(layout, speakers, channel, strict), load_word_recipe(recipe, changes)
     with shown() as progress:
@@ -109,12 +109,12 @@ def recognize(
     as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
 ) -> None:
     """Name the word in each recording, with a confidence."""
+    from pipeline.api.word_commands import recognize_words
     from pipeline.cli.terminal import shown
-    from pipeline.words.model import WordModel
-    from pipeline.workflows.words import recognize_words
+    from pipeline.words.model import WordClassifier
 
     with shown() as progress:
-        words, failures = recognize_words(WordModel.load(model), audio, channel=channel, progress=progress)
+        words, failures = recognize_words(WordClassifier.load(model), audio, channel=channel, progress=progress)
     if as_json:
         rows = [{"file": str(file), "word": word, "confidence": round(sure, 4)} for file, (word, sure) in words]
         print(json.dumps(rows, indent=2))
@@ -127,8 +127,8 @@ def recognize(
 @app.command()
 def demo(output: options.Output = Path("words-demo-output"), overwrite: options.Overwrite = False) -> None:
     """Run the 1991 experiment on synthetic Catalan digits; needs no data."""
+    from pipeline.api.word_commands import words_demo
     from pipeline.cli.terminal import print_table, shown
-    from pipeline.workflows.words_demo import words_demo
 
     with shown() as progress:
         done = words_demo(output, overwrite=overwrite, progress=progress)

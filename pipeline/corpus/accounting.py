@@ -7,14 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.audio import AUDIO_SUFFIXES
-from pipeline.corpus.columns import TABLE_SUFFIXES
-from pipeline.corpus.label_files import COLLECTIONS, kind_of
+from pipeline.base.errors import FormatError
+from pipeline.base.messages import Findings, LeftOut, some
+from pipeline.base.text_files import numbered_lines, read_text
+from pipeline.corpus.annotations.label_files import COLLECTIONS, kind_of
 from pipeline.corpus.layouts.listing import Entry, Place
 from pipeline.corpus.paths import absolute, telling_folders
-from pipeline.corpus.records import Findings, LeftOut
-from pipeline.corpus.wording import some
-from pipeline.errors import FormatError
-from pipeline.formats.text import numbered_lines, read_text
+from pipeline.formats.table import TABLE_SUFFIXES
 
 OWN_OUTPUT = "phonepipe's own unedited output"
 OUTRANKED = "other labels of the recording come first"

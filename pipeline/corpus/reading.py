@@ -1,11 +1,18 @@
 """From the path that a user names to a Corpus."""
 
+from collections import Counter
 from collections.abc import Sequence, Sized
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.audio import channel_index
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.files import Names
+from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted, some
+from pipeline.base.phones import Inventory
+from pipeline.base.text_files import files_read
 from pipeline.corpus.accounting import (
     NO_RECORDING,
     OUTRANKED,
@@ -14,29 +21,24 @@ from pipeline.corpus.accounting import (
     manifests_among,
     note_encodings,
 )
-from pipeline.corpus.drafting import Drafter
-from pipeline.corpus.drafts import Draft
-from pipeline.corpus.encoding import choose_coding, encode
-from pipeline.corpus.label_files import COLLECTIONS, kind_of
-from pipeline.corpus.labels import Labels
+from pipeline.corpus.annotations.label_files import COLLECTIONS, Matcher, kind_of
+from pipeline.corpus.annotations.phone_times import TimesEncoder
+from pipeline.corpus.annotations.ranking import RecordingLabels
+from pipeline.corpus.annotations.tiers import TierJudge
+from pipeline.corpus.annotations.utterances import Drafter
 from pipeline.corpus.layouts import list_corpus
 from pipeline.corpus.layouts.listing import Listing, Place
-from pipeline.corpus.lexicon import Lexicon
-from pipeline.corpus.matching import Matcher
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import open_recordings
-from pipeline.corpus.records import Corpus, Findings, Inputs, Utterance
+from pipeline.corpus.records import Corpus, Draft, InputFiles, Utterance
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
-from pipeline.corpus.store import read_header
 from pipeline.corpus.summary import describe_items
-from pipeline.corpus.symbols import Symbols, read_symbol_map
-from pipeline.corpus.tiers import TierJudge
-from pipeline.corpus.wording import counted, some
-from pipeline.errors import CorpusError, SettingError
-from pipeline.formats.text import files_read
-from pipeline.phones import Inventory
-from pipeline.progress import SILENT, Progress
+from pipeline.store.store import read_header
+from pipeline.text.lexicon import Lexicon
+from pipeline.text.phone_sets import PhoneSet, PhoneSource, choose_inventory
+from pipeline.text.symbols import Symbols, read_symbol_map
+from pipeline.text.transcripts import Transcripts, Vocabulary
 
 _RECORDINGS_PREVIEWED = 20
 _REASONS_SHOWN = 5
@@ -104,7 +106,9 @@ def read_corpus(
     return Corpus(place.root, coding.phone_set.inventory, utterances, findings, inputs)
 
 
-def _account(place: Place, listing: Listing, matcher: Matcher, utterances: list[Utterance], read: list[Path]) -> Inputs:
+def _account(
+    place: Place, listing: Listing, matcher: Matcher, utterances: list[Utterance], read: list[Path]
+) -> InputFiles:
     """Record what became of each file. `read` are those in use that are neither audio nor label files."""
     audio = {utterance.recording.path for utterance in utterances}
     used = {*audio, *map(absolute, read), *(file for utterance in utterances for file in utterance.label_files)}
@@ -113,7 +117,7 @@ def _account(place: Place, listing: Listing, matcher: Matcher, utterances: list[
     reasons: dict[Path, str | None] = dict.fromkeys(matcher.given_files, NO_RECORDING)
     reasons |= {file: None if audio.isdisjoint(own) else OUTRANKED for file, own in matcher.recordings_of.items()}
     account_for_files(place, listing.entries, used, reasons | dict.fromkeys(guesses, OWN_OUTPUT))
-    return Inputs([*read, *(file for file in label_files if file not in guesses)], list(guesses), matcher.search)
+    return InputFiles([*read, *(file for file in label_files if file not in guesses)], list(guesses), matcher.search)
 
 
 def _draft(
@@ -128,7 +132,7 @@ def _draft(
     judge = TierJudge(symbols, options.phone_tier)
     channel = channel_index(options.channel)
     all_labels = (
-        Labels(recorded, matcher, judge, place.findings)
+        RecordingLabels(recorded, matcher, judge, place.findings)
         for recorded in open_recordings(listing.entries, channel, place.findings, progress)
     )
     previewed = list(islice(all_labels, _RECORDINGS_PREVIEWED))
@@ -168,3 +172,73 @@ def _require_some(usable: Sized, place: Place, options: CorpusOptions) -> None:
     lines = [f"{place.path}: nothing usable is left; {counted(len(left_out), 'item')} left out."]
     lines += describe_items(left_out[:_REASONS_SHOWN])
     raise CorpusError("\n".join(lines + _unused_label_files(place, options)))
+
+
+class Coding(NamedTuple):
+    phone_set: PhoneSet
+    vocabulary: Vocabulary | None
+
+
+def choose_coding(
+    drafts: Sequence[Draft],
+    options: CorpusOptions,
+    symbols: Symbols,
+    fixed: Inventory | None,
+    findings: Findings,
+) -> Coding:
+    labels: Counter[str] = Counter()
+    for draft in drafts:
+        if draft.phones is not None:
+            labels.update(draft.phones.labels.tolist())
+    timed = [PhoneSource("the labels", symbols.count_phones(labels))] if labels else []
+    texts = [draft.transcript for draft in drafts if draft.transcript is not None]
+
+    def with_transcripts(sources: list[PhoneSource], inventory: Inventory | None) -> Coding:
+        transcripts = Transcripts(texts, options, symbols, inventory)
+        sources = sources + transcripts.phone_sources()
+        phone_set = PhoneSet(choose_inventory(sources, options.phones, inventory, findings), symbols)
+        return Coding(phone_set, transcripts.pronounce(phone_set, findings))
+
+    if texts and (not timed or options.lexicon is not None):
+        return with_transcripts(timed, fixed)
+    inventory = choose_inventory(timed, options.phones, fixed, findings)
+    if texts:
+        try:
+            return with_transcripts([], inventory)
+        except CorpusError:
+            findings.notes.append(
+                "Only the phone times are used: the transcripts need a --lexicon in the phones of the labels."
+            )
+    return Coding(PhoneSet(inventory, symbols), None)
+
+
+def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[Utterance]:
+    encoder = TimesEncoder(coding.phone_set, findings)
+    names = Names("~")  # These names are part of the digests by which runs know their stores.
+    utterances = []
+    for draft in drafts:
+        name = names.claim(draft.name)
+        times = None if draft.phones is None else encoder.encode(draft.phones, draft.start_s)
+        words = coding.vocabulary.encode(draft.transcript) if coding.vocabulary and draft.transcript else None
+        if times is None and not words:
+            reason = "has no phone times" if words is None else "its transcript holds no words"
+            findings.left_out.append(LeftOut(draft.item, reason))
+            continue
+        utterances.append(
+            Utterance(
+                name,
+                draft.recording,
+                draft.start_s,
+                draft.end_s,
+                draft.speaker,
+                draft.split,
+                times,
+                words or None,
+                draft.tier,
+                draft.textgrid,
+                draft.label_files,
+                draft.labels_end,
+                draft.model_labelled,
+            )
+        )
+    return utterances

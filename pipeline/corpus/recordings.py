@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline import audio
+from pipeline.base.errors import AudioError, CorpusError
+from pipeline.base.files import Names
+from pipeline.base.messages import Findings, LeftOut, Progress
+from pipeline.corpus.annotations.intervals import OVERSHOOT_S
 from pipeline.corpus.layouts.listing import Entry
-from pipeline.corpus.records import Findings, LeftOut, Recording
-from pipeline.corpus.tracks import OVERSHOOT_S
-from pipeline.errors import AudioError, CorpusError
-from pipeline.files import Names
-from pipeline.progress import Progress
+from pipeline.corpus.records import Recording
 
 _ROUNDING_S = 0.001
 

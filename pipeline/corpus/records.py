@@ -1,13 +1,15 @@
 """What reading a corpus yields, whatever its layout."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pipeline.arrays import Floats, Ints
-from pipeline.phones import Inventory
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.messages import Findings
+from pipeline.base.phones import Inventory
+from pipeline.corpus.annotations.intervals import Track
+from pipeline.text.transcripts import Transcript, Word
 
 Split = Literal["train", "dev", "test"]
 
@@ -37,13 +39,6 @@ class PhoneTimes:
     phone: Ints
     state: Ints | None = None
     closure_of: Ints | None = None
-
-
-class Word(NamedTuple):
-    """The user's spelling, with pronunciations as inventory indices; none for noise or an unknown word."""
-
-    spelling: str
-    pronunciations: tuple[tuple[int, ...], ...]
 
 
 class LabelsEnd(NamedTuple):
@@ -82,28 +77,6 @@ class Utterance:
     model_labelled: bool = False
 
 
-class LeftOut(NamedTuple):
-    """`item` names a file, with a line or time where that helps."""
-
-    item: str
-    reason: str
-
-
-@dataclass
-class Findings:
-    """What a user should learn about their corpus.
-
-    `passed_over` has the files that are unused on purpose, with the reason. A folder there stands for its unused files.
-    """
-
-    notes: list[str] = field(default_factory=list)
-    mended: Counter[str] = field(default_factory=Counter)
-    left_out: list[LeftOut] = field(default_factory=list)
-    missing_words: Counter[str] = field(default_factory=Counter)
-    passed_over: dict[Path, str] = field(default_factory=dict)
-    files: dict[Path, Literal["used", "passed over", "left out"]] = field(default_factory=dict)
-
-
 class LabelSearch(NamedTuple):
     """Where label files were looked for: under `trees` and directly in `folders`, by the `stems` of the corpus."""
 
@@ -112,7 +85,7 @@ class LabelSearch(NamedTuple):
     stems: Sequence[str] = ()
 
 
-class Inputs(NamedTuple):
+class InputFiles(NamedTuple):
     """The `files` other than audio that a corpus rests on, and the `guesses` of our own that were passed over."""
 
     files: Sequence[Path] = ()
@@ -126,4 +99,24 @@ class Corpus:
     inventory: Inventory
     utterances: list[Utterance]
     findings: Findings
-    inputs: Inputs = field(default_factory=Inputs)
+    inputs: InputFiles = field(default_factory=InputFiles)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """As Utterance. `item` names it in messages. `phones` counts time from the recording's start."""
+
+    name: str
+    item: str
+    recording: Recording
+    start_s: float
+    end_s: float
+    speaker: str | None
+    split: Split | None
+    phones: Track | None = None
+    transcript: Transcript | None = None
+    tier: str | None = None
+    textgrid: Path | None = None
+    label_files: tuple[Path, ...] = ()
+    labels_end: LabelsEnd | None = None
+    model_labelled: bool = False

@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
-from pipeline.corpus.drafts import Draft
+from pipeline.base.errors import SettingError
+from pipeline.base.messages import Findings, counted, some
+from pipeline.corpus.layouts.manifest import find_columns
 from pipeline.corpus.paths import split_named
-from pipeline.corpus.records import Findings, Split
-from pipeline.corpus.wording import counted, some
-from pipeline.errors import SettingError
+from pipeline.corpus.records import Draft, Split
 from pipeline.formats import kaldi, table
+from pipeline.formats.table import TABLE_SUFFIXES
 
 _SPEAKER_FIELD = re.compile(r"\{speaker(?::(\d{1,3}))?\}")
 _HOW_TO_NAME = (

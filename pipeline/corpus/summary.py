@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.corpus.records import Findings, LeftOut
-from pipeline.corpus.store import Store
-from pipeline.corpus.wording import counted, duration, some
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import Findings, LeftOut, counted, some
+from pipeline.corpus import summary
 from pipeline.formats import ledger, table
-from pipeline.phones import ENGLISH
 
 LEFT_OUT_FILE = "left-out.csv"
 MISSING_WORDS_FILE = "missing-words.csv"
@@ -17,7 +16,6 @@ PASSED_OVER_FILE = "passed-over.csv"
 STORE_LISTS = (LEFT_OUT_FILE, MISSING_WORDS_FILE, PASSED_OVER_FILE)
 _ITEMS_SHOWN = 5
 _FILES_SHOWN = 3
-_DETAILS = {"states": "state times", "phones": "phone times", "none": "transcripts only"}
 
 
 def write_list(
@@ -43,17 +41,6 @@ def write_store_lists(findings: Findings, folder: Path) -> None:
     write_lists(findings, folder, presumed=True)
     rows = [(str(file), reason) for file, reason in findings.passed_over.items()]
     write_list(folder / PASSED_OVER_FILE, ("file", "reason"), rows, presumed=True)
-
-
-def describe_store(store: Store) -> list[str]:
-    speakers = counted(len(store.speakers), "speaker") if store.speakers else "speakers unknown"
-    details = Counter(_DETAILS[utterance.detail] for utterance in store.utterances)
-    phones = "the English set" if store.inventory == ENGLISH else some(store.inventory.phones, 100)
-    return [
-        f"{store.path}: {duration(store.hours)}, {counted(len(store.utterances), 'utterance')}, {speakers}.",
-        f"Phones: {len(store.inventory.phones)} ({phones}).",
-        f"Utterances: {', '.join(f'{count:,} with {detail}' for detail, count in details.most_common())}.",
-    ]
 
 
 def describe_findings(findings: Findings, folder: Path | None) -> list[str]:
@@ -97,3 +84,9 @@ def describe_items(items: Sequence[LeftOut]) -> list[str]:
         f"  {reason}" if reason.startswith((f"{item}: ", f"{item}, ")) else f"  {item}: {reason}"
         for item, reason in items
     ]
+
+
+def require_complete(findings: Findings, strict: bool) -> None:
+    if strict and findings.left_out:
+        heading = f"Stopped, because {counted(len(findings.left_out), 'item')} cannot be used:"
+        raise CorpusError("\n".join([heading, *summary.describe_items(findings.left_out)]))

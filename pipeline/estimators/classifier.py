@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline.arrays import Floats
+from pipeline.base.arrays import Floats
 from pipeline.network.architecture import ActivationName
 from pipeline.optim import RULES
 from pipeline.training.recipe import load_recipe

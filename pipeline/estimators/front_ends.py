@@ -12,14 +12,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
-from pipeline.features.context import BASES, CONTEXT_FRAMES, context_basis
-from pipeline.features.front_end import FrontEnd
+from pipeline.base.arrays import Floats
+from pipeline.features.context import BASES, CONTEXT_FRAMES, context_basis, overall_mean, speech_sums
+from pipeline.features.front_end import FrontEnd, Normalization
 from pipeline.features.logmel import BANDS, STEP, log_mel, mel_filters
-from pipeline.features.normalization import Normalization
-from pipeline.features.speech_mean import overall_mean, speech_sums
-from pipeline.speech import Audio, sample_blocks
+from pipeline.model.inference import Audio, sample_blocks
 
 
 class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -12,7 +12,7 @@ Value: TypeAlias = str
 TO_THE_END = np.iinfo(np.int64).max
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []

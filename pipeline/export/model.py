@@ -1,16 +1,33 @@
-"""The whole graph, with its inputs, outputs and metadata."""
+"""The whole graph: the network's layers as ONNX nodes, with the inputs, outputs and metadata."""
 
 import json
+from collections.abc import Iterable
 
 from onnx import ModelProto, TensorProto, helper
 
 from pipeline.audio import SAMPLE_RATE
-from pipeline.export.features import features, frame_count
-from pipeline.export.graph import Graph
-from pipeline.export.network import forward
+from pipeline.base.errors import SettingError
+from pipeline.base.phones import STATES_PER_PHONE
+from pipeline.export.front_end import features, frame_count
+from pipeline.export.graph import OnnxGraph, Value
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.model import Model
-from pipeline.phones import STATES_PER_PHONE
+from pipeline.model.model import Model
+from pipeline.network.layers import (
+    RMS_EPSILON,
+    Affine,
+    Dropout,
+    Join,
+    Layer,
+    Recurrent,
+    Relu,
+    Residual,
+    RmsNorm,
+    Scale,
+    Sigmoid,
+    Silu,
+    Squares,
+    Tanh,
+)
 
 _OPSET = 17
 
@@ -18,7 +35,7 @@ _OPSET = 17
 def onnx_model(model: Model) -> ModelProto:
     """From `waveform` (samples,) to `posteriors` (frames, states) and `phone_posteriors` (frames, phones)."""
     network, phones, state_count = model.classifier.network, model.inventory.phones, model.inventory.state_count
-    op = Graph()
+    op = OnnxGraph()
     inputs = features(op, model.classifier.front_end, "waveform", network.architecture.stride)
     logits = op("Reshape", forward(op, network.layers, inputs), [-1, state_count])
     if network.architecture.output == "sigmoid":
@@ -46,3 +63,40 @@ def onnx_model(model: Model) -> ModelProto:
     }
     helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
     return exported
+
+
+def forward(op: OnnxGraph, layers: Iterable[Layer], x: Value) -> Value:
+    """`x` is one run, (positions, units)."""
+    for layer in layers:
+        x = _layer(op, layer, x)
+    return x
+
+
+def _layer(op: OnnxGraph, layer: Layer, x: Value) -> Value:
+    match layer:
+        case Affine(parameters):
+            return op("Gemm", x, parameters[:-1], parameters[-1])
+        case Sigmoid():
+            return op("Sigmoid", x)
+        case Tanh():
+            return op("Tanh", x)
+        case Relu():
+            return op("Relu", x)
+        case Silu():
+            return op("Mul", x, op("Sigmoid", x))
+        case Scale(factor):
+            return op("Mul", x, factor)
+        case Squares():
+            return op("Concat", x, op("Mul", x, x), axis=1)
+        case Recurrent():
+            raise SettingError("A model with a recurrent layer cannot be exported. Train it with recurrent=false.")
+        case Dropout():
+            return x
+        case RmsNorm():
+            return op("Div", x, op("Sqrt", op("Add", op("ReduceMean", op("Mul", x, x), axes=[1]), RMS_EPSILON)))
+        case Join(distance):
+            padded = op.pad_rows(x, distance, distance)
+            return op("Concat", op.rows(padded, 0, -2 * distance), x, op.rows(padded, 2 * distance), axis=1)
+        case Residual(layers):
+            return op("Add", x, forward(op, layers, x))
+    raise TypeError(f"The layer {type(layer).__name__} has no ONNX form.")

@@ -3,15 +3,29 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.devices import HOST, Device
-from pipeline.features.context import Windows, context_features, with_mean_removal
+from pipeline.base.arrays import HOST, Device, Floats
+from pipeline.features.context import Windows, context_features, speech_sums, with_mean_removal
 from pipeline.features.logmel import log_mel
-from pipeline.features.normalization import Normalization
-from pipeline.features.speech_mean import speech_sums
+
+_LOWEST_STD = 1e-2
+
+
+class Normalization(NamedTuple):
+    mean: Floats
+    std: Floats
+
+    @classmethod
+    def fit(cls, features: Floats) -> "Normalization":
+        return cls(features.mean(axis=0), np.maximum(features.std(axis=0), _LOWEST_STD))
+
+    def apply_in_place(self, features: Floats) -> Floats:
+        features -= self.mean
+        features /= self.std
+        return features
 
 
 @dataclass(frozen=True)

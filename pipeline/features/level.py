@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.compiled import compiled
+from pipeline.base.arrays import Floats
+from pipeline.base.compiled import compiled
 
 DECIBEL = float(np.log(10) / 10)
 """In natural logs of power, which is what this module counts in."""

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.arrays import Floats
 from pipeline.audio import SAMPLE_RATE
+from pipeline.base.arrays import Floats
 
 if TYPE_CHECKING:
     from pipeline.features.level import Voicing

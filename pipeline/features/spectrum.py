@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.compiled import compiled
+from pipeline.base.compiled import compiled
 
 
 @compiled("reassoc", "contract")

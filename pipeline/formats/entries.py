@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.formats.text import line_error
-from pipeline.segments import Annotation, Segment
+from pipeline.base.segments import Annotation, Segment
+from pipeline.base.text_files import line_error
 
 MAX_BYTES = 8 << 30
 """State labels for 1000 hours take about 3 GB."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Annotation, Segment
+from pipeline.base.text_files import excerpt, one_token, parse_number, read_text
 from pipeline.formats.entries import MAX_BYTES, BadLineError, Entries, phone_segments
-from pipeline.formats.text import excerpt, one_token, parse_number, read_text
-from pipeline.segments import Annotation, Segment
 
 TICKS_PER_SECOND = 10_000_000
 MLF_HEADER = "#!MLF!#"

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from pipeline.errors import FormatError
-from pipeline.formats.text import excerpt, line_error, numbered_lines, parse_number, read_text
+from pipeline.base.errors import FormatError
+from pipeline.base.text_files import excerpt, line_error, numbered_lines, parse_number, read_text
 
 _ARCHIVE = re.compile(r"^(?:ark|scp)[,:]|\.ark$|:\d+(?:\[.*\])?$")
 _SHELL_SYNTAX = re.compile(r"[|;&<>`$]")

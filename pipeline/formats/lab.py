@@ -1,13 +1,13 @@
-"""`.lab` files, which may be HTK labels, Festival labels, labels in seconds or a plain transcript."""
+"""Label files of one recording: `.lab` in its several forms, and TIMIT's `.PHN`, `.WRD` and `.TXT`."""
 
 import re
 from pathlib import Path
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Segment
+from pipeline.base.text_files import excerpt, line_error, numbered_lines, parse_number, read_text
 from pipeline.formats import htk
 from pipeline.formats.entries import BadLineError
-from pipeline.formats.text import excerpt, line_error, numbered_lines, parse_number, read_text
-from pipeline.segments import Segment
 
 _NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _TWO_NUMBERS = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
@@ -74,3 +74,21 @@ def _fields(path: Path, number: int, line: str) -> tuple[float, float, str]:
         return parse_number(first), parse_number(second), "".join(label)
     except ValueError:
         raise line_error(path, number, f"expected two numbers and a label, found {excerpt(line)}") from None
+
+
+_LABEL_LINE = re.compile(r"(\d{1,15})\s+(\d{1,15})\s+(.+)")
+
+
+def read_times(path: Path, sample_rate: int) -> list[Segment]:
+    """The segments of a `.PHN` or `.WRD` file whose recording has `sample_rate`."""
+    segments = []
+    for number, line in numbered_lines(read_text(path)):
+        if not (match := _LABEL_LINE.fullmatch(line)):
+            raise line_error(path, number, f"expected 'first_sample last_sample label', found {excerpt(line)}")
+        segments.append(Segment(int(match[1]) / sample_rate, int(match[2]) / sample_rate, match[3]))
+    return segments
+
+
+def strip_sample_numbers(text: str) -> str:
+    """Drop the `0 46797` that opens a `.TXT` file. Numbers that were spoken, such as `0 4 7`, stay."""
+    return re.sub(r"\A\s*0\s+[1-9]\d{3,}\s+", "", text)

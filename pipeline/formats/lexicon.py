@@ -4,8 +4,8 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-from pipeline.errors import FormatError
-from pipeline.formats.text import excerpt, line_error, numbered_lines, read_text
+from pipeline.base.errors import FormatError
+from pipeline.base.text_files import excerpt, line_error, numbered_lines, read_text
 
 _COMMENT_STARTS = (";;;", "# ", "##")
 _VARIANT_NUMBER = re.compile(r"(?<=.)\(\d+\)$")

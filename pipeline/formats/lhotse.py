@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Segment
+from pipeline.base.text_files import excerpt, line_error, numbered_lines, read_text
 from pipeline.formats import kaldi
-from pipeline.formats.text import excerpt, line_error, numbered_lines, read_text
-from pipeline.segments import Segment
 
 _Record = TypeVar("_Record")
 OnFault = Callable[[str, str], None]

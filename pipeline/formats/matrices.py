@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.files import whole_file
+from pipeline.base.arrays import Floats
+from pipeline.base.files import whole_file
+from pipeline.base.text_files import one_token
 from pipeline.formats.htk import TICKS_PER_SECOND
-from pipeline.formats.text import one_token
 
 _HTK_USER_KIND = 9
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from pipeline.base.segments import Annotation, Segment
 from pipeline.formats import ctm, htk, table, textgrid
-from pipeline.segments import Annotation, Segment
 
 
 class OutputFormat(NamedTuple):

@@ -11,8 +11,11 @@ from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
-from pipeline.errors import FormatError
-from pipeline.formats.text import MAX_BYTES, excerpt, line_error, numbered_lines, parse_number, read_text
+from pipeline.base.errors import FormatError
+from pipeline.base.text_files import MAX_BYTES, excerpt, line_error, numbered_lines, parse_number, read_text
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 100

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from pipeline.errors import FormatError
-from pipeline.files import whole_file
+from pipeline.base.errors import FormatError
+from pipeline.base.files import whole_file
 
 MODEL_FILE = "model.safetensors"
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipeline.errors import FormatError
-from pipeline.formats.text import excerpt, format_number, line_error, parse_number, read_text
-from pipeline.segments import Annotation, Segment, Tier
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Annotation, Segment, Tier
+from pipeline.base.text_files import excerpt, format_number, line_error, parse_number, read_text
 
 # Both forms are the same run of texts, flags and numbers. Praat treats all else as comment.
 _TOKEN = re.compile(
@@ -24,7 +24,7 @@ _MARK = "! phonepipe model-labelled "
 _MARK_WITHIN_BYTES = 1000
 
 
-class _Tokens:
+class _Scanner:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._text = read_text(path)
@@ -94,7 +94,7 @@ def _digest(tiers: Sequence[Tier | None]) -> str:
 
 def _parse(path: Path) -> tuple[float, list[Tier | None]]:
     """The duration and the tiers, with None for each point tier."""
-    tokens = _Tokens(path)
+    tokens = _Scanner(path)
     heading = "the heading of a TextGrid"
     if not tokens.text(heading).startswith("ooTextFile") or tokens.text(heading) != "TextGrid":
         raise tokens.error("not a TextGrid as Praat writes with 'Save as text file'")
@@ -105,7 +105,7 @@ def _parse(path: Path) -> tuple[float, list[Tier | None]]:
     return duration_s, tiers
 
 
-def _read_tier(tokens: _Tokens) -> Tier | None:
+def _read_tier(tokens: _Scanner) -> Tier | None:
     kind = tokens.text("a tier's class")
     if kind not in ("IntervalTier", "TextTier"):
         raise tokens.error(f"expected IntervalTier or TextTier, found {excerpt(kind)}")

@@ -5,12 +5,14 @@ backward rule needs goes onto a `Tape`; without one, the pass is for inference. 
 overwrite the array they are given.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from pipeline.arrays import Floats, namespace
+from pipeline.base.arrays import Floats, copy_of, filled, namespace
+from pipeline.network.architecture import JOINED_POSITIONS
 from pipeline.network.sums import Sums
 
 
@@ -167,3 +169,118 @@ class Dropout:
 
 
 ACTIVATIONS: dict[str, Layer] = {"sigmoid": Sigmoid(), "tanh": Tanh(), "relu": Relu(), "silu": Silu()}
+
+
+RMS_EPSILON = 1e-5
+
+
+class RmsNorm:
+    """Scales each position to a mean square of 1. It leaves its input as it is."""
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        scale = 1 / namespace(x).sqrt(_mean_product(x, x) + RMS_EPSILON)
+        y: Floats = x * scale
+        if tape:
+            tape.saved += [y, scale]
+        return y
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        scale, y = tape.saved.pop(), tape.saved.pop()
+        delta -= y * _mean_product(delta, y)
+        delta *= scale
+        return delta
+
+
+def _mean_product(a: Floats, b: Floats) -> Floats:
+    means: Floats = namespace(a).linalg.vecdot(a, b)[..., None] / a.shape[-1]
+    return means
+
+
+@dataclass(frozen=True)
+class Join:
+    """Puts positions t - distance, t and t + distance side by side, with zeros beyond the ends of a run."""
+
+    distance: int
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        runs, length, width = x.shape
+        joined = filled(x, (runs, length, JOINED_POSITIONS, width), 0)
+        joined[:, self.distance :, 0] = x[:, : -self.distance]
+        joined[:, :, 1] = x
+        joined[:, : -self.distance, 2] = x[:, self.distance :]
+        return joined.reshape(runs, length, -1)
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        joined = delta.reshape(*delta.shape[:2], JOINED_POSITIONS, -1)
+        total = copy_of(joined[:, :, 1])
+        total[:, : -self.distance] += joined[:, self.distance :, 0]
+        total[:, self.distance :] += joined[:, : -self.distance, 2]
+        return total
+
+
+@dataclass(frozen=True)
+class Residual:
+    """Adds the output of `layers`, the first of which must leave its input as it is, to that input."""
+
+    layers: Sequence[Layer]
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        y = x
+        for layer in self.layers:
+            y = layer.forward(y, tape)
+        y += x
+        return y
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        inner = copy_of(delta)
+        for layer in reversed(self.layers):
+            inner = layer.backward(inner, tape)
+        inner += delta
+        return inner
+
+
+MOST_SWEEPS = 500
+_UNDAMPED_SWEEPS = 30
+
+
+@dataclass(frozen=True)
+class Recurrent:
+    """Takes the place of the activation `f`: each pattern relaxes to the fixed point `y = f(x + y R)`.
+
+    The error then relaxes too, to `v = e + (f' v) Rᵀ`, so no sweep has to be kept. Sigmoid units are sure
+    to settle while the spectral norm of `R` is below 4.
+    """
+
+    feedback: Affine
+    activation: Layer
+
+    def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        def sweep(y: Floats, tape: Tape | None = None) -> Floats:
+            return self.activation.forward(x + self.feedback.forward(y, tape), tape)
+
+        return sweep(_fixed_point(sweep, namespace(x).zeros_like(x), tape), tape)
+
+    def backward(self, delta: Floats, tape: Tape) -> Floats:
+        slope = self.activation.backward(namespace(delta).ones_like(delta), tape)
+        transposed = self.feedback.parameters[:-1].T
+
+        def sweep(error: Floats) -> Floats:
+            return delta + ((slope * error).reshape(-1, len(transposed)) @ transposed).reshape(delta.shape)
+
+        settled = slope * _fixed_point(sweep, delta, tape)
+        self.feedback.record_sums(settled, tape)
+        return settled
+
+
+def _fixed_point(sweep: Callable[[Floats], Floats], state: Floats, tape: Tape | None) -> Floats:
+    """If there is none within reach, the last state, which the tape counts as unsettled."""
+    tolerance = namespace(state).finfo(state.dtype).eps ** 0.75
+    for number in range(MOST_SWEEPS):
+        swept = sweep(state)
+        if not abs(swept - state).max() > tolerance * abs(swept).max():
+            return swept
+        # Half steps calm a layer that swings between two states.
+        state = swept if number < _UNDAMPED_SWEEPS else (state + swept) / 2
+    if tape:
+        tape.unsettled += 1
+    return state

@@ -1,15 +1,28 @@
 """The multilayer perceptron."""
 
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
-from pipeline.arrays import Floats, Ints, namespace
-from pipeline.devices import Device
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.base.arrays import Device, Floats, Ints, namespace
+from pipeline.base.phones import IGNORED
 from pipeline.network.architecture import Architecture
-from pipeline.network.layers import ACTIVATIONS, Affine, Dropout, Layer, Scale, Squares, Tape
-from pipeline.network.loss import log_softmax
-from pipeline.network.recurrence import Recurrent
-from pipeline.network.stacking import Join, Residual, RmsNorm
-from pipeline.phones import IGNORED
+from pipeline.network.layers import (
+    ACTIVATIONS,
+    Affine,
+    Dropout,
+    Join,
+    Layer,
+    Recurrent,
+    Residual,
+    RmsNorm,
+    Scale,
+    Squares,
+    Tape,
+)
+from pipeline.network.losses import log_softmax
 
 _SIGMOID_SLOPE = 0.25
 """Among sigmoid layers, a linear bottleneck only trains if it is no steeper than they are."""
@@ -88,3 +101,19 @@ def _log_sigmoid(logits: Floats) -> Floats:
     xp = namespace(logits)
     logs: Floats = -xp.logaddexp(xp.zeros_like(logits), -logits)
     return logs
+
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def network_arrays(network: Network, *, half_precision: bool = False) -> Arrays:
+    precision = np.float16 if half_precision else np.float32
+    return {f"layer.{number}": layer.astype(precision) for number, layer in enumerate(network.parameters)}
+
+
+def read_network(arrays: Arrays, shape: Mapping[str, Any]) -> Network:
+    """`shape` holds the fields of its Architecture."""
+    fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in shape.items()}
+    architecture = Architecture(**fields)
+    count = len(architecture.layer_shapes())
+    return Network(architecture, [arrays[f"layer.{number}"].astype(np.float32) for number in range(count)])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pipeline.arrays import Floats, filled, namespace
+from pipeline.base.arrays import Floats, filled, namespace
 
 
 @dataclass

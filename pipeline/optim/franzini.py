@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import PositiveFloat
 
-from pipeline.arrays import Floats, filled
+from pipeline.base.arrays import Floats, filled
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import FULL_BATCH, AdaptiveRate
 from pipeline.optim.momentum import momentum_step

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.arrays import Floats, filled, is_on_host
+from pipeline.base.arrays import Floats, filled, is_on_host
 from pipeline.network.sums import Sums
 from pipeline.optim.rule import Decay, State
 from pipeline.optim.sgd import Sgd

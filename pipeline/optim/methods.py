@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import Any, ClassVar
 
-from pipeline.arrays import Floats, filled
+from pipeline.base.arrays import Floats, filled
 from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import Initialization
 from pipeline.optim.rule import Rule, State

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.arrays import Floats, filled
+from pipeline.base.arrays import Floats, filled
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import ON_LINE, adapted_rate

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from pipeline.arrays import Floats, filled, namespace
+from pipeline.base.arrays import Floats, filled, namespace
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import FULL_BATCH, adapted_rate

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pipeline.arrays import Floats
+from pipeline.base.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import Initialization
 from pipeline.network.sums import Sums

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.arrays import Floats
+from pipeline.base.arrays import Floats
 from pipeline.network.architecture import Architecture
 from pipeline.network.sums import Sums
 from pipeline.optim.rule import Rule, State

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from pipeline.arrays import Floats, namespace
+from pipeline.base.arrays import Floats, namespace
 from pipeline.network.architecture import Architecture
 from pipeline.optim.adamw import AdamW
 from pipeline.optim.rule import Decay, State

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.arrays import Floats, filled
+from pipeline.base.arrays import Floats, filled
 from pipeline.network.sums import Sums
 from pipeline.optim.methods import AdaptiveRate
 from pipeline.optim.rule import Decay, Growth, Shrinkage, State

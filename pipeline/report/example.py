@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.arrays import Floats, Ints
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.files import whole_file
+from pipeline.base.phones import SILENCE
+from pipeline.base.segments import Segment
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.files import whole_file
-from pipeline.phones import SILENCE
-from pipeline.report.drawing import MUTED, PALE_BLUE, PALE_GREY, PALE_ORANGE, RULE, plot
-from pipeline.segments import Segment
+from pipeline.report.page import MUTED, PALE_BLUE, PALE_GREY, PALE_ORANGE, RULE, plot
 
 _MOST_ROWS = 36
 _LOWEST_PEAK = 0.1

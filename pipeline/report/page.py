@@ -1,40 +1,89 @@
-"""One self-contained HTML page about a model's scores."""
+"""What all pages share: the look of plots, the confusion matrix, and the way into one self-contained HTML file."""
 
-from collections.abc import Mapping
+import base64
+import io
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from pipeline.report.confusions import confusion_matrix
-from pipeline.report.curves import History, plot_curves
-from pipeline.report.example import Example, plot_example
-from pipeline.report.rendering import write_page
-from pipeline.scoring.results import Scores
+import matplotlib.style
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-__all__ = ["Example", "write_report"]
+from pipeline.formats import ledger
+from pipeline.scoring.results import Confusion
+
+INK, MUTED, RULE = "#1c2430", "#5b6675", "#dde2e8"
+BLUE, ORANGE = "#1f63b0", "#cf5f16"
+PALE_BLUE, PALE_ORANGE, PALE_GREY = "#dfeaf7", "#fbe6d6", "#f3f5f7"
+
+_WIDTH_INCHES = 11
+_STYLE = {
+    "text.parse_math": False,
+    # Text stays text, so the browser finds a font for labels in any script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "phonepipe",
+    "figure.constrained_layout.wspace": 0.05,
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10.5,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "grid.color": RULE,
+    "legend.frameon": False,
+}
 
 
-def write_report(
-    path: Path,
-    *,
-    title: str,
-    scores: Scores,
-    history: History,
-    facts: Mapping[str, str],
-    example: Example | None,
-) -> None:
-    """Write the page. `facts` are shown as they are, and a section with nothing to show is left out.
+def plot(draw: Callable[[Figure], None], *, height_inches: float) -> str:
+    """Let `draw` fill a figure as wide as the page, and return it as a `data:` address of an SVG image."""
+    image = io.BytesIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=(_WIDTH_INCHES, height_inches), layout="constrained")
+        draw(figure)
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
-    Each row of `history` has `epoch`, `rate`, `train_loss` and `train_accuracy`, and may have
-    `dev_loss` and `dev_accuracy`. Accuracies are in percent.
-    """
-    write_page(
-        path,
-        "page.html",
-        title=title,
-        scores=scores,
-        facts=facts,
-        history=history,
-        curves=plot_curves(history) if history else None,
-        matrix=confusion_matrix(scores.confusions, [*scores.classes, None]),
-        example=example,
-        example_plot=plot_example(example) if example else None,
-    )
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("pipeline.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_page(path: Path, template: str, **contents: Any) -> None:
+    ledger.write_recorded(path, _TEMPLATES.get_template(template).render(contents))
+
+
+class ConfusionCell(NamedTuple):
+    """`share` is a fraction of the row's tokens."""
+
+    tokens: int
+    share: float
+
+
+Matrix = dict[str | None, dict[str | None, ConfusionCell]]
+
+
+def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | None]) -> Matrix:
+    """Cells by reference and then recognized class, over those that occur. None is for insertions and deletions."""
+    tokens = Counter({(pair.reference, pair.recognized): pair.tokens for pair in confusions})
+    occurring = {None, *(name for pair in tokens for name in pair)}
+    shown = [name for name in classes if name in occurring]
+    totals: Counter[str | None] = Counter()
+    for (reference, _), count in tokens.items():
+        totals[reference] += count
+    matrix = {}
+    for reference in shown:
+        row = {recognized: tokens[reference, recognized] for recognized in shown}
+        total = max(totals[reference], 1)
+        matrix[reference] = {recognized: ConfusionCell(count, count / total) for recognized, count in row.items()}
+    return matrix

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.report.drawing import plot
-from pipeline.report.rendering import write_page
+from pipeline.report.page import plot, write_page
 from pipeline.studies import tables
 from pipeline.studies.results import CellResult, StudyResults
 

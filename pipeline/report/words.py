@@ -6,10 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.report.confusions import confusion_matrix
-from pipeline.report.drawing import BLUE, MUTED, ORANGE, plot
-from pipeline.report.rendering import write_page
-from pipeline.words.scores import WordScores
+from pipeline.report.page import BLUE, MUTED, ORANGE, confusion_matrix, plot, write_page
+from pipeline.words.evaluation import WordScores
 
 _MOST_WORDS_IN_MATRIX = 150
 _PARTS = {"train": ("training clips", BLUE), "dev": ("dev clips", MUTED), "test": ("scored clips", ORANGE)}

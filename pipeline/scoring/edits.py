@@ -1,11 +1,14 @@
 """Minimum-edit alignment of two phone sequences, in memory that stays small however long they are."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
 import kaldialign
 import numpy as np
 
-from pipeline.arrays import Bools, Ints
-from pipeline.labels import PhoneSpans
-from pipeline.phones import IGNORED
+from pipeline.base.arrays import Bools, Ints
+from pipeline.base.compiled import compiled
+from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.scoring.protocols import Protocol
 
 GAP = -1
@@ -54,3 +57,70 @@ def right_phones(protocol: Protocol, reference: PhoneSpans, recognized: PhoneSpa
     pairs = align(protocol.scored_classes(reference.phone), protocol.scored_classes(recognized.phone[in_edits]))
     is_right[in_edits] = (pairs[:, 0] == pairs[:, 1])[pairs[:, 1] != GAP]
     return is_judged, is_right
+
+
+Readings = Sequence[Sequence[int]]
+"""A word's pronunciations. A word that has none matches any phones at no cost."""
+
+_EDIT = 1 << 32
+"""A cell of the table holds its edits in multiples of this. The remainder says where its path crossed a cut."""
+
+
+def closest_reading(words: Sequence[Readings], hypothesis: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the reference and the hypothesis of each stretch between the words that have no pronunciation.
+
+    Memory grows with the sum of the two lengths, and time with their product.
+    """
+    readings = list(chain.from_iterable(words))
+    phones = np.array(list(chain.from_iterable(readings)), np.int64)
+    first_phones, first_readings = (np.cumsum([0, *map(len, each)]) for each in (readings, words))
+    edges, chosen = _best_path(phones, first_phones, first_readings, hypothesis.astype(np.int64))
+    first = 0
+    for last in [*(number for number, word in enumerate(words) if not word), len(words)]:
+        reference = [phone for number in chosen[first:last].tolist() for phone in readings[number]]
+        yield np.array(reference, np.int64), hypothesis[edges[first] if first else 0 : edges[last]]
+        first = last + 1
+
+
+@compiled()
+def _best_path(phones: Ints, first_phones: Ints, first_readings: Ints, hypothesis: Ints) -> tuple[Ints, Ints]:
+    """Where in the hypothesis each word begins, and its reading. Runs of words are halved, as by Hirschberg."""
+    word_count = len(first_readings) - 1
+    edges, chosen = np.zeros(word_count + 1, np.int64), np.zeros(word_count, np.int64)
+    edges[-1] = len(hypothesis)
+    pending = [(0, word_count)]
+    while pending:
+        first, last = pending.pop()
+        heard, middle = hypothesis[edges[first] : edges[last]], (first + last) // 2
+        places = np.arange(len(heard) + 1)
+        row: Ints = places * _EDIT
+        for word in range(first, last):
+            if word == middle:
+                row = row // _EDIT * _EDIT + places
+            row, chosen[word] = _after_word(row, heard, phones, first_phones, first_readings[word : word + 2])
+        if last - first > 1:
+            edges[middle] = edges[first] + row[-1] % _EDIT
+            pending.extend([(first, middle), (middle, last)])
+    return edges, chosen
+
+
+@compiled()
+def _after_word(before: Ints, heard: Ints, phones: Ints, first_phones: Ints, bounds: Ints) -> tuple[Ints, int]:
+    """The table's row after the word whose readings lie within `bounds`, and the best reading for its last cell."""
+    best, chosen = before.copy(), bounds[0]
+    if bounds[0] == bounds[1]:
+        for place in range(len(heard)):
+            best[place + 1] = min(best[place + 1], best[place])
+    for reading in range(bounds[0], bounds[1]):
+        row = before.copy()
+        for phone in phones[first_phones[reading] : first_phones[reading + 1]]:
+            diagonal = row[0]
+            row[0] = left = diagonal + _EDIT
+            for place in range(len(heard)):
+                above = row[place + 1]
+                left = min(left + _EDIT, min(above + _EDIT, diagonal + _EDIT * (heard[place] != phone)))
+                row[place + 1], diagonal = left, above
+        if row[-1] < best[-1] or reading == bounds[0]:
+            chosen = reading
+        best = row if reading == bounds[0] else np.minimum(best, row)
+    return best, chosen

@@ -7,23 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
-from pipeline.classifier import Classifier
-from pipeline.corpus import relabelling
-from pipeline.corpus.store import Store, StoredUtterance
-from pipeline.corpus.wording import counted, some
-from pipeline.errors import CorpusError
-from pipeline.features.steadiness import is_steady
-from pipeline.hmm.recognition import Recognizer
-from pipeline.labels import PhoneSpans
-from pipeline.model import Model
-from pipeline.parallel import parallel_map
-from pipeline.phones import ENGLISH, IGNORED, STATES_PER_PHONE
-from pipeline.progress import SILENT, Progress
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import SILENT, Progress, counted, some
+from pipeline.base.parallel import parallel_map
+from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, PhoneSpans
+from pipeline.decode.recognition import Recognizer
+from pipeline.features.detection import is_steady
+from pipeline.model.classifier import Classifier
+from pipeline.model.model import Model
 from pipeline.scoring import protocols
-from pipeline.scoring.overlap import find_overlap
+from pipeline.scoring.held_out import find_overlap
 from pipeline.scoring.results import Scores
 from pipeline.scoring.tally import Tally, summed_nats
+from pipeline.store import relabelling
+from pipeline.store.store import Store, StoredUtterance
 
 _COPIED_SHARE = 0.9
 """Labels from elsewhere share far fewer of their phones, with both boundaries, with what a model recognizes."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import kaldialign
 import numpy as np
 
-from pipeline.arrays import Ints
-from pipeline.errors import SettingError
-from pipeline.phones import ENGLISH, IGNORED, LEE_HON_FOLD, Inventory
+from pipeline.base.arrays import Ints
+from pipeline.base.errors import SettingError
+from pipeline.base.phones import ENGLISH, IGNORED, LEE_HON_FOLD, Inventory
 
 PROTOCOLS = {"default": False, "timit": True}
 """Whether each protocol scores silence.

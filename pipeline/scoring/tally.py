@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
-from pipeline.corpus.records import Word
-from pipeline.corpus.wording import counted, duration
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.messages import counted, duration
+from pipeline.base.phones import IGNORED, STATES_PER_PHONE
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.phones import IGNORED, STATES_PER_PHONE
 from pipeline.scoring import edits
+from pipeline.scoring.edits import closest_reading
 from pipeline.scoring.intervals import has_interval, ratio_interval, share_interval
 from pipeline.scoring.protocols import Edits, Protocol, count_edits
-from pipeline.scoring.readings import closest_reading
 from pipeline.scoring.results import Confusion, Interval, Intervals, Scores, SpeakerFigures
+from pipeline.text.transcripts import Word
 
 LOG_POSTERIOR_FLOOR = float(np.log(1e-20))
 """Keeps the cross-entropy finite when the reference has a state that the model rules out."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from pipeline.settings import read_toml, with_rule_nested
+from pipeline.base.settings import read_toml, with_rule_nested
 from pipeline.studies.study import Settings
 from pipeline.training import recipe as phone_recipes
 from pipeline.training.recipe import Recipe, layered_recipe

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pipeline.errors import SettingError
-from pipeline.files import write_text
-from pipeline.formats.folder_mark import FolderMark
+from pipeline.base.errors import SettingError
+from pipeline.base.files import write_text
+from pipeline.formats.ledger import FolderMark
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome
 from pipeline.studies.study import MAX_SEEDS, Settings

@@ -6,37 +6,34 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.corpus.relabelling import in_terms_of
+from pipeline.base.errors import DivergedError
+from pipeline.base.messages import Progress, counted, duration
+from pipeline.base.parallel import reachable
+from pipeline.base.phones import FrameLabels, PhoneSpans
 from pipeline.corpus.speakers import spelling_key
-from pipeline.corpus.split import train_and_dev, with_test_part
-from pipeline.corpus.store import Store, StoredUtterance, open_store
-from pipeline.corpus.wording import counted, duration
-from pipeline.errors import DivergedError
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.labels import Labels, PhoneSpans
-from pipeline.parallel import reachable
-from pipeline.progress import Progress
 from pipeline.scoring.evaluation import cross_entropy
+from pipeline.store.relabelling import in_terms_of
+from pipeline.store.splitting import train_and_dev, with_test_part
+from pipeline.store.store import Store, StoredUtterance, open_store
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.folder import StudyFolder
-from pipeline.studies.pace import longest_seconds
-from pipeline.studies.runs import Job, Outcome, curve_of
+from pipeline.studies.runs import Job, Outcome, curve_of, longest_seconds
 from pipeline.studies.study import Settings, Study
 from pipeline.training.inputs import Inputs
-from pipeline.training.label_sets import load_labels, save_labels
 from pipeline.training.phone_classifier import train_classifier
-from pipeline.training.realignment import needs_realignment, realign
+from pipeline.training.realignment import load_labels, needs_realignment, realign, save_labels
 from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import speech_digest
 from pipeline.training.speech_examples import SpeechExamples
-from pipeline.training.team import ONE_THREAD
+from pipeline.training.workers import ONE_THREAD
 
 _FEWEST_FRAMES = {"dev": 20_000, "test": 60_000}
 _SHARE_OF_TRAINING = 1 / 6
 
 
 @dataclass(frozen=True)
-class Speech:
+class StudyStores:
     """All that a worker needs to open the same parts. `digest` keeps it from remembering older ones."""
 
     store: Path
@@ -57,11 +54,11 @@ class Speech:
         return load_labels(self.labels, parts).stores if self.labels else parts
 
 
-_opened = lru_cache(maxsize=1)(Speech.open)
+_opened = lru_cache(maxsize=1)(StudyStores.open)
 
 
 @lru_cache(maxsize=4)
-def _inputs(speech: Speech, bases: int, cepstra: int) -> Inputs:
+def _inputs(speech: StudyStores, bases: int, cepstra: int) -> Inputs:
     return Inputs.fit(_opened(speech)["train"], bases, cepstra)
 
 
@@ -71,7 +68,7 @@ class PhoneTask:
 
     def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study, defaults: Defaults) -> None:
         self._recipe, self._defaults = study.recipe, defaults
-        speech = Speech(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
+        speech = StudyStores(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
         self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
         extents = (
@@ -88,7 +85,7 @@ class PhoneTask:
         return self._defaults.phone_recipe(self._recipe, settings)
 
     def label(self, folder: StudyFolder, progress: Progress) -> None:
-        """Speech without state times is aligned once, for all runs."""
+        """StudyStores without state times is aligned once, for all runs."""
         usual = self._defaults.phone_recipe(None, {})
         if needs_realignment(self._stores, usual):
             labels = reachable(folder.path / f"labels-{self._speech.digest[:16]}.safetensors")
@@ -113,10 +110,14 @@ class PhoneTask:
 
 def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
     spans = PhoneSpans(*np.array([[0], [len(utterance.frames)], [0]]))
-    return utterance if utterance.labels else replace(utterance, labels=Labels(spans.even_states(spans.end[0]), spans))
+    return (
+        utterance
+        if utterance.labels
+        else replace(utterance, labels=FrameLabels(spans.even_states(spans.end[0]), spans))
+    )
 
 
-def _run(speech: Speech, recipe: Recipe) -> Outcome:
+def _run(speech: StudyStores, recipe: Recipe) -> Outcome:
     train, dev, test = _opened(speech).values()
     inputs = _inputs(speech, recipe.bases, recipe.cepstra)
     classifier, history = train_classifier(train, dev, inputs, recipe, team=ONE_THREAD)

@@ -32,7 +32,7 @@ def _rounded(rate: float) -> float:
     return float(f"{rate:.3g}")
 
 
-class Standing(NamedTuple):
+class SearchState(NamedTuple):
     """`outcomes` has one per seed once nothing is `missing`.
 
     `is_at_edge` says that the best rate was the highest or lowest tried. `trials` are the runs that rank the cell
@@ -48,7 +48,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slot:
+class RateSearch:
     """One cell on one part of its task. Each part chooses for itself, so its test clips have no say."""
 
     study: Study
@@ -73,7 +73,7 @@ class Slot:
     def job(self, changes: Settings, seed: int = 0) -> Job:
         return self.task.job(self.cell.settings | changes | {"seed": seed}, self.part)
 
-    def standing(self, folder: StudyFolder) -> Standing:
+    def standing(self, folder: StudyFolder) -> SearchState:
         """The runs that are missing or, if none is, the chosen settings and their outcomes."""
         tried: list[tuple[Settings, Outcome]] = []
         while self.tries > 1 and (candidates := self._next_candidates(tried)):
@@ -81,7 +81,7 @@ class Slot:
             found = list(map(folder.find, jobs))
             tried += [(changes, outcome) for changes, outcome in zip(candidates, found, strict=True) if outcome]
             if missing := [job for job, outcome in zip(jobs, found, strict=True) if not outcome]:
-                return Standing(missing, self.run_count - len(tried), {}, [])
+                return SearchState(missing, self.run_count - len(tried), {}, [])
         chosen = min(tried, key=lambda pair: pair[1].rank_on_dev())[0] if tried else next(iter(self.cell.grid), {})
         jobs = [self.job(chosen, seed) for seed in range(self.study.seeds)]
         trials = [self.job(chosen, self.choosing_seed)] if self._competes_on_rate else []
@@ -90,7 +90,7 @@ class Slot:
         rates = sorted({changes["rate"] for changes, _ in tried if "rate" in changes})
         is_at_edge = len(rates) > 1 and chosen["rate"] in (rates[0], rates[-1])
         outcomes, ranking = (list(filter(None, map(folder.find, each))) for each in (jobs, trials))
-        return Standing(missing, len(missing), {"rate": jobs[0].rate} | chosen, outcomes, is_at_edge, ranking)
+        return SearchState(missing, len(missing), {"rate": jobs[0].rate} | chosen, outcomes, is_at_edge, ranking)
 
     def _next_candidates(self, tried: list[tuple[Settings, Outcome]]) -> list[Settings]:
         if self.cell.grid:

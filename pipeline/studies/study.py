@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pipeline.errors import SettingError
-from pipeline.settings import check_names, naming_bad_values, read_toml, shipped_in, with_rule_dotted
+from pipeline.base.errors import SettingError
+from pipeline.base.settings import check_names, naming_bad_values, read_toml, shipped_in, with_rule_dotted
 
 PUBLISHED = shipped_in(Path(__file__).with_name("published"))
 MAX_CELLS = 2000

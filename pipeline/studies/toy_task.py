@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
-from pipeline.errors import SettingError
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import SettingError
 from pipeline.studies.defaults import Defaults
-from pipeline.studies.pace import longest_seconds
-from pipeline.studies.runs import Job, Outcome, curve_of
+from pipeline.studies.runs import Job, Outcome, curve_of, longest_seconds
 from pipeline.studies.study import Settings, Study
 from pipeline.training.recipe import Recipe
 from pipeline.training.rows import RowExamples, train_on_rows
-from pipeline.training.team import ONE_THREAD
+from pipeline.training.workers import ONE_THREAD
 
 _MOST_BITS = 12
 _ENCODER_PATTERNS = 8

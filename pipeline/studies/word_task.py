@@ -6,12 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.corpus.wording import counted
-from pipeline.errors import CorpusError
-from pipeline.progress import Progress
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import Progress, counted
 from pipeline.studies.folder import StudyFolder
-from pipeline.studies.pace import longest_seconds
-from pipeline.studies.runs import Job, Outcome, curve_of, thinned
+from pipeline.studies.runs import Job, Outcome, curve_of, longest_seconds, thinned
 from pipeline.studies.study import Settings, Study
 from pipeline.training.recipe import Recipe
 from pipeline.words.corpus import WordCorpus

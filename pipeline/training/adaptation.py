@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.classifier import Classifier
-from pipeline.corpus.store import Store
-from pipeline.model import Model
+from pipeline.base.arrays import Floats
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, STATES_PER_PHONE, Inventory
+from pipeline.model.classifier import Classifier
+from pipeline.model.model import Model
 from pipeline.network.mlp import Network
-from pipeline.phones import ENGLISH, ENGLISH_IPA, STATES_PER_PHONE, Inventory
 from pipeline.scoring.evaluation import cross_entropy
+from pipeline.store.store import Store
 from pipeline.training.recipe import Recipe
 
 _SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")

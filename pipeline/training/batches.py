@@ -1,14 +1,60 @@
-"""Labelled rows as batches. A batch is a set of runs of rows; a plain MLP's runs have length 1."""
+"""Labelled rows as batches, in an order that is keyed by seed and step.
+
+A batch is a set of runs of rows; a plain MLP's runs have length 1.
+"""
 
 import math
+import sys
+import zlib
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
-from pipeline.devices import HOST, Device
-from pipeline.phones import IGNORED
-from pipeline.training.randomness import keyed_random
+from pipeline.base.arrays import HOST, Device, Floats, Ints
+from pipeline.base.phones import IGNORED
+
+
+def keyed_random(seed: int, purpose: str, *place: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *place])
+
+
+def step_random(device: Device, seed: int, purpose: str, *place: int) -> np.random.Generator:
+    """Has only `random` and `integers`, which draw on `device`."""
+    draws = _Draws(seed, purpose, *place)
+    return cast("np.random.Generator", _TensorDraws(draws, device.of_torch) if device.of_torch else draws)
+
+
+class _Draws:
+    """Seeded at the first draw. Seeding costs a good part of a one-pattern step, and few of those draw."""
+
+    def __init__(self, *key: Any) -> None:
+        self._key = key
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        return keyed_random(*self._key)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._generator, name)
+
+
+class _TensorDraws:
+    def __init__(self, seeds: _Draws, device: str) -> None:
+        self._seeds, self._device, self._torch = seeds, device, sys.modules["torch"]
+
+    @cached_property
+    def _source(self) -> dict[str, Any]:
+        generator = self._torch.Generator(self._device if self._device.startswith("cuda") else "cpu")
+        return {"generator": generator.manual_seed(int(self._seeds.integers(2**63))), "device": self._device}
+
+    def random(self, size: tuple[int, ...], _dtype: object) -> Any:
+        return self._torch.rand(size, **self._source)
+
+    def integers(self, stop: int, size: tuple[int, ...]) -> Any:
+        return self._torch.randint(stop, size, **self._source)
+
 
 POOL_ROWS = 4_000_000
 """The most rows that are shuffled together: 11 hours, or 640 MB of a store."""

@@ -7,18 +7,17 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse
 
-from pipeline.arrays import Floats, Ints
-from pipeline.corpus.store import Store, StoredUtterance
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.messages import Progress
+from pipeline.base.parallel import threads
+from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels
+from pipeline.decode.alignment import AlignmentGraph
 from pipeline.features.context import CONTEXT_FRAMES, context_features, with_mean_removal
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import band_cosines
-from pipeline.hmm.alignment import Transcript
-from pipeline.hmm.gaussians import fit_gaussians, with_squares
-from pipeline.labels import Labels
-from pipeline.parallel import threads
-from pipeline.phones import IGNORED, STATES_PER_PHONE
-from pipeline.progress import Progress
+from pipeline.store.store import Store, StoredUtterance
 
 _FRAMES = 300_000
 _PASSES = 12
@@ -43,7 +42,7 @@ def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
         return with_squares(np.concatenate([context_features(windows[block], *bases) for block in blocks]))
 
     edges = np.cumsum([len(utterance.frames) for utterance in utterances])[:-1]
-    transcripts = [Transcript(u.words or (), store.inventory, allow_untranscribed=False) for u in utterances]
+    transcripts = [AlignmentGraph(u.words or (), store.inventory, allow_untranscribed=False) for u in utterances]
     states = [_even_states(utterance, store.inventory.silence) for utterance in utterances]
     with threads() as pool:
         rows = np.concatenate(pool.map(features, utterances))
@@ -64,7 +63,7 @@ def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
     return store.only(replace(u, labels=new) for u, new in zip(utterances, labels, strict=True) if new)
 
 
-def _align(gaussians: Floats, job: tuple[Transcript, Floats]) -> Labels | None:
+def _align(gaussians: Floats, job: tuple[AlignmentGraph, Floats]) -> FrameLabels | None:
     transcript, rows = job
     alignment = transcript.align(lambda: [rows @ gaussians], len(rows))
     return alignment and alignment.labels
@@ -104,3 +103,32 @@ def _even_states(utterance: StoredUtterance, silence: int) -> Ints:
     states = STATES_PER_PHONE * silence + np.arange(len(level)) % STATES_PER_PHONE
     states[is_speech] = sequence.ravel()[np.arange(is_speech.sum()) * sequence.size // is_speech.sum()]
     return states
+
+
+_PRIOR_FRAMES = 10
+
+
+def with_squares(features: Floats) -> Floats:
+    """Rows of `x`, `x²` and 1, in which a diagonal Gaussian's log density is linear."""
+    return np.hstack([features, features * features, np.ones_like(features[:, :1])])
+
+
+def fit_gaussians(rows: Floats, states: Ints, state_count: int, *, tied: bool = False) -> Floats:
+    """The matrix that takes `with_squares` rows to log densities. A rare state stays near the overall Gaussian.
+
+    With `tied`, the states of a phone share their mean, and all states share their variances.
+    """
+    frames = np.flatnonzero(states != IGNORED)
+    ones = np.ones(len(frames), rows.dtype)
+    membership = scipy.sparse.csr_array((ones, (states[frames], frames)), shape=(state_count, len(rows)))
+    sums = (membership @ rows).astype(np.float64)
+    overall = sums.sum(axis=0) / max(len(frames), 1)
+    if tied:
+        sums = sums.reshape(-1, STATES_PER_PHONE, sums.shape[1]).sum(axis=1).repeat(STATES_PER_PHONE, axis=0)
+    sums += _PRIOR_FRAMES * overall
+    means, squares = np.split(sums[:, :-1] / sums[:, -1:], 2, axis=1)
+    variances = np.maximum(squares - means * means, 1e-4)
+    if tied:
+        variances[:] = np.average(variances, axis=0, weights=sums[:, -1] + 1e-9)
+    constants = -0.5 * (np.log(variances) + means * means / variances).sum(axis=1, keepdims=True)
+    return np.hstack([means / variances, -0.5 / variances, constants]).T.astype(np.float32)

@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.classifier import Classifier
-from pipeline.corpus.store import Store
-from pipeline.devices import HOST, Device
-from pipeline.features.context import Windows, context_basis, context_features, with_mean_removal
-from pipeline.features.front_end import FrontEnd
+from pipeline.base.arrays import HOST, Device, Floats
+from pipeline.base.parallel import parallel_map
+from pipeline.features.context import (
+    Windows,
+    context_basis,
+    context_features,
+    overall_mean,
+    speech_sums,
+    with_mean_removal,
+)
+from pipeline.features.front_end import FrontEnd, Normalization
 from pipeline.features.logmel import band_cosines, mel_filters
-from pipeline.features.normalization import Normalization
-from pipeline.features.speech_mean import overall_mean, speech_sums
+from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
-from pipeline.parallel import parallel_map
+from pipeline.store.store import Store
 
 _SAMPLED_FRAMES = 300_000
 _NORMALIZATION_FRAMES = 20_000

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Floats, Ints, beside, is_on_host, namespace, to_host
+from pipeline.base.arrays import Floats, Ints, is_on_host, namespace, on_device_of, to_host
+from pipeline.base.parallel import Threads
 from pipeline.network.layers import Tape
-from pipeline.network.loss import Fit
+from pipeline.network.losses import Fit
 from pipeline.network.mlp import Network
 from pipeline.network.sums import Sums
-from pipeline.parallel import Threads
-from pipeline.training.batches import Examples
-from pipeline.training.objective import class_loss, hinted_loss
-from pipeline.training.randomness import step_random
+from pipeline.training.batches import Examples, step_random
+from pipeline.training.heads import class_loss, hinted_loss
 from pipeline.training.recipe import FULL_BATCH_ROWS, Recipe
-from pipeline.training.team import ALONE, Team
+from pipeline.training.workers import ALONE, Workers
 
 Snapshot = dict[str, NDArray[Any]]
 
@@ -37,7 +36,7 @@ class Learner:
     """
 
     def __init__(
-        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, team: Team = ALONE
+        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, team: Workers = ALONE
     ) -> None:
         self.network = network
         self._recipe, self._hint_count, self._team = recipe, hint_count, team
@@ -188,7 +187,7 @@ class Learner:
 
     def restore(self, snapshot: Snapshot) -> None:
         for name, array in self._arrays().items():
-            array[...] = beside(array, snapshot[name])
+            array[...] = on_device_of(array, snapshot[name])
 
 
 def _split(runs: Ints, count: int) -> list[Ints]:

@@ -1,31 +1,71 @@
-"""The one training loop."""
+"""The one training loop, and its checkpoints."""
 
 import math
 import time
 from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints, to_host
-from pipeline.errors import DivergedError, SettingError
+from pipeline.base.arrays import Floats, Ints, to_host
+from pipeline.base.errors import DivergedError, SettingError
+from pipeline.base.messages import SILENT, Progress
+from pipeline.base.parallel import Threads, threads
+from pipeline.formats import tensors
 from pipeline.network.architecture import Architecture
-from pipeline.network.initialization import initial_parameters
-from pipeline.network.loss import Fit
+from pipeline.network.initialization import cure_paralysis, initial_parameters
+from pipeline.network.layers import MOST_SWEEPS
+from pipeline.network.losses import Fit
 from pipeline.network.mlp import Network
-from pipeline.network.paralysis import cure_paralysis
-from pipeline.network.recurrence import MOST_SWEEPS
-from pipeline.parallel import Threads, threads
-from pipeline.progress import SILENT, Progress
-from pipeline.training.batches import Examples, Shuffler
-from pipeline.training.checkpoint import History, LoopState, load_checkpoint, save_checkpoint
-from pipeline.training.hints import copy_without_hints, with_hint_outputs
-from pipeline.training.learner import Learner
-from pipeline.training.randomness import keyed_random
+from pipeline.training.batches import Examples, Shuffler, keyed_random
+from pipeline.training.heads import copy_without_hints, with_hint_outputs
+from pipeline.training.learner import Learner, Snapshot
 from pipeline.training.recipe import Recipe
-from pipeline.training.schedules import Newbob, Restarts, make_schedule, period_end
-from pipeline.training.team import ALONE, Team
+from pipeline.training.schedules import Newbob, Restarts, Schedule, make_schedule, period_end
+from pipeline.training.workers import ALONE, Workers
+
+CHECKPOINT_VERSION = 1
+_KIND = "checkpoint"
+
+History = list[dict[str, float]]
+
+
+@dataclass
+class LoopState:
+    """`snapshots` holds the `accepted` weights to fall back on and, once there are any, the `best`."""
+
+    schedule: Schedule
+    snapshots: dict[str, Snapshot]
+    step: int = 0
+    seconds: float = 0.0
+    since_check: Fit = field(default_factory=Fit)
+    since_record: Fit = field(default_factory=Fit)
+    history: History = field(default_factory=list)
+    unsettled: int = 0
+    is_finished: bool = False
+
+
+def save_checkpoint(path: Path, state: LoopState, current: Snapshot) -> None:
+    snapshots = state.snapshots | {"current": current}
+    arrays = {f"{role}/{name}": array for role, snapshot in snapshots.items() for name, array in snapshot.items()}
+    counters = {name: value for name, value in vars(state).items() if name != "snapshots"}
+    tensors.write(path, _KIND, CHECKPOINT_VERSION, arrays, {"state": counters | {"schedule": asdict(state.schedule)}})
+
+
+def load_checkpoint(path: Path, schedule_type: type[Schedule]) -> tuple[LoopState, Snapshot]:
+    arrays, description = tensors.read(path, _KIND, CHECKPOINT_VERSION)
+    snapshots: dict[str, Snapshot] = {}
+    for key, array in arrays.items():
+        role, name = key.split("/")
+        snapshots.setdefault(role, {})[name] = array
+    current = snapshots.pop("current")
+    saved = description["state"]
+    saved |= {name: Fit(*saved[name]) for name in ("since_check", "since_record")}
+    saved["schedule"] = schedule_type(**saved["schedule"])
+    return LoopState(snapshots=snapshots, **saved), current
+
 
 CHECKPOINT_SECONDS = 15.0
 _RECORDS_PER_CHECK = 5
@@ -67,7 +107,7 @@ def fit(
     recipe: Recipe,
     *,
     checkpoint: Path | None = None,
-    team: Team = ALONE,
+    team: Workers = ALONE,
     after_epoch: Callable[[Network], None] | None = None,
     progress: Progress = SILENT,
 ) -> History:
@@ -100,7 +140,7 @@ class _Loop:
         dev: Examples,
         recipe: Recipe,
         pool: Threads,
-        team: Team,
+        team: Workers,
         progress: Progress,
     ) -> None:
         self._network, self._train, self._dev = network, train, dev

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import to_host
-from pipeline.classifier import Classifier
-from pipeline.corpus.store import Store
+from pipeline.base.arrays import to_host
+from pipeline.base.messages import SILENT, Progress
+from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
-from pipeline.progress import SILENT, Progress
-from pipeline.training.checkpoint import History
+from pipeline.store.store import Store
+from pipeline.training.heads import NEIGHBOURS, without_neighbour_head
 from pipeline.training.inputs import Inputs
-from pipeline.training.loop import fit, new_network
-from pipeline.training.neighbours import NEIGHBOURS, without_neighbour_head
+from pipeline.training.loop import History, fit, new_network
 from pipeline.training.recipe import Recipe
 from pipeline.training.speech_examples import SpeechExamples
-from pipeline.training.team import ALONE, Team
+from pipeline.training.workers import ALONE, Workers
 
 
 class Trained(NamedTuple):
@@ -33,7 +32,7 @@ def train_classifier(
     *,
     start: Network | None = None,
     checkpoint: Path | None = None,
-    team: Team = ALONE,
+    team: Workers = ALONE,
     progress: Progress = SILENT,
 ) -> Trained:
     """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""

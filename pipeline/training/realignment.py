@@ -2,33 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline import labelling
-from pipeline.classifier import Classifier
-from pipeline.corpus.records import LeftOut, Word
-from pipeline.corpus.store import Store, StoredUtterance
-from pipeline.corpus.wording import duration
-from pipeline.devices import HOST, Device
-from pipeline.errors import CorpusError
+from pipeline.base.arrays import HOST, Device
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import LeftOut, Progress, duration
+from pipeline.base.parallel import parallel_map
+from pipeline.base.phones import IGNORED, FrameLabels, Inventory, PhoneSpans
+from pipeline.decode.alignment import LOWEST_CONFIDENCE, TOO_LONG, AlignmentGraph, doubtful_spans, misfit, refine_states
 from pipeline.features.logmel import FRAMES_PER_SECOND
-from pipeline.hmm.alignment import Transcript
-from pipeline.hmm.refinement import refine_states
-from pipeline.labels import Labels
-from pipeline.misfit import LOWEST_CONFIDENCE, TOO_LONG, doubtful_spans, misfit
-from pipeline.model import Model
+from pipeline.formats import tensors
+from pipeline.model import inference
+from pipeline.model.classifier import Classifier
+from pipeline.model.model import Model
 from pipeline.network.mlp import Network
-from pipeline.parallel import parallel_map
-from pipeline.phones import IGNORED, Inventory
-from pipeline.progress import Progress
+from pipeline.store.store import Store, StoredUtterance
+from pipeline.text.transcripts import Word
 from pipeline.training import adaptation
 from pipeline.training.flat_start import flat_start
 from pipeline.training.inputs import Inputs
 from pipeline.training.phone_classifier import train_classifier
 from pipeline.training.recipe import Recipe, load_recipe
-from pipeline.training.team import Team
+from pipeline.training.workers import Workers
 
 _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
@@ -146,7 +144,7 @@ def _trained(
 ) -> Classifier:
     watched = labelled.sample(_WATCHED_FRAMES)
     return train_classifier(
-        labelled, watched, inputs, recipe, start=start, team=Team(device), progress=progress
+        labelled, watched, inputs, recipe, start=start, team=Workers(device), progress=progress
     ).classifier
 
 
@@ -163,8 +161,8 @@ def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool =
         words = utterance.words or ()
         if backwards:
             words = tuple(Word(w.spelling, tuple(each[::-1] for each in w.pronunciations)) for w in words[::-1])
-        transcript = Transcript(words, store.inventory, allow_untranscribed=False)
-        if not (aligned := labelling.align(classifier, transcript, utterance.frames)):
+        transcript = AlignmentGraph(words, store.inventory, allow_untranscribed=False)
+        if not (aligned := inference.align(classifier, transcript, utterance.frames)):
             return None
         is_speech = ~np.isin(aligned.alignment.labels.phones.phone, (IGNORED, store.inventory.silence))
         return float(aligned.confidences[is_speech].mean()) if is_speech.any() else None
@@ -201,8 +199,10 @@ def _relabelled(
         return replace(utterance, labels=refine_states(utterance.labels, scores, inventory.silence))
     # A weak aligner doubts all speakers that it has not heard, which says nothing against their transcripts.
     lowest = min(LOWEST_CONFIDENCE, _DOUBTFUL_SHARE * usual_confidence)
-    transcript = Transcript(utterance.words or (), inventory, allow_untranscribed=usual_confidence >= _WEAK_CONFIDENCE)
-    aligned = labelling.align(classifier, transcript, utterance.frames)
+    transcript = AlignmentGraph(
+        utterance.words or (), inventory, allow_untranscribed=usual_confidence >= _WEAK_CONFIDENCE
+    )
+    aligned = inference.align(classifier, transcript, utterance.frames)
     if aligned is None:
         return LeftOut(utterance.name, TOO_LONG)
     states, phones = aligned.alignment.labels
@@ -212,7 +212,7 @@ def _relabelled(
     if 2 * in_doubt.sum() > is_speech.sum():
         return LeftOut(utterance.name, str(misfit(aligned, lowest=lowest)))
     trusted = phones._replace(phone=np.where(doubtful, IGNORED, phones.phone))
-    return replace(utterance, labels=Labels(np.where(in_doubt, IGNORED, states), trusted))
+    return replace(utterance, labels=FrameLabels(np.where(in_doubt, IGNORED, states), trusted))
 
 
 @dataclass
@@ -222,3 +222,31 @@ class _Renamed(Progress):
 
     def advance(self, task: str, done: float, total: float, detail: str = "") -> None:
         self.shown.advance(f"{self.task}: training", done, total, detail)
+
+
+LABELS_VERSION = 1
+_KIND = "label set"
+
+
+def save_labels(path: Path, relabelled: Relabelled) -> None:
+    arrays, names = {}, {}
+    for role, store in relabelled.stores.items():
+        labels = {u.name: u.labels for u in store.utterances if u.labels}
+        names[role] = [(name, len(each.states), len(each.phones.phone)) for name, each in labels.items()]
+        arrays[f"{role}.states"] = np.concatenate([each.states for each in labels.values()])
+        arrays[f"{role}.phones"] = np.hstack([np.array(each.phones, np.int32) for each in labels.values()])
+    tensors.write(path, _KIND, LABELS_VERSION, arrays, names | {"left_out": relabelled.left_out})
+
+
+def load_labels(path: Path, stores: Mapping[str, Store]) -> Relabelled:
+    arrays, description = tensors.read(path, _KIND, LABELS_VERSION)
+
+    def labelled(role: str, store: Store) -> Store:
+        names, frame_counts, phone_counts = zip(*description[role], strict=True)
+        states = np.split(arrays[f"{role}.states"], np.cumsum(frame_counts)[:-1])
+        phones = np.split(arrays[f"{role}.phones"], np.cumsum(phone_counts)[:-1], axis=1)
+        labels = {name: FrameLabels(s, PhoneSpans(*p)) for name, s, p in zip(names, states, phones, strict=True)}
+        return store.only(replace(u, labels=labels[u.name]) for u in store.utterances if u.name in labels)
+
+    left_out = [LeftOut(*row) for row in description["left_out"]]
+    return Relabelled({role: labelled(role, store) for role, store in stores.items()}, left_out)

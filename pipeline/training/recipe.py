@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from pipeline.errors import SettingError
+from pipeline.base.errors import SettingError
+from pipeline.base.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
 from pipeline.features.context import CONTEXT_FRAMES
 from pipeline.network.architecture import ActivationName, Architecture
 from pipeline.network.initialization import SUITED_TO, Initialization
-from pipeline.network.loss import LossName
+from pipeline.network.losses import LossName
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
-from pipeline.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
 
 SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
 SHIPPED_IN_VERSION_1 = shipped_in(Path(__file__).with_name("recipes") / "version-1")

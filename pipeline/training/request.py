@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.corpus.store import Store
-from pipeline.errors import FormatError, PhonepipeError, SettingError
-from pipeline.model import Model
+from pipeline.base.errors import FormatError, PhonepipeError, SettingError
+from pipeline.model.model import Model
+from pipeline.store.store import Store
 from pipeline.training import adaptation
 from pipeline.training.recipe import SHIPPED, SHIPPED_IN_VERSION_1, Recipe, RecipeChoice, choose_recipe
 from pipeline.training.run_folder import RunFolder, RunRecord, speech_digest

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints, take_rows
-from pipeline.devices import HOST, Device
+from pipeline.base.arrays import HOST, Device, Floats, Ints, take_rows
 from pipeline.network.mlp import Network
 from pipeline.training.batches import Examples
-from pipeline.training.checkpoint import History
-from pipeline.training.loop import fit, new_network
+from pipeline.training.loop import History, fit, new_network
 from pipeline.training.recipe import Recipe
-from pipeline.training.team import ALONE, Team
+from pipeline.training.workers import ALONE, Workers
 
 
 class RowExamples(Examples):
@@ -34,7 +32,7 @@ def train_on_rows(
     recipe: Recipe,
     *,
     dev: RowExamples | None = None,
-    team: Team = ALONE,
+    team: Workers = ALONE,
     after_epoch: Callable[[Network], None] | None = None,
 ) -> tuple[Network, History]:
     """Without `dev`, a schedule that asks for a dev loss gets the training loss."""

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
-from pipeline.corpus.records import LeftOut
-from pipeline.corpus.store import STORE_FILES, Store, read_header
+from pipeline.base.errors import PhonepipeError
+from pipeline.base.files import sole_writer, whole_folder
+from pipeline.base.messages import LeftOut
 from pipeline.corpus.summary import MISFITS_FILE, STORE_LISTS
-from pipeline.errors import PhonepipeError
-from pipeline.files import sole_writer, whole_folder
 from pipeline.formats import ledger, table
-from pipeline.formats.folder_mark import FolderMark
+from pipeline.formats.ledger import FolderMark
 from pipeline.formats.tensors import MODEL_FILE
-from pipeline.training.checkpoint import History
+from pipeline.store.store import STORE_FILES, Store, read_header
+from pipeline.training.loop import History
 
 RUN_VERSION = 2
 RUN_FILE = "run.json"

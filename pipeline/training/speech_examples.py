@@ -1,19 +1,21 @@
 """The frames of a store as examples, with the distortions that training asks for."""
 
+import tempfile
+
 import numpy as np
 
-from pipeline.arrays import Floats, Ints, copy_of, namespace
-from pipeline.corpus.store import Store
-from pipeline.devices import HOST, Device
-from pipeline.errors import CorpusError
-from pipeline.features.context import Windows, context_features, with_mean_removal
-from pipeline.features.distortion import band_masks, frequency_warps, tempo_changes
+from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace
+from pipeline.base.errors import CorpusError
+from pipeline.base.parallel import parallel_map
+from pipeline.base.phones import IGNORED
+from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
+from pipeline.features.context import Windows, block_means, context_features, speech_sums, with_mean_removal
 from pipeline.features.front_end import FrontEnd
-from pipeline.phones import IGNORED
-from pipeline.training.batches import Examples
+from pipeline.features.logmel import relative_log
+from pipeline.store.store import Store
+from pipeline.training.batches import Examples, keyed_random
+from pipeline.training.heads import neighbour_targets
 from pipeline.training.inputs import store_windows
-from pipeline.training.neighbours import neighbour_targets
-from pipeline.training.randomness import keyed_random
 from pipeline.training.recipe import Recipe
 
 _DISTORTIONS = 512
@@ -58,8 +60,6 @@ class SpeechExamples(Examples):
     def begin_epoch(self, epoch: int) -> None:
         recipe = self._recipe
         if recipe.noise or recipe.babble or recipe.reverberation or recipe.narrowband:
-            from pipeline.training.corrupted import corrupted_windows  # scipy.signal is slow to import.
-
             self._training_windows = self._windows  # Frees the last copy before the next is made.
             self._training_windows = corrupted_windows(
                 self._store, self._front_end.training_mean, recipe, epoch, self.device
@@ -96,3 +96,41 @@ class _Distortions:
         if front_end.band_basis is not None:
             band_bases = band_bases @ front_end.band_basis
         self.tempos, self.bases, self.band_bases = device.put(tempos), device.put(bases), device.put(band_bases)
+
+
+_SHORT_CLIP_SHARE = 0.1
+
+
+def corrupted_windows(
+    store: Store, training_mean: Floats, recipe: Recipe, epoch: int, device: Device = HOST
+) -> Windows:
+    """The copy lives in a nameless temporary file, so it needs no memory of its own and leaves nothing behind."""
+    corrupter = Corrupter(store.bands)
+
+    def corrupt(number: int) -> tuple[Floats, Floats]:
+        random = keyed_random(recipe.seed, "corruption", epoch, number)
+        power = np.exp(store.utterances[number].frames)
+        if random.random() < recipe.reverberation:
+            power = corrupter.reverberate(power, random)
+        if random.random() < recipe.babble:
+            others = random.integers(len(store.utterances), size=random.integers(2, 7))
+            power = corrupter.add_babble(power, [store.utterances[other].frames for other in others], random)
+        if random.random() < recipe.noise:
+            power = corrupter.add_noise(power, random)
+        power = corrupter.colour(power, random)
+        if random.random() < recipe.narrowband:
+            power = corrupter.narrow(power, random)
+        frames = relative_log(power)
+        # A single word's mean is a poor one, so some utterances get the mean of each second alone.
+        if random.random() < _SHORT_CLIP_SHARE:
+            return frames, block_means(speech_sums(frames), training_mean, reach_blocks=0)
+        return frames, block_means(speech_sums(frames), training_mean)
+
+    means = []
+    with tempfile.TemporaryFile() as file:
+        for frames, utterance_means in parallel_map(corrupt, range(len(store.utterances))):
+            file.write(frames.data)
+            means.append(utterance_means)
+        copy = np.asarray(np.memmap(file, np.float32, "r", shape=(store.frame_count, store.bands)))
+    lengths = np.array([len(utterance.frames) for utterance in store.utterances])
+    return Windows(copy, np.cumsum(lengths) - lengths, lengths, np.concatenate(means), device)

@@ -7,19 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.audio import channel_index
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import SILENT, Findings, Progress, counted, some
+from pipeline.base.text_files import files_read
 from pipeline.corpus.accounting import account_for_files, manifests_among, note_encodings
-from pipeline.corpus.drafts import Draft, Transcript
-from pipeline.corpus.label_files import kind_of
+from pipeline.corpus.annotations.label_files import kind_of
 from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import fit_span, open_recordings
-from pipeline.corpus.records import Findings, Recording, Split
+from pipeline.corpus.records import Draft, Recording, Split
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
 from pipeline.corpus.summary import describe_items
-from pipeline.corpus.wording import counted, some
-from pipeline.errors import CorpusError
-from pipeline.formats.text import files_read
-from pipeline.progress import SILENT, Progress
+from pipeline.text.transcripts import Transcript
 from pipeline.words.layouts import Layout, list_words
 
 MAX_WORDS = 10_000

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pipeline.arrays import Floats, Ints
-from pipeline.compiled import compiled
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.compiled import compiled
 from pipeline.words.folds import Fold
 from pipeline.words.templates import Labelled
 

@@ -1,27 +1,83 @@
-"""Scoring a recipe over folds, DTW over the same folds, or a saved model."""
+"""Word error rates: of a recipe over folds, of DTW over the same folds, or of a saved model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pipeline.arrays import Ints
+from pipeline.base.arrays import Ints
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import Progress, counted, some
+from pipeline.base.parallel import parallel_map
+from pipeline.base.provenance import Provenance
 from pipeline.corpus.speakers import spelling_key
-from pipeline.corpus.wording import counted, some
-from pipeline.errors import CorpusError
-from pipeline.parallel import parallel_map
-from pipeline.progress import Progress
-from pipeline.provenance import Provenance
-from pipeline.scoring.overlap import find_overlap
+from pipeline.scoring.held_out import find_overlap
+from pipeline.scoring.intervals import has_interval, share_interval
+from pipeline.scoring.results import Confusion, Interval
+from pipeline.words.corpus import Clip
 from pipeline.words.folds import Fold, Plan, plan_folds
-from pipeline.words.model import WordModel
+from pipeline.words.model import WordClassifier
 from pipeline.words.recipe import WordRecipe
 from pipeline.words.recognizer import Fitted, fit_recognizer, stops_on_dev
-from pipeline.words.scores import WordScores
 from pipeline.words.templates import Templates
+
+
+class SpeakerErrors(NamedTuple):
+    speaker: str | None
+    error_rate: float
+    errors: int
+    clips: int
+
+
+@dataclass(frozen=True)
+class WordScores:
+    """Rates are in percent. `curves` holds each part's mean error over the folds after each epoch."""
+
+    error_rate: float
+    interval: Interval | None
+    errors: int
+    clips: int
+    method: str
+    protocol: str
+    protocol_description: str
+    held_out: bool
+    caveats: list[str]
+    speakers: list[SpeakerErrors]
+    classes: list[str]
+    confusions: list[Confusion]
+    stopping_epochs: list[int] = field(default_factory=list)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, clips: Sequence[Clip], recognized: Sequence[str], **context: Any) -> "WordScores":
+        totals = Counter(clip.speaker for clip in clips)
+        errors = Counter(clip.speaker for clip, word in zip(clips, recognized, strict=True) if word != clip.word)
+        speakers = [
+            SpeakerErrors(speaker, 100 * errors[speaker] / total, errors[speaker], total)
+            for speaker, total in sorted(totals.items(), key=lambda pair: pair[0] or "")
+        ]
+        pairs = Counter(zip((clip.word for clip in clips), recognized, strict=True))
+        return cls(
+            error_rate=100 * errors.total() / len(clips),
+            interval=share_interval([errors[s] for s in totals], [*totals.values()]) if has_interval(totals) else None,
+            errors=errors.total(),
+            clips=len(clips),
+            speakers=speakers,
+            confusions=[Confusion(*pair, count) for pair, count in pairs.most_common()],
+            **context,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "interval": self.interval and self.interval._asdict(),
+            "speakers": [row._asdict() for row in self.speakers],
+            "confusions": [confusion._asdict() for confusion in self.confusions],
+        }
+
 
 Result = TypeVar("Result")
 
@@ -56,7 +112,7 @@ def match_templates(templates: Templates, front_end: str, progress: Progress, *,
     return _scores(templates, plan, recognized, method=f"{front_end}, DTW template matching")
 
 
-def score_model(model: WordModel, templates: Templates, corpus: Path) -> WordScores:
+def score_model(model: WordClassifier, templates: Templates, corpus: Path) -> WordScores:
     """Score a saved model on a corpus, or on its test part if it has one."""
     has_test = any(token.split == "test" for token in templates.tokens)
     in_part = {row: token for row, token in enumerate(templates.tokens) if token.split == "test" or not has_test}

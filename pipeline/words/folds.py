@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Bools, Ints
-from pipeline.corpus.wording import counted
-from pipeline.errors import CorpusError
+from pipeline.base.arrays import Bools, Ints
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import counted
 from pipeline.words.templates import Token
 
 MOST_FOLDS = 30

@@ -1,23 +1,49 @@
-"""From a clip's samples to the frames of its word, and to a template of a fixed length."""
+"""From a clip's samples to the frames of its word and a template of fixed length, by LPC or a phone model."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.features import lpc
-from pipeline.features.endpoints import RANGE_DB, find_word, levels_db
-from pipeline.features.spectral_copies import spectral_copies
-from pipeline.features.time_axis import interpolate, jittered_places, step_lengths
+from pipeline.audio import SAMPLE_RATE
+from pipeline.base.arrays import Floats
+from pipeline.features.augmentation import frequency_warps
+from pipeline.features.logmel import FRAMES_PER_SECOND, WINDOW, band_cosines, mel_power, relative_log
+from pipeline.model.classifier import Classifier, sum_states
+from pipeline.words import lpc
 from pipeline.words.recipe import Features
+from pipeline.words.time_axis import RANGE_DB, find_word, interpolate, jittered_places, levels_db, step_lengths
 
-if TYPE_CHECKING:
-    from pipeline.classifier import Classifier
+_RIPPLES = np.arange(1, 5)
+_NOISE_COLOUR_DB = 8.0
+_BELOW_PEAK_DB = (15, 45)
 
-_WARPS = 15
+
+def spectral_copies(
+    power: Floats, count: int, random: np.random.Generator, *, colour_db: float, noise: float
+) -> Floats:
+    """(1 + count, frames, bins), of which the first is `power` itself.
+
+    Each copy gets a smooth random frequency response of about `colour_db`. The share `noise` of them also get
+    steady noise of a random colour, 15 to 45 dB below the loudest frame.
+    """
+    copies = power * _responses(count, power.shape[1], colour_db, random)
+    floors = _responses(count, power.shape[1], _NOISE_COLOUR_DB, random)
+    ratios = 10 ** (-random.uniform(*_BELOW_PEAK_DB, count) / 10) * (random.random(count) < noise)
+    copies += floors * (ratios * copies.sum(axis=2).max(axis=1) / floors.sum(axis=(1, 2)))[:, None, None]
+    return np.concatenate([power[None], copies])
+
+
+def _responses(count: int, bins: int, spread_db: float, random: np.random.Generator) -> Floats:
+    """Gains (count, 1, bins), whose decibels are a few cosines over frequency."""
+    cosines = np.cos(np.outer(_RIPPLES, np.linspace(0, np.pi, bins))) / np.sqrt(_RIPPLES)[:, None]
+    gains: Floats = 10 ** (random.normal(0, spread_db, (count, 1, len(_RIPPLES))) @ cosines / 10)
+    return gains
+
+
+_LPC_WARPS = 15
 _DB_PER_UNIT = 20
 """Gives the energy about the spread of a low cepstrum."""
 
@@ -54,7 +80,7 @@ class LpcFrontEnd(WordFrontEnd):
         power = lpc.power_spectra(samples)
         power = power[find_word(levels_db(power.sum(axis=1)), lpc.STEP / lpc.LPC_RATE)]
         powers = spectral_copies(power, copies, random, colour_db=settings.colour_db, noise=settings.noise)
-        warps = np.append(_WARPS // 2, random.integers(_WARPS, size=copies))
+        warps = np.append(_LPC_WARPS // 2, random.integers(_LPC_WARPS, size=copies))
         autocorrelation = powers @ _warped_cosines(settings.order, settings.mel_warp, settings.warp)[warps]
         vectors = lpc.lpc_vectors(autocorrelation, settings.coefficients)
         levels = np.maximum(levels_db(powers.sum(axis=2)), -RANGE_DB)
@@ -67,14 +93,58 @@ class LpcFrontEnd(WordFrontEnd):
 
 @cache
 def _warped_cosines(order: int, warp: float, spread: float) -> Floats:
-    return np.stack([lpc.lag_cosines(order, warp + change) for change in np.linspace(-spread, spread, _WARPS)])
+    return np.stack([lpc.lag_cosines(order, warp + change) for change in np.linspace(-spread, spread, _LPC_WARPS)])
 
 
-def word_front_end(settings: Features, classifier: "Classifier | None") -> WordFrontEnd:
+def word_front_end(settings: Features, classifier: Classifier | None) -> WordFrontEnd:
     """`classifier` is the phone model's, where the settings need one."""
     if settings.front_end == "lpc":
         return LpcFrontEnd(settings)
-    from pipeline.words.phone_front_end import PhoneFrontEnd  # Numba is slow to import.
-
     assert classifier is not None
     return PhoneFrontEnd(settings, classifier)
+
+
+_MARGIN_FRAMES = 15
+_CEPSTRA = 13
+_FLOOR = 0.003
+"""Masks the faintest sounds, in which microphones differ most."""
+
+
+@dataclass(frozen=True)
+class PhoneFrontEnd(WordFrontEnd):
+    sample_rate = SAMPLE_RATE
+
+    classifier: Classifier
+
+    def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
+        settings, stride = self.settings, self.classifier.network.architecture.stride
+        # Gain must not matter, and the phone path takes what is very quiet for silence.
+        samples = np.pad(samples / np.abs(samples).max(), (0, max(WINDOW - len(samples), 0)))
+        power = mel_power([samples], self.classifier.front_end.filters)
+        word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / FRAMES_PER_SECOND)
+        power = _with_quiet_margins(power)[word.start : word.stop + 2 * _MARGIN_FRAMES]
+        powers = spectral_copies(power, copies, random, colour_db=settings.colour_db, noise=settings.noise)
+        factors = np.exp(np.append(0, random.uniform(-2, 2, copies) * settings.warp))
+        versions = np.stack([relative_log(each) for each in powers.astype(np.float32)])
+        versions = versions @ frequency_warps(factors, power.shape[1])
+        kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
+        vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
+        if settings.spectrum_weight:
+            cepstra = versions[:, ::stride][:, kept] @ band_cosines(power.shape[1], _CEPSTRA)
+            vectors = np.concatenate([vectors, settings.spectrum_weight * cepstra], axis=2)
+        levels = np.maximum(levels_db(np.exp(versions[:, ::stride]).sum(axis=2)), -RANGE_DB)
+        return WordFrames(vectors, levels[:, kept])
+
+    def _outputs(self, frames: Floats, stride: int) -> Floats:
+        if self.settings.layer == "hidden":
+            return np.concatenate(list(self.classifier.hidden_features(frames)))
+        posteriors = sum_states(np.concatenate(list(self.classifier.log_posteriors(frames))))
+        return np.sqrt(posteriors[::stride])
+
+
+def _with_quiet_margins(power: Floats) -> Floats:
+    """The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks."""
+    margin = np.tile(np.quantile(power, 0.05, axis=0), (_MARGIN_FRAMES, 1))
+    mean = power.mean(axis=0)
+    padded: Floats = np.concatenate([margin, power, margin]) + _FLOOR * np.sqrt(mean * mean.max())
+    return padded

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
+from pipeline.base.errors import CorpusError
+from pipeline.base.text_files import read_text
 from pipeline.corpus.layouts import manifest
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
 from pipeline.corpus.paths import shared_depth, split_named, telling_folders
 from pipeline.corpus.records import Split
-from pipeline.errors import CorpusError
-from pipeline.formats.text import read_text
 
 Layout = Literal["auto", "names", "folders"]
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.features.kl import KlTransform
-from pipeline.features.normalization import Normalization
+from pipeline.base.arrays import Floats
+from pipeline.base.provenance import SpeechRecord
+from pipeline.features.front_end import Normalization
 from pipeline.formats import tensors
-from pipeline.network.storage import Arrays, network_arrays, read_network
-from pipeline.provenance import Heard
+from pipeline.network.mlp import Arrays, network_arrays, read_network
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
+from pipeline.words.kl import KlTransform
 from pipeline.words.recipe import Features
 from pipeline.words.recognizer import WordRecognizer
 
@@ -29,14 +29,14 @@ class Recognition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WordModel:
+class WordClassifier:
     """`recipe` holds every setting that it was trained with."""
 
     vocabulary: list[str]
     front_end: WordFrontEnd
     recognizer: WordRecognizer
-    trained_on: Heard
-    tuned_on: Heard
+    trained_on: SpeechRecord
+    tuned_on: SpeechRecord
     recipe: dict[str, Any]
 
     def recognize(self, samples: Floats) -> Recognition:
@@ -65,7 +65,7 @@ class WordModel:
         tensors.write(path, _KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
-    def load(cls, path: Path) -> "WordModel":
+    def load(cls, path: Path) -> "WordClassifier":
         """`path` is a model file, or the folder that holds one."""
         path = tensors.model_file(path)
         arrays, description = tensors.read(path, _KIND, WORD_MODEL_VERSION)
@@ -73,10 +73,10 @@ class WordModel:
             return cls._assemble(arrays, description)
 
     @classmethod
-    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "WordModel":
+    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "WordClassifier":
         classifier = None
         if "phone_architecture" in description:
-            from pipeline.classifier import Classifier  # Numba is slow to import.
+            from pipeline.model.classifier import Classifier  # Numba is slow to import.
 
             classifier = Classifier.of_arrays(_under(_PHONES, arrays), description["phone_architecture"])
         front_end = word_front_end(Features.model_validate(description["recipe"]), classifier)
@@ -85,7 +85,7 @@ class WordModel:
             Normalization(arrays["feature_mean"], arrays["feature_std"]),
             read_network(arrays, description["architecture"]),
         )
-        heard = (Heard(**description[use]) for use in ("trained_on", "tuned_on"))
+        heard = (SpeechRecord(**description[use]) for use in ("trained_on", "tuned_on"))
         model = cls(
             list(map(str, description["vocabulary"])),
             front_end,

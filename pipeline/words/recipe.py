@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pipeline.features.lpc import HIGHEST_ORDER, Coefficients
-from pipeline.features.time_axis import Alignment
-from pipeline.settings import check_names, naming_bad_values, shipped_in
+from pipeline.base.settings import check_names, naming_bad_values, shipped_in
 from pipeline.training.recipe import Recipe, layered_recipe, recipe_layers
+from pipeline.words.lpc import HIGHEST_ORDER, Coefficients
+from pipeline.words.time_axis import TimeAlignment
 
 SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
 DEFAULT_RECIPE = "lpc"
@@ -36,7 +36,7 @@ class Features(BaseModel):
     layer: Literal["hidden", "output"]
     spectrum_weight: Annotated[float, Field(ge=0, le=100)]
     frames: Annotated[int, Field(ge=2, le=100)]
-    alignment: Alignment
+    alignment: TimeAlignment
     temporal_bases: _Count
     frequency_bases: _Count
     joint_bases: _Count

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
-from pipeline.features.kl import KlTransform
-from pipeline.features.normalization import Normalization
+from pipeline.base.arrays import Floats, Ints
+from pipeline.features.front_end import Normalization
 from pipeline.network.mlp import Network
-from pipeline.training.checkpoint import History
+from pipeline.training.loop import History
 from pipeline.training.rows import RowExamples, train_on_rows
-from pipeline.training.team import ONE_THREAD
+from pipeline.training.workers import ONE_THREAD
 from pipeline.words.folds import Fold
+from pipeline.words.kl import KlTransform
 from pipeline.words.recipe import WordRecipe
 from pipeline.words.templates import Labelled
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline import audio
-from pipeline.arrays import Floats, Ints
-from pipeline.corpus.records import LeftOut, Split
-from pipeline.errors import AudioError, CorpusError
-from pipeline.parallel import parallel_map
-from pipeline.progress import Progress
-from pipeline.provenance import Heard, fingerprint_of
-from pipeline.training.randomness import keyed_random
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import AudioError, CorpusError
+from pipeline.base.messages import LeftOut, Progress
+from pipeline.base.parallel import parallel_map
+from pipeline.base.provenance import SpeechRecord, fingerprint_of
+from pipeline.corpus.records import Split
+from pipeline.training.batches import keyed_random
 from pipeline.words.corpus import Clip, WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
 
@@ -77,9 +77,9 @@ class Templates:
     def labelled(self) -> Labelled:
         return Labelled(self.values, self.targets(), _numbered([token.speaker for token in self.tokens]))
 
-    def heard(self, rows: Ints) -> Heard:
+    def heard(self, rows: Ints) -> SpeechRecord:
         tokens = [self.tokens[row] for row in rows]
-        return Heard.of(tokens, sum(token.clip.end_s - token.clip.start_s for token in tokens) / 3600)
+        return SpeechRecord.of(tokens, sum(token.clip.end_s - token.clip.start_s for token in tokens) / 3600)
 
 
 def _numbered(names: Sequence[str | None]) -> Ints:

@@ -7,7 +7,7 @@ import torch
 from torch_peer import AdamWSettings, Frames, train_adamw
 from workbench import save, store
 
-from pipeline.corpus.store import open_store
+from pipeline.store.store import open_store
 from pipeline.training.inputs import Inputs
 
 

@@ -8,7 +8,7 @@ from channels import degraded_store, telephone
 from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, prepared, save
 
 from pipeline import audio
-from pipeline.corpus import synthetic
+from pipeline.datasets import synthetic
 
 PART = sys.argv[1] if sys.argv[1:] else "test"
 SPEAKERS = 3

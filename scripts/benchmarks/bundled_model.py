@@ -9,11 +9,12 @@ import soundfile
 from channels import babble, degraded_store, telephone
 from workbench import DATA, LIBRISPEECH, SCRATCH, figures, phonepipe, save, store
 
-from pipeline import audio, labelling
-from pipeline.corpus.store import open_store
-from pipeline.model import Model
+from pipeline import audio
+from pipeline.model import inference
+from pipeline.model.model import Model
 from pipeline.scoring import protocols
 from pipeline.scoring.edits import right_phones
+from pipeline.store.store import open_store
 
 BINS = 10
 
@@ -24,7 +25,7 @@ def calibration_error(scored: Path) -> float:
     protocol = protocols.choose("default", model.inventory)
     confidences, rights = [], []
     for utterance in open_store(scored).utterances:
-        phones, confidence = labelling.recognize(model.classifier, model.recognizer, utterance.frames)
+        phones, confidence = inference.recognize(model.classifier, model.recognizer, utterance.frames)
         is_judged, is_right = right_phones(protocol, utterance.labels.phones, phones)
         is_judged &= phones.phone != model.inventory.silence
         confidences.append(confidence[is_judged])

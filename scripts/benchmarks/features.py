@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from workbench import LIBRISPEECH, save
 
 from pipeline import audio
-from pipeline.model import Model
+from pipeline.model.model import Model
 
 ROUNDS = 5
 BLOCK_FRAMES = 256

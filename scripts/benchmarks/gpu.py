@@ -12,18 +12,18 @@ import torch
 import torch_peer
 from workbench import save, store
 
-from pipeline.corpus.store import open_store
-from pipeline.devices import HOST, Device, find_device
-from pipeline.errors import SettingError
+from pipeline.base.arrays import HOST, Device, find_device
+from pipeline.base.errors import SettingError
+from pipeline.base.parallel import threads
 from pipeline.network.mlp import Network
-from pipeline.parallel import threads
+from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
 from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
 from pipeline.training.loop import new_network
 from pipeline.training.recipe import load_recipe
 from pipeline.training.speech_examples import SpeechExamples
-from pipeline.training.team import Team
+from pipeline.training.workers import Workers
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--device", default="cuda", help="cuda, cuda:N or torch-cpu")
@@ -80,7 +80,7 @@ def ours(place: Device) -> dict[str, float]:
     examples = SpeechExamples(train, front_end, recipe, place)
     network, shuffler = new_network(architecture, recipe).on(place), Shuffler(examples, recipe.batch_size, recipe.seed)
     with threads(1 if place.of_torch else None) as pool:
-        learner = Learner(network, recipe, pool, team=Team(place))
+        learner = Learner(network, recipe, pool, team=Workers(place))
         speed = frames_per_second(lambda step: learner.step(examples, shuffler.runs(step), rate=rate, step=step))
     return figures(speed, as_module(network))
 

@@ -6,8 +6,8 @@ from workbench import LIBRISPEECH, save
 
 import pipeline
 from pipeline import audio
+from pipeline.base.phones import LEE_HON_FOLD
 from pipeline.formats import htk
-from pipeline.phones import LEE_HON_FOLD
 
 RATE, PAIRS = 16000, 40
 model, random = pipeline.load(), np.random.default_rng(0)

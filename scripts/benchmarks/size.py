@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from workbench import LIBRISPEECH, SCRATCH, phonepipe, save, store
 
-from pipeline.corpus.store import open_store
+from pipeline.store.store import open_store
 
 COPIES = 10
 SPEAKER_STEP = 100_000

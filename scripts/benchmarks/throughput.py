@@ -9,8 +9,8 @@ import torch
 import torch_peer
 from workbench import save, store
 
-from pipeline.corpus.store import open_store
-from pipeline.parallel import threads
+from pipeline.base.parallel import threads
+from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
 from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner

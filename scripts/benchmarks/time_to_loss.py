@@ -12,9 +12,9 @@ import numpy as np
 from torch_peer import AdamWSettings, Frames, train_adamw
 from workbench import RESULTS, save, store
 
-from pipeline.corpus.store import open_store
 from pipeline.scoring.protocols import choose
 from pipeline.scoring.tally import Tally
+from pipeline.store.store import open_store
 from pipeline.training.inputs import Inputs
 from pipeline.training.phone_classifier import train_classifier
 from pipeline.training.recipe import load_recipe

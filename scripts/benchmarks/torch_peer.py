@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pipeline.corpus.store import Store
-from pipeline.features.context import CONTEXT_FRAMES
+from pipeline.features.context import CONTEXT_FRAMES, MEAN_BLOCK_FRAMES, block_means, speech_sums
 from pipeline.features.front_end import FrontEnd
-from pipeline.features.speech_mean import BLOCK_FRAMES, block_means, speech_sums
+from pipeline.store.store import Store
 
 WARMUP_STEPS = 50
 
@@ -33,7 +32,7 @@ class Frames:
         padded, targets = [], []
         for utterance in store.utterances:
             means = block_means(speech_sums(utterance.frames), front_end.training_mean)
-            centred = utterance.frames - np.repeat(means, BLOCK_FRAMES, axis=0)[: len(utterance.frames)]
+            centred = utterance.frames - np.repeat(means, MEAN_BLOCK_FRAMES, axis=0)[: len(utterance.frames)]
             padded.append(np.pad(centred, ((half, half), (0, 0)), mode="edge"))
             targets.append(np.pad(utterance.labels.states, (0, 2 * half), constant_values=-1))
         put = partial(torch.as_tensor, device=device)

@@ -14,15 +14,15 @@ import time
 
 from workbench import save, store
 
-from pipeline.corpus.store import Store, open_store
-from pipeline.parallel import threads
+from pipeline.base.parallel import threads
+from pipeline.store.store import Store, open_store
 from pipeline.training.batches import Shuffler
 from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
 from pipeline.training.loop import new_network
 from pipeline.training.recipe import Recipe, load_recipe
 from pipeline.training.speech_examples import SpeechExamples
-from pipeline.training.team import Team, joined_team
+from pipeline.training.workers import Workers, joined_workers
 
 ROUNDS = 3
 ESTIMATED_WORKERS = (4, 8)
@@ -34,7 +34,7 @@ TASKS = {
 """The recipe, the steps to warm up with, and the steps to time."""
 
 
-def seconds_per_step(train: Store, team: Team, recipe: Recipe, warm_up: int, steps: int) -> float:
+def seconds_per_step(train: Store, team: Workers, recipe: Recipe, warm_up: int, steps: int) -> float:
     front_end = Inputs.fit(train, recipe.bases, recipe.cepstra).trained
     examples = SpeechExamples(train, front_end, recipe)
     network = new_network(recipe.architecture(front_end.size, train.inventory.state_count), recipe)
@@ -53,7 +53,7 @@ def seconds_per_step(train: Store, team: Team, recipe: Recipe, warm_up: int, ste
 def work(is_smoke: bool) -> None:
     os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[int(os.environ["LOCAL_RANK"])]})
     train = open_store(store("dev" if is_smoke else "train"))
-    with joined_team() as team:
+    with joined_workers() as team:
         seconds = {
             name: seconds_per_step(train, team, recipe, *((0, 1) if is_smoke else steps))
             for name, (recipe, *steps) in TASKS.items()

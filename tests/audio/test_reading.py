@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import audio
-from pipeline.errors import AudioError
+from pipeline.base.errors import AudioError
 from tests.audio.signals import encode, misfit, sweep, write
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.api import run as demo
 from pipeline.formats.tensors import MODEL_FILE
-from pipeline.model import Model
-from pipeline.workflows import demo
+from pipeline.model.model import Model
 from tests.builders import TINY_OPTIONS, copy_corpus, files_in
 from tests.corpus.builders import labelled, write
 

@@ -6,12 +6,11 @@ import random
 import numpy as np
 import pytest
 
-from pipeline.corpus.records import LeftOut
+from pipeline.base.messages import LeftOut
+from pipeline.base.segments import Segment
+from pipeline.corpus.annotations.intervals import Track, with_noise
 from pipeline.corpus.summary import describe_findings, describe_items
-from pipeline.corpus.tracks import Track
-from pipeline.corpus.turns import with_noise
 from pipeline.formats import ledger
-from pipeline.segments import Segment
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from tests.corpus.builders import (
     CAT,

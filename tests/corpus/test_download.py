@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from pipeline.corpus.download import CORPORA, Archive, PublicCorpus, download
-from pipeline.errors import DownloadError
-from pipeline.progress import Progress
+from pipeline.base.errors import DownloadError
+from pipeline.base.messages import Progress
+from pipeline.datasets.download import CORPORA, Archive, PublicCorpus, download
 
 
 class Handler(BaseHTTPRequestHandler):

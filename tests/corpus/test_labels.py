@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.lexicon import Lexicon
-from pipeline.corpus.tracks import Track, fill_gaps, mend
-from pipeline.errors import CorpusError, SettingError
-from pipeline.segments import Segment
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.segments import Segment
+from pipeline.corpus.annotations.intervals import Track, fill_gaps, mend
+from pipeline.text.lexicon import Lexicon
 from tests.corpus.builders import (
     CAT,
     CAT_PHONES,

@@ -5,10 +5,10 @@ from unicodedata import normalize
 
 import pytest
 
+from pipeline.base.errors import CorpusError, FormatError, SettingError
 from pipeline.corpus.layouts import list_corpus
 from pipeline.corpus.layouts.listing import Place
-from pipeline.corpus.layouts.timit import CORE_TEST_SPEAKERS, DEV_SPEAKERS
-from pipeline.errors import CorpusError, FormatError, SettingError
+from pipeline.corpus.layouts.published import CORE_TEST_SPEAKERS, DEV_SPEAKERS
 from tests.corpus.builders import (
     CAT,
     CAT_PHONES,

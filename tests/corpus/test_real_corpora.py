@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.errors import CorpusError
-from pipeline.formats import timit
-from pipeline.phones import ENGLISH
+from pipeline.base.errors import CorpusError
+from pipeline.base.phones import ENGLISH
+from pipeline.formats import lab
 from tests.corpus.builders import (
     field,
     phones,
@@ -39,7 +39,7 @@ def test_timit_words_pair_with_their_times(real_data):
     corpus = read(real_data / "timit-sample", inventory=ENGLISH, for_alignment=True)
     assert (len(corpus.utterances), len(set(field(corpus, "speaker")))) == (79, 8)
     for utterance in corpus.utterances:
-        timed = timit.read_times(utterance.recording.path.with_suffix(".WRD"), 16000)
+        timed = lab.read_times(utterance.recording.path.with_suffix(".WRD"), 16000)
         assert [word.spelling.lower().strip('.,?!";:') for word in utterance.words] == [s.label for s in timed]
 
 

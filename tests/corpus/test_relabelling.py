@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from pipeline.corpus.records import Word
-from pipeline.corpus.relabelling import has_closures, in_inventory, with_closures_merged
-from pipeline.errors import CorpusError
-from pipeline.phones import ENGLISH, IGNORED, Inventory
+from pipeline.base.errors import CorpusError
+from pipeline.base.phones import ENGLISH, IGNORED, Inventory
+from pipeline.store.relabelling import has_closures, in_inventory, with_closures_merged
+from pipeline.text.transcripts import Word
 from tests.builders import rows_of, spans, store_of, utterance
 
 

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.overlap import shared_s
-from pipeline.corpus.tracks import Track
-from pipeline.errors import CorpusError, SettingError
-from pipeline.segments import Segment
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.segments import Segment
+from pipeline.corpus.annotations.intervals import Track, shared_s
 from tests.corpus.builders import (
     edges,
     evenly,

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.split import Turn, hold_out, part, train_and_dev, with_test_split
-from pipeline.errors import CorpusError
+from pipeline.base.errors import CorpusError
+from pipeline.store.splitting import Turn, hold_out, part, train_and_dev, with_test_split
 from tests.builders import store_of, utterance
 from tests.corpus.builders import field, labelled, read
 

@@ -2,8 +2,8 @@ import unicodedata
 
 import pytest
 
-from pipeline.errors import CorpusError, SettingError
-from pipeline.phones import ENGLISH, IGNORED, Inventory
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.phones import ENGLISH, IGNORED, Inventory
 from tests.corpus.builders import (
     edges,
     evenly,

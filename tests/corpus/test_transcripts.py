@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.lexicon import MAX_VARIANTS, Lexicon
-from pipeline.corpus.numerals import readings
-from pipeline.corpus.tokens import split_words
-from pipeline.errors import CorpusError
-from pipeline.phones import ENGLISH
+from pipeline.base.errors import CorpusError
+from pipeline.base.phones import ENGLISH
+from pipeline.text.lexicon import MAX_VARIANTS, Lexicon
+from pipeline.text.normalization import readings, split_words
 from tests.corpus.builders import (
     evenly,
     field,

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.features.corruption import Corrupter
-from pipeline.features.distortion import band_masks, frequency_warps, tempo_changes
+from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
 from pipeline.features.logmel import band_corners_hz
 from tests.builders import normal
 

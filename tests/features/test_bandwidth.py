@@ -3,7 +3,7 @@ import pytest
 import soundfile
 import soxr
 
-from pipeline.features.bandwidth import is_narrowband
+from pipeline.features.detection import is_narrowband
 from pipeline.features.logmel import log_mel, mel_filters
 
 

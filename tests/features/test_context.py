@@ -5,7 +5,7 @@ import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.features.context import Windows, context_basis, context_features, with_mean_removal
-from pipeline.features.normalization import Normalization
+from pipeline.features.front_end import Normalization
 from tests.builders import normal
 
 

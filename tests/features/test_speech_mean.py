@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from pipeline.features.speech_mean import block_means, overall_mean, speech_sums
+from pipeline.features.context import block_means, overall_mean, speech_sums
 
 TRAINING_MEAN = np.array([-2, -2], np.float32)
 SILENCE = [-12, -12]

@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from pipeline.features import lpc
-from pipeline.features.endpoints import find_word
-from pipeline.features.kl import KlTransform
-from pipeline.features.time_axis import interpolate, step_lengths
+from pipeline.words import lpc
 from pipeline.words.front_ends import word_front_end
+from pipeline.words.kl import KlTransform
 from pipeline.words.recipe import load_word_recipe
+from pipeline.words.time_axis import find_word, interpolate, step_lengths
 from tests.builders import normal
 
 TEMPLATES = normal(40, 6, 3) * np.arange(1, 7)[:, None]

@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.formats import ctm, htk
-from pipeline.segments import Annotation, Segment, Tier
 
 
 def test_names_scores_escapes_and_alternatives(saved):

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
 from pipeline.formats import kaldi
 
 

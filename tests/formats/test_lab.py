@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Segment
 from pipeline.formats import lab
-from pipeline.segments import Segment
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ import shutil
 import pytest
 from praatio import textgrid as praatio
 
-from pipeline.errors import SettingError
-from pipeline.files import LEDGER_FILE
+from pipeline.base.errors import SettingError
+from pipeline.base.files import LEDGER_FILE
+from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.formats import ledger, textgrid
 from pipeline.formats.outputs import OUTPUT_FORMATS
-from pipeline.model import BUNDLED_MODEL
-from pipeline.segments import Annotation, Segment, Tier
+from pipeline.model.model import BUNDLED_MODEL
 
 ANNOTATION = Annotation("x", 1.0, [Tier("phones", [Segment(0.1, 1 / 3, 'a"'), Segment(1 / 3, 0.7, "ʃ")])])
 REPORT = '<html><meta name="generator" content="phonepipe">'

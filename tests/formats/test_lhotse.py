@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
 from pipeline.formats import lhotse
 
 RECORDING = {

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 
+from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.formats import htk, table
 from pipeline.formats.outputs import OUTPUT_FORMATS
-from pipeline.segments import Annotation, Segment, Tier
 
 TIERS = [
     Tier("words", [Segment(0, 0.1 + 0.2, "=1+1")], "Ana"),

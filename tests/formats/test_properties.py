@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.errors import FormatError
-from pipeline.formats import ctm, htk, kaldi, lab, lexicon, lhotse, table, textgrid, timit
-from pipeline.segments import Annotation, Segment, Tier
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Annotation, Segment, Tier
+from pipeline.formats import ctm, htk, kaldi, lab, lexicon, lhotse, table, textgrid
 
 tokens = st.text("aS2ʃé\"'\\@=#.,;!<>[]", min_size=1, max_size=4)
 words = st.text("abéʃ'", min_size=1, max_size=4)
@@ -46,7 +46,7 @@ def test_ctm_and_mlf_read_back(saved, render, read, segments):
     [
         (lambda seconds: round(seconds * 1e7), lab.read),
         (float, lab.read),
-        (lambda seconds: round(seconds * 16000), lambda path: timit.read_times(path, 16000)),
+        (lambda seconds: round(seconds * 16000), lambda path: lab.read_times(path, 16000)),
     ],
 )
 @given(segment_lists(st.text("abʃ#", min_size=1)))
@@ -94,7 +94,7 @@ CUT = (
         (htk.read_mlf, htk.render_mlf(EXAMPLE)),
         (lab.read, "0 100000 a\n100000 200000 b\n"),
         (lab.read, "#\n0.1 1 a\n0.2 1 b\n"),
-        (lambda path: timit.read_times(path, 16000), "0 100 a\n"),
+        (lambda path: lab.read_times(path, 16000), "0 100 a\n"),
         (lexicon.read, "a\t1.0\tb c\na(2) b # c\n"),
         (kaldi.read_segments, "a r 0 1\nb r 1 -1\n"),
         (lhotse.read_cuts, CUT),

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from pipeline.errors import FormatError
-from pipeline.formats.text import files_read, read_text
+from pipeline.base.errors import FormatError
+from pipeline.base.text_files import files_read, read_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

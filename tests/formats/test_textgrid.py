@@ -1,9 +1,9 @@
 import pytest
 from praatio import textgrid as praatio
 
-from pipeline.errors import FormatError
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.formats import textgrid
-from pipeline.segments import Annotation, Segment, Tier
 
 SHORT = """File type = "ooTextFile"
 Object class = "TextGrid"

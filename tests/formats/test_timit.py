@@ -1,12 +1,12 @@
 import pytest
 
-from pipeline.errors import FormatError
-from pipeline.formats import timit
-from pipeline.segments import Segment
+from pipeline.base.errors import FormatError
+from pipeline.base.segments import Segment
+from pipeline.formats import lab
 
 
 def test_times_follow_the_sample_rate(saved):
-    assert timit.read_times(saved("0 4000 h#\n4000 8000 sh\n"), 8000) == [
+    assert lab.read_times(saved("0 4000 h#\n4000 8000 sh\n"), 8000) == [
         Segment(0, 0.5, "h#"),
         Segment(0.5, 1, "sh"),
     ]
@@ -14,10 +14,10 @@ def test_times_follow_the_sample_rate(saved):
 
 def test_seconds_are_refused(saved):
     with pytest.raises(FormatError, match="line 1: expected 'first_sample"):
-        timit.read_times(saved("0.0 0.5 h#"), 16000)
+        lab.read_times(saved("0.0 0.5 h#"), 16000)
 
 
 def test_only_sample_numbers_are_stripped():
-    assert timit.strip_sample_numbers("0 46797 She had 2 suits.") == "She had 2 suits."
+    assert lab.strip_sample_numbers("0 46797 She had 2 suits.") == "She had 2 suits."
     for spoken in ("0 4 7 1", "1990 1991 were dry"):
-        assert timit.strip_sample_numbers(spoken) == spoken
+        assert lab.strip_sample_numbers(spoken) == spoken

@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipeline.corpus.records import Word
-from pipeline.hmm.alignment import NO_WORD, Transcript
-from pipeline.hmm.gaussians import fit_gaussians, with_squares
-from pipeline.hmm.refinement import refine_states
-from pipeline.labels import Labels
-from pipeline.phones import IGNORED
+from pipeline.base.phones import IGNORED, FrameLabels
+from pipeline.decode.alignment import NO_WORD, AlignmentGraph, refine_states
+from pipeline.text.transcripts import Word
+from pipeline.training.flat_start import fit_gaussians, with_squares
 from tests.builders import ABC, normal, planted, rows_of, spans
 
 A, B, C, SIL = range(4)
@@ -15,7 +13,7 @@ AB, CA, UNKNOWN = Word("ab", ((A, B),)), Word("ca", ((C, A),)), Word("?", ())
 
 
 def align(words, scores, **options):
-    return Transcript(words, ABC, **options).align(lambda: np.array_split(scores, 3), len(scores))
+    return AlignmentGraph(words, ABC, **options).align(lambda: np.array_split(scores, 3), len(scores))
 
 
 def phones(alignment):
@@ -71,7 +69,7 @@ def test_the_beam_widens_until_even_a_wrong_transcript_ends(words, frames):
 
 def test_refinement_moves_states_but_not_phones_silence_or_ignored_frames():
     given = spans((0, 6, SIL), (6, 12, A), (12, 14, C), (14, 16, IGNORED), (16, 22, B))
-    labels = Labels(given.even_states(24), given)
+    labels = FrameLabels(given.even_states(24), given)
     heard = [0] * 6 + [0, 1, 1, 1, 1, 2] + [2] * 4 + [3, 3, 3, 3, 4, 4] + [5] * 2
     refined = refine_states(labels, np.array_split(np.eye(12)[heard], 3), SIL)
     expected = labels.states.copy()

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from pipeline.confidence import Calibration
-from pipeline.hmm.language_model import estimate
-from pipeline.hmm.recognition import DecoderWeights, Recognizer
-from pipeline.phones import IGNORED
+from pipeline.base.phones import IGNORED
+from pipeline.decode.confidence import Calibration
+from pipeline.decode.recognition import DecoderWeights, Recognizer, estimate
 from tests.builders import ABC, planted, rows_of
 
 A, B, C, SIL = range(4)

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline.hmm.graph import END, START, build_graph
-from pipeline.hmm.viterbi import best_path
+from pipeline.decode.viterbi import END, START, best_path, build_graph
 from tests.builders import normal, peak_bytes
 
 

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pipeline.base.phones import IGNORED
 from pipeline.network.architecture import Architecture
-from pipeline.network.layers import ACTIVATIONS, Dropout, Tape
-from pipeline.network.loss import cross_entropy
+from pipeline.network.layers import ACTIVATIONS, RMS_EPSILON, Dropout, Tape
+from pipeline.network.losses import SIGMOID_LOSSES, cross_entropy, sigmoid_loss
 from pipeline.network.mlp import Network
-from pipeline.network.sigmoid_losses import SIGMOID_LOSSES, sigmoid_loss
-from pipeline.network.stacking import RMS_EPSILON
-from pipeline.phones import IGNORED
 from tests.builders import differentiate, normal, random_network
 
 SHAPES = {

@@ -18,7 +18,8 @@ from pathlib import Path
 import soundfile
 
 import pipeline
-from pipeline.corpus import store, synthetic
+from pipeline.corpus import synthetic
+from pipeline.store import store
 from pipeline.training import loop
 
 HERE = Path(__file__).resolve().parent

@@ -6,13 +6,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from pipeline.phones import Inventory
-from pipeline.report.confusions import Entry, confusion_matrix
+from pipeline.base.phones import Inventory
+from pipeline.base.segments import Segment
 from pipeline.report.example import likely_phones
-from pipeline.report.page import Example, write_report
+from pipeline.report.page import ConfusionCell, confusion_matrix
+from pipeline.report.phones import Example, write_report
 from pipeline.scoring.protocols import choose
 from pipeline.scoring.tally import Tally
-from pipeline.segments import Segment
 
 SCRIPT, FORMULA = '"><script>', r"$\x$"
 PHONES = (SCRIPT, FORMULA, "ʎ", "音", "unused", "sil")
@@ -128,7 +128,11 @@ def test_the_matrix_holds_row_shares_for_the_phones_that_occur():
     scores = scores_of(["a", "b"])
     matrix = confusion_matrix(scores.confusions, [*scores.classes, None])
     assert list(matrix) == [SCRIPT, FORMULA, None]
-    assert matrix[SCRIPT] == {SCRIPT: Entry(17, 0.85), FORMULA: Entry(3, 0.15), None: Entry(0, 0)}
+    assert matrix[SCRIPT] == {
+        SCRIPT: ConfusionCell(17, 0.85),
+        FORMULA: ConfusionCell(3, 0.15),
+        None: ConfusionCell(0, 0),
+    }
 
 
 def test_posteriorgram_rows_are_the_likely_phones_in_spoken_order():

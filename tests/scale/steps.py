@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.devices import find_device
+from pipeline.base.arrays import find_device
 from pipeline.network.mlp import Network
 from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.recipe import load_recipe
 from pipeline.training.rows import RowExamples
-from pipeline.training.team import joined_team
+from pipeline.training.workers import joined_workers
 
 DEVICES = ("cpu", "torch-cpu")
 
@@ -33,7 +33,7 @@ def weights_after_20_steps(team, **settings):
 
 
 if __name__ == "__main__":
-    with joined_team() as joined:
+    with joined_workers() as joined:
         for device in DEVICES:
             team = replace(joined, device=find_device(device))
             weights = {name: weights_after_20_steps(team, optimizer=name) for name in RULES}

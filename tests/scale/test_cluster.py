@@ -9,9 +9,9 @@ import distributed
 import pytest
 
 import pipeline
-from pipeline.errors import WorkerError
-from pipeline.parallel import parallel_map
-from pipeline.progress import Progress
+from pipeline.base.errors import WorkerError
+from pipeline.base.messages import Progress
+from pipeline.base.parallel import parallel_map
 from tests.builders import files_in
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="there is no SIGKILL")
@@ -86,7 +86,7 @@ def test_the_command_sends_its_work_to_the_scheduler(phonepipe, client, tiny_cor
 
 
 def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_path, free_port, monkeypatch):
-    monkeypatch.setattr("pipeline.parallel._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("pipeline.base.parallel._CONNECT_SECONDS", 0.3)
     address = f"tcp://127.0.0.1:{free_port}"
     assert (
         f"answers at {address}" in phonepipe("prepare", tiny_corpus, "-o", tmp_path / "s", "--scheduler", address).err
@@ -94,7 +94,7 @@ def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_p
 
 
 def test_a_worker_with_other_code_is_refused(client, tiny_corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr("pipeline.dask_backend._code_digest", lambda: "that of another commit")
+    monkeypatch.setattr("pipeline.base.dask_backend._code_digest", lambda: "that of another commit")
     client.wait_for_workers(2, timeout=120)
     with pipeline.cluster(client.scheduler.address), pytest.raises(WorkerError, match="another version"):
         pipeline.prepare(tiny_corpus, tmp_path / "store")

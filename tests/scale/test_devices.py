@@ -7,16 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pipeline
-from pipeline.devices import HOST, Device
+from pipeline.base.arrays import HOST, Device
+from pipeline.base.parallel import threads
 from pipeline.optim import RULES
-from pipeline.parallel import threads
 from pipeline.training import loop
 from pipeline.training.batches import Shuffler
+from pipeline.training.heads import NEIGHBOURS
 from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
-from pipeline.training.neighbours import NEIGHBOURS
 from pipeline.training.speech_examples import SpeechExamples
-from pipeline.training.team import Team
+from pipeline.training.workers import Workers
 from tests.builders import STACKED, TINY, TINY_OPTIONS, Listener, normal, tiny_recipe
 from tests.scale.steps import weights_after_20_steps
 
@@ -35,7 +35,7 @@ EVERY_PART = STACKED | {"dropout": 0.1, "neighbour_targets": True, "hints": 0.5}
     ids=str,
 )
 def test_tensors_train_to_the_weights_that_numpy_does(settings):
-    on_numpy, on_tensors = (weights_after_20_steps(Team(device), **settings) for device in (HOST, TENSORS))
+    on_numpy, on_tensors = (weights_after_20_steps(Workers(device), **settings) for device in (HOST, TENSORS))
     assert_allclose(on_tensors, on_numpy, atol=1e-7)
 
 
@@ -75,7 +75,7 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, setti
     architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS * recipe.neighbour_targets)
     network, runs = loop.new_network(architecture, recipe).on(meta), Shuffler(examples, 256, 0).runs(0)
     with threads(1) as pool, NothingFromTheHost():
-        learner = Learner(network, recipe, pool, examples.speaker_count, Team(meta))
+        learner = Learner(network, recipe, pool, examples.speaker_count, Workers(meta))
         assert all(learner.step(examples, runs, rate=0.1, step=step).nats.is_meta for step in range(2))
 
 

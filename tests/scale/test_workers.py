@@ -10,11 +10,11 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from pipeline.errors import SettingError
-from pipeline.model import Model
+from pipeline.base.errors import SettingError
+from pipeline.model.model import Model
 from pipeline.optim import RULES
-from pipeline.training.team import ALONE, Team
-from pipeline.workflows.train import train
+from pipeline.training.phone_model import train
+from pipeline.training.workers import ALONE, Workers
 from tests.builders import TINY, TINY_OPTIONS, tiny_recipe
 from tests.scale.steps import DEVICES, weights_after_20_steps
 
@@ -82,12 +82,12 @@ def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, t
     assert output.count("Model:") == 1
     # Two threads split a batch as two workers do.
     recipe = tiny_recipe(epochs=4, realignments=1)
-    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, team=Team(thread_count=2))
+    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, team=Workers(thread_count=2))
     assert_equal(Model.load(run).classifier.arrays(), whole.classifier.arrays())
 
 
 def test_workers_that_found_different_checkpoints_stop():
-    class OtherHasResumed(Team):
+    class OtherHasResumed(Workers):
         def add_up(self, arrays):
             arrays[0] += 1
 

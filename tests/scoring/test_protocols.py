@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.errors import SettingError
-from pipeline.phones import ENGLISH, IGNORED, Inventory
+from pipeline.base.errors import SettingError
+from pipeline.base.phones import ENGLISH, IGNORED, Inventory
 from pipeline.scoring.protocols import Edits, choose
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.scoring.readings import closest_reading
+from pipeline.scoring.edits import closest_reading
 
 phones = st.lists(st.integers(0, 2), max_size=3)
 

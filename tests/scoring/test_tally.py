@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.records import Word
-from pipeline.phones import ENGLISH, IGNORED
+from pipeline.base.phones import ENGLISH, IGNORED
 from pipeline.scoring.protocols import choose
 from pipeline.scoring.results import Confusion
 from pipeline.scoring.tally import Tally
+from pipeline.text.transcripts import Word
 
 AA, AO, B, K, SIL = (ENGLISH.index[phone] for phone in ("aa", "ao", "b", "k", "sil"))
 

@@ -7,12 +7,12 @@ import pytest
 import soundfile
 
 import pipeline
+from pipeline.api.compare import Data, compare
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.study import PUBLISHED, load_study
 from pipeline.training.recipe import SHIPPED, load_recipe
 from pipeline.words import recipe as word_recipes
 from pipeline.words.templates import Templates
-from pipeline.workflows.compare import Data, compare
 from tests.builders import Listener, files_in
 from tests.corpus.builders import write
 

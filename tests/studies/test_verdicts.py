@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from pipeline.scoring.intervals import NO_CLEAR_DIFFERENCE, mean_interval
-from pipeline.studies.pairs import paired
+from pipeline.studies.results import paired
 from pipeline.studies.search import next_rates
 
 

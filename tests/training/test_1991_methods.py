@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.errors import SettingError
+from pipeline.base.errors import SettingError
 from pipeline.network.architecture import Architecture
+from pipeline.network.initialization import paralysed_units
 from pipeline.network.mlp import Network
-from pipeline.network.paralysis import paralysed_units
 from pipeline.studies.toy_task import toy_problem
 from pipeline.training import loop
-from pipeline.training.hints import with_hint_outputs
+from pipeline.training.heads import with_hint_outputs
 from pipeline.training.rows import RowExamples, train_on_rows
 from pipeline.words.recipe import load_word_recipe
 from tests.builders import Listener, normal, random_network

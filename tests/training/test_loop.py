@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pipeline.errors import DivergedError
+from pipeline.base.errors import DivergedError
+from pipeline.base.parallel import threads
+from pipeline.base.phones import IGNORED
 from pipeline.optim import RULES
-from pipeline.parallel import threads
-from pipeline.phones import IGNORED
 from pipeline.training import batches, learner, loop
 from pipeline.training.batches import Examples, Shuffler
-from pipeline.training.checkpoint import load_checkpoint
 from pipeline.training.learner import Learner
+from pipeline.training.loop import load_checkpoint
 from pipeline.training.recipe import load_recipe
 from pipeline.training.schedules import Newbob
-from pipeline.training.team import Team
+from pipeline.training.workers import Workers
 from tests.builders import Listener, normal, tiny_recipe
 
 every_rule = pytest.mark.parametrize("optimizer", RULES)
@@ -80,7 +80,7 @@ def test_a_full_batch_adds_up_over_pieces_and_threads(monkeypatch):
     def weights(piece_rows, thread_count):
         monkeypatch.setattr(learner, "_PIECE_FRAMES", piece_rows)
         recipe = load_recipe(overrides={"hidden": [6], "optimizer": "vogl", "epochs": 5})
-        loop.fit(network := untrained(recipe), Points(), Points(), recipe, team=Team(thread_count=thread_count))
+        loop.fit(network := untrained(recipe), Points(), Points(), recipe, team=Workers(thread_count=thread_count))
         return np.concatenate(network.parameters, axis=None)
 
     assert_allclose(weights(100, 3), weights(5000, 1), atol=1e-4)

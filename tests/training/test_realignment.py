@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.corpus.records import Word
-from pipeline.corpus.split import train_and_dev
-from pipeline.errors import CorpusError
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import SILENT
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, Inventory
 from pipeline.network.mlp import Network
-from pipeline.phones import ENGLISH, ENGLISH_IPA, IGNORED, Inventory
-from pipeline.progress import SILENT
+from pipeline.store.splitting import train_and_dev
+from pipeline.text.transcripts import Word
 from pipeline.training.adaptation import counterparts, in_shape_of
 from pipeline.training.flat_start import flat_start
 from pipeline.training.inputs import Inputs

@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.errors import SettingError
-from pipeline.settings import parse_overrides
+from pipeline.base.errors import SettingError
+from pipeline.base.settings import parse_overrides
 from pipeline.training.recipe import load_recipe
 from tests.corpus.builders import write
 

@@ -6,7 +6,7 @@ import pytest
 import soxr
 
 import pipeline
-from pipeline.errors import AudioError, CorpusError, SettingError
+from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.formats import lexicon
 
 QUICK = {"hidden": [16], "epochs": 0.5, "realignments": 0, "ngram": 2, "batch_size": 256}

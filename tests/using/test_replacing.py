@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.files import LEDGER_FILE, sole_writer
+from pipeline.base.files import LEDGER_FILE, sole_writer
 from pipeline.formats import ledger
-from pipeline.model import BUNDLED_MODEL
+from pipeline.model.model import BUNDLED_MODEL
 
 COMMANDS = {
     "transcribe": (["transcribe"], ".TextGrid"),

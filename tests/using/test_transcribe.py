@@ -9,12 +9,12 @@ import pytest
 import soundfile
 from matplotlib.image import imread
 
+from pipeline.api.recordings import find_recordings
+from pipeline.api.transcribe import PLOT_SECONDS, Transcriber
+from pipeline.base.messages import SILENT
+from pipeline.base.phones import ENGLISH_IPA, Inventory
 from pipeline.formats import ctm
-from pipeline.phones import ENGLISH_IPA, Inventory
-from pipeline.progress import SILENT
 from pipeline.report import example
-from pipeline.workflows.recordings import find_recordings
-from pipeline.workflows.transcribe import PLOT_SECONDS, Transcriber
 
 COMMAND = [sys.executable, "-m", "pipeline"]
 
@@ -117,8 +117,8 @@ def test_a_closed_pipe_ends_quietly(sentence):
 @pytest.mark.parametrize("command", [["transcribe"], ["posteriors", "--format=npy"]])
 def test_many_files_in_processes_give_what_few_do_in_threads(phonepipe, mixed_folder, tmp_path, monkeypatch, command):
     few = phonepipe(*command, mixed_folder, "-o", tmp_path / "few")
-    monkeypatch.setattr("pipeline.workflows.recordings._WORTH_PROCESSES", 1)
-    monkeypatch.setattr("pipeline.workflows.recordings._BATCH", 2)
+    monkeypatch.setattr("pipeline.api.recordings._WORTH_PROCESSES", 1)
+    monkeypatch.setattr("pipeline.api.recordings._BATCH", 2)
     many = phonepipe(*command, mixed_folder, "-o", tmp_path / "many")
     assert few.status == many.status == 1
     written = [{p.name: p.read_bytes() for p in (tmp_path / name).rglob("[!.]*.*")} for name in ("few", "many")]

@@ -6,9 +6,9 @@ import pytest
 import soundfile
 
 import pipeline
+from pipeline.api import word_commands as words_demo
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.optim import RULES
-from pipeline.workflows import words_demo
 from tests.builders import cut_short
 from tests.corpus.builders import write
 

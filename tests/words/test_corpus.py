@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.errors import CorpusError
+from pipeline.base.errors import CorpusError
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from tests.corpus.builders import reasons, wav, write
 

@@ -6,13 +6,13 @@ import soundfile
 
 import pipeline
 from pipeline import audio
+from pipeline.api.align import align
+from pipeline.base.errors import CorpusError, SettingError
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.synthetic import espeak, writer
-from pipeline.corpus.synthetic.labels import english_tiers
-from pipeline.errors import CorpusError, SettingError
+from pipeline.datasets import espeak, synthetic
+from pipeline.datasets.espeak import english_tiers
 from pipeline.formats import textgrid
 from pipeline.formats.outputs import OUTPUT_FORMATS
-from pipeline.workflows.align import align
 from tests.corpus import builders
 from tests.corpus.builders import write
 
@@ -22,15 +22,15 @@ TEXT = "She had your dark suit in greasy wash water all year."
 @pytest.fixture(scope="module")
 def speech():
     """TEXT in a synthetic voice."""
-    with writer.new_process() as synthesizer:
+    with synthetic.new_process() as synthesizer:
         (said,) = synthesizer.submit(espeak.speak, espeak.Voice("en-us", "m3", 150, 50), [TEXT], 0).result()
-    return writer.with_lead_in(said, 0.2)
+    return synthetic.with_lead_in(said, 0.2)
 
 
 @pytest.fixture(scope="module")
 def sentence(speech, tmp_path_factory):
     path = tmp_path_factory.mktemp("sentence") / "sentence.wav"
-    writer.write_audio(path, speech, np.random.default_rng(0))
+    synthetic.write_audio(path, speech, np.random.default_rng(0))
     return path
 
 

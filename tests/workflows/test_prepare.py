@@ -7,14 +7,14 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from pipeline import audio
+from pipeline.api.align import align
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.phones import ENGLISH, IGNORED
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.store import INDEX, STORE_FILES, STORE_VERSION, open_store
-from pipeline.errors import CorpusError, SettingError
 from pipeline.features.logmel import log_mel, mel_filters
-from pipeline.phones import ENGLISH, IGNORED
-from pipeline.workflows.align import align
-from pipeline.workflows.prepare import prepare
-from pipeline.workflows.train import train
+from pipeline.store.planning import prepare
+from pipeline.store.store import INDEX, STORE_FILES, STORE_VERSION, open_store
+from pipeline.training.phone_model import train
 from tests.builders import copy_corpus, cut_short, edit_json, files_in, rows_of, tiny_recipe
 from tests.corpus.builders import CAT, LEXICON, ctm, evenly, htk, labelled, mlf, textgrid, transcribed, wav, write
 

@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 
-from pipeline.errors import DivergedError, SettingError
-from pipeline.model import Model
-from pipeline.progress import Progress
+from pipeline.api.run import run
+from pipeline.api.score import score
+from pipeline.base.errors import DivergedError, SettingError
+from pipeline.base.messages import Progress
+from pipeline.model.model import Model
 from pipeline.training import loop
-from pipeline.workflows.run import run
-from pipeline.workflows.score import score
 from tests.builders import Listener, files_in, tiny_recipe
 from tests.corpus.builders import write
 

@@ -7,17 +7,16 @@ import pytest
 import soundfile
 from scipy.signal import resample_poly
 
+from pipeline.api.score import score
+from pipeline.base.errors import CorpusError
+from pipeline.base.phones import FrameLabels, Inventory
+from pipeline.base.provenance import SpeechRecord
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.records import Word
-from pipeline.errors import CorpusError
-from pipeline.labelling import recognize
-from pipeline.labels import Labels
-from pipeline.phones import Inventory
-from pipeline.provenance import Heard
+from pipeline.model.inference import recognize
 from pipeline.scoring.evaluation import evaluate
-from pipeline.scoring.overlap import heard_in
-from pipeline.workflows.prepare import prepare
-from pipeline.workflows.score import score
+from pipeline.scoring.held_out import record_in
+from pipeline.store.planning import prepare
+from pipeline.text.transcripts import Word
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def one_speaker(tiny_store, tiny_model):
 @pytest.fixture(scope="module")
 def stranger(tiny_model):
     """The same model, as if it had heard other people."""
-    heard = Heard(["someone else"], [], [], 1)
+    heard = SpeechRecord(["someone else"], [], [], 1)
     return replace(tiny_model, provenance=replace(tiny_model.provenance, train=heard, dev=heard))
 
 
@@ -87,7 +86,7 @@ def test_other_cuts_of_a_training_recording_are_not_held_out(tiny_model, one_spe
     ],
 )
 def test_a_name_counts_only_within_its_corpus_and_in_any_case(stranger, one_speaker, corpus, held_out):
-    heard = heard_in("/a/cv_train", Heard(["Ann"], [], [], 1))
+    heard = record_in("/a/cv_train", SpeechRecord(["Ann"], [], [], 1))
     model = replace(stranger, provenance=replace(stranger.provenance, train=heard))
     store = replace(one_speaker, corpus=corpus, utterances=[replace(one_speaker.utterances[0], speaker="ANN")])
     scores = evaluate(model, store).scores
@@ -154,7 +153,7 @@ def test_model_labelled_times_are_no_reference(tiny_model, one_speaker):
 def test_a_copy_of_the_models_own_output_is_noticed(stranger, one_speaker):
     def copied(utterance):
         spans = recognize(stranger.classifier, stranger.recognizer, utterance.frames).phones
-        return replace(utterance, labels=Labels(spans.even_states(len(utterance.frames)), spans))
+        return replace(utterance, labels=FrameLabels(spans.even_states(len(utterance.frames)), spans))
 
     copies = list(map(copied, one_speaker.utterances))
     with pytest.raises(CorpusError, match="own output"):

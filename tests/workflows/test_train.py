@@ -8,24 +8,24 @@ import numpy as np
 import pytest
 import tomli_w
 
-from pipeline.corpus import synthetic
+from pipeline.api.score import score
+from pipeline.base.errors import CorpusError, DivergedError, SettingError
+from pipeline.base.phones import IGNORED
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.split import train_and_dev
-from pipeline.errors import CorpusError, DivergedError, SettingError
+from pipeline.datasets import synthetic
 from pipeline.formats.tensors import MODEL_FILE
-from pipeline.model import Model
+from pipeline.model.model import Model
 from pipeline.network.mlp import Network
-from pipeline.phones import IGNORED
 from pipeline.scoring.evaluation import cross_entropy
+from pipeline.store.planning import prepare
+from pipeline.store.splitting import train_and_dev
 from pipeline.training import loop
 from pipeline.training import recipe as recipes
 from pipeline.training.adaptation import blended
+from pipeline.training.phone_model import train
 from pipeline.training.recipe import choose_recipe, load_recipe
 from pipeline.training.run_folder import RUN_FILE, RUN_VERSION, RunFolder
-from pipeline.training.temperature import calibrated
-from pipeline.workflows.prepare import prepare
-from pipeline.workflows.score import score
-from pipeline.workflows.train import train
+from pipeline.training.tuning import calibrated
 from tests.builders import STACKED, TINY, Listener, copy_corpus, edit_json, files_in, normal, tiny_recipe
 from tests.corpus.builders import labelled, write
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-from pipeline.corpus.layouts import folders, kaldi, lhotse, librispeech, manifest, sphinx, timit, voxforge
+from pipeline.base.errors import CorpusError
+from pipeline.corpus.layouts import folders, kaldi, lhotse, manifest, published
 from pipeline.corpus.layouts.listing import Listing, Place
-from pipeline.errors import CorpusError
 
 LAYOUTS: tuple[Callable[[Place], Listing | None], ...] = (
     kaldi.find,
     lhotse.find,
-    sphinx.find,
-    voxforge.find,
-    librispeech.find,
-    timit.find,
+    published.find_sphinx,
+    published.find_voxforge,
+    published.find_librispeech,
+    published.find_timit,
     manifest.find,
     folders.find,
 )

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pipeline.base.errors import CorpusError, FormatError
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
 from pipeline.corpus.paths import split_of_folders
-from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import kaldi
 
 

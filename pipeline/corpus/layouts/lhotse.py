@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from pipeline.base.errors import CorpusError, FormatError
 from pipeline.corpus.layouts.listing import Entry, Listing, Place
 from pipeline.corpus.paths import split_of_folders
-from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import lhotse
 
 _MANIFEST = re.compile(r"(.*)(recordings|supervisions|cuts)(.*\.jsonl?(?:\.gz)?)")

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from pipeline.audio import AUDIO_SUFFIXES, find_audio
+from pipeline.base.errors import CorpusError, FormatError
+from pipeline.base.files import files_under
+from pipeline.base.messages import Findings, LeftOut
+from pipeline.base.segments import Segment
 from pipeline.corpus.paths import absolute, name_within, prefer_splits
-from pipeline.corpus.records import Findings, LeftOut, Split
-from pipeline.errors import CorpusError, FormatError
-from pipeline.segments import Segment
-from pipeline.walking import files_under
+from pipeline.corpus.records import Split
 
 COPY = "taken for a copy of the recording with the same stem"
 NOT_IN_A_SPLIT = "in a list that is not named for a split, beside lists that are"

@@ -3,18 +3,18 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pipeline.audio import AUDIO_SUFFIXES
-from pipeline.corpus.columns import TABLE_SUFFIXES, find_columns
+from pipeline.base.errors import CorpusError, FormatError
+from pipeline.base.messages import some
 from pipeline.corpus.layouts.listing import NOT_IN_A_SPLIT, Entry, Listing, Place
 from pipeline.corpus.paths import name_within, prefer_splits, split_named
-from pipeline.corpus.wording import some
-from pipeline.errors import CorpusError, FormatError
 from pipeline.formats import table
+from pipeline.formats.table import TABLE_SUFFIXES
 
 _COMMON_VOICE_EXTRAS = re.compile(r"(invalidated|other|reported|clip_durations|(un)?validated_sentences)\.tsv")
 _LJSPEECH_CLIP = re.compile(r"(LJ)\d{3}-\d{4}")
@@ -160,3 +160,28 @@ def _named(root: Path, entries: list[Entry]) -> list[Entry]:
         name = recording if row_counts[entry.audio] == 1 else f"{recording}@{entry.start_s:.3f}"
         named.append(replace(entry, name=name, recording=recording))
     return named
+
+
+_HEADINGS = {
+    "audio": "audio audiopath audiofilepath audiofile wav wavpath wavfile wavfilename path filepath filename "
+    "file recording",
+    "text": "text transcript transcription sentence words wrd orthography phones phonemes",
+    "speaker": "speaker speakerid speakername spk spkid clientid talker participant participantid subject",
+    "start": "start starts starttime starttimes startsec begin begintime onset tmin xmin",
+    "end": "end ends endtime endtimes endsec stop tmax xmax",
+    "offset": "offset",
+    "duration": "duration durations dur",
+    "split": "split subset partition set",
+    "channel": "channel",
+    "id": "id utteranceid uttid",
+}
+
+
+def find_columns(headings: Collection[str]) -> dict[str, str]:
+    """The heading that gives each of `audio`, `text`, `speaker` and so on, for those that the table has."""
+    by_letters = {heading.replace("_", ""): heading for heading in headings}
+    columns = {}
+    for meaning, names in _HEADINGS.items():
+        if name := next((name for name in names.split() if name in by_letters), None):
+            columns[meaning] = by_letters[name]
+    return columns

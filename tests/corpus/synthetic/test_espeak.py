@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from pipeline.corpus.synthetic import espeak
-from pipeline.corpus.synthetic.espeak import Voice
-from pipeline.corpus.synthetic.voices import VARIANTS, choose_voices
-from pipeline.errors import SettingError
+from pipeline.base.errors import SettingError
+from pipeline.datasets import espeak
+from pipeline.datasets.espeak import Voice
+from pipeline.datasets.synthetic import VARIANTS, choose_voices
 
 VOICE = Voice("en-us", "m1", words_per_minute=175, pitch=50)
 

@@ -3,10 +3,10 @@ import pytest
 import soundfile
 from praatio import textgrid
 
-from pipeline.corpus.synthetic import generate
-from pipeline.errors import SettingError
-from pipeline.phones import ENGLISH
-from pipeline.progress import Progress
+from pipeline.base.errors import SettingError
+from pipeline.base.messages import Progress
+from pipeline.base.phones import ENGLISH
+from pipeline.datasets.synthetic import generate
 
 # The fifth voice uses the Klatt synthesizer, which has random numbers of its own.
 SIZE = {"speakers": 5, "sentences_per_speaker": 2}

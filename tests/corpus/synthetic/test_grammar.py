@@ -5,11 +5,11 @@ from itertools import islice
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.corpus.synthetic import grammar
+from pipeline.datasets import synthetic
 
 
 @given(st.sampled_from(["english", "catalan"]), st.integers())
 def test_sentences_are_plain_words_and_never_repeat(language, seed):
-    sentences = list(islice(grammar.sentences(language, random.Random(seed)), 50))
+    sentences = list(islice(synthetic.sentences(language, random.Random(seed)), 50))
     assert len(set(sentences)) == 50
     assert all(re.fullmatch(r"[A-Z]\w*(,? \w+)+[.?]", sentence) for sentence in sentences)

@@ -4,10 +4,9 @@ from itertools import islice, pairwise
 import numpy as np
 import pytest
 
-from pipeline.corpus.synthetic import espeak, grammar
-from pipeline.corpus.synthetic.espeak import SAMPLE_RATE, Phoneme, Speech, Voice
-from pipeline.corpus.synthetic.labels import english_tiers
-from pipeline.phones import ENGLISH
+from pipeline.base.phones import ENGLISH
+from pipeline.datasets import espeak, synthetic
+from pipeline.datasets.espeak import SAMPLE_RATE, Phoneme, Speech, Voice, english_tiers
 
 
 def planted(phonemes, sounding_s, duration_s):
@@ -47,7 +46,7 @@ def test_a_liquid_inside_a_vowel_gets_its_second_half(phonemes, expected):
 
 
 def test_the_grammar_gives_all_45_phones_with_plausible_times():
-    sentences = list(islice(grammar.sentences("english", random.Random(0)), 200))
+    sentences = list(islice(synthetic.sentences("english", random.Random(0)), 200))
     reading = espeak.speak(Voice("en-us", "m3", words_per_minute=195, pitch=50), sentences, seed=0)
     found = set()
     for sentence, speech in zip(sentences, reading, strict=True):

@@ -1,0 +1,199 @@
+"""Running a study."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.api.word_commands import front_end_of
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.files import sole_writer
+from pipeline.base.messages import SILENT, Progress, counted
+from pipeline.base.parallel import parallel_map, worker_count
+from pipeline.corpus import summary
+from pipeline.formats import ledger
+from pipeline.store.store import read_header
+from pipeline.studies import tables
+from pipeline.studies.folder import StudyFolder
+from pipeline.studies.phone_task import PhoneTask
+from pipeline.studies.results import StudyResults, cell_result, pairs_of_interest
+from pipeline.studies.runs import Outcome, Packed, run_packed
+from pipeline.studies.search import RateSearch
+from pipeline.studies.study import Cell, Study
+from pipeline.studies.toy_task import ToyTask
+from pipeline.studies.word_task import WordTask
+from pipeline.words.corpus import WordOptions, read_word_corpus
+
+REPORT_FILE = "report.html"
+_SEED_CAVEAT = (
+    "This study was begun by an earlier phonepipe, in which the reported seeds also chose the rates. That flatters "
+    "the arms that searched. A study in a new folder keeps them apart."
+)
+_LONGEST_USUAL_WORD_S = 2
+_USUAL_ARMS = {"phones": ("sgd", "mn-sgd", "adamw", "soap"), "words": ("nbp", "momentum", "adamw", "soap")}
+
+
+@dataclass(frozen=True)
+class Data:
+    """A store, perhaps with others for `dev` and `test`, or a word corpus. Toy problems need neither."""
+
+    path: Path | None
+    dev: Path | None = None
+    test: Path | None = None
+    words: WordOptions = WordOptions()  # noqa: RUF009
+    phone_model: str | Path | None = None
+
+
+class Forecast(NamedTuple):
+    """`seconds` is for the runs left, on `workers` cores, if none stops early."""
+
+    runs: int
+    runs_left: int
+    seconds: float
+    workers: int
+
+
+def compare(
+    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
+) -> StudyResults:
+    """Make the runs that `output` lacks, and write the tables and the report there."""
+    from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
+
+    folder = StudyFolder(output)
+    slots = _slots(data, study, folder, scale_width, progress)
+    files = [output / name for name in ("results.json", "results.csv", "pairs.csv", REPORT_FILE)]
+    ledger.require_replaceable(files, overwrite=True, presumed=True)
+    folder.claim()
+    with sole_writer(output / REPORT_FILE):
+        for task in {slot.task for slot in slots}:
+            if isinstance(task, PhoneTask):
+                task.label(folder, progress)
+        _run_missing(slots, folder, progress)
+        results = _results(study, slots, folder)
+        as_json = json.dumps(results.to_json(), ensure_ascii=False) + "\n"
+        for file, text in zip(files[:-1], (as_json, tables.cells_csv(results), tables.pairs_csv(results)), strict=True):
+            ledger.write_recorded(file, text)
+        write_study_report(output / REPORT_FILE, results)
+    return results
+
+
+def forecast(
+    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
+) -> Forecast:
+    """Time a few steps of each kind of run. Nothing is written."""
+    folder = StudyFolder(output)
+    slots = _slots(data, study, folder, scale_width, progress)
+    left = [slot.standing(folder).runs_left for slot in slots]
+    paces: dict[str, float] = {}
+    seconds = longest = 0.0
+    for done, (slot, count) in enumerate(zip(slots, left, strict=True), 1):
+        if count:
+            kind = repr({key: value for key, value in slot.cell.settings.items() if key != "rate"})
+            if kind not in paces:
+                paces[kind] = slot.job({}).pace()
+            seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
+        progress.advance("Timing a few steps", done, len(slots))
+    workers = worker_count()
+    return Forecast(sum(slot.run_count for slot in slots), sum(left), max(seconds / workers, longest), workers)
+
+
+def _results(study: Study, slots: Sequence[RateSearch], folder: StudyFolder) -> StudyResults:
+    cells, trials = [], {}
+    for _, group in groupby(slots, lambda slot: slot.cell):
+        parts = list(group)
+        standings = [slot.standing(folder) for slot in parts]
+        cells.append(cell_result(parts[0], standings))
+        trials[cells[-1].name] = standings[0].trials
+    tasks = list(dict.fromkeys(slot.task for slot in slots))
+    caveats = [caveat for task in tasks for caveat in task.caveats]
+    if folder.choosing_seed < study.seeds and any(slot.tries > 1 or "rate" in slot.cell.of_condition for slot in slots):
+        caveats.append(_SEED_CAVEAT)
+    data = " ".join(task.description for task in tasks)
+    return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
+
+
+def _slots(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[RateSearch]:
+    toys = ToyTask(study, folder.defaults)
+    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
+    if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
+        usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
+        study = study.changed(arms={name: {"optimizer": name} for name in usual})
+    if scale_width != 1:
+        study = study.narrowed(scale_width, task.recipe({}).model_dump())
+    slots = []
+    for cell in study.cells():
+        own = toys if _is_toy(cell) else task
+        slots += [RateSearch(study, cell, own, part, folder.choosing_seed) for part in range(own.parts)]
+        for changes in cell.grid or [{}]:  # A bad setting must show before any run does.
+            slots[-1].job(changes)
+    progress.note(" ".join([task.description, *task.caveats]))
+    return slots
+
+
+def _is_toy(cell: Cell) -> bool:
+    return bool(cell.settings.get("task", "corpus") != "corpus")
+
+
+def _corpus_task(data: Data, study: Study, folder: StudyFolder, progress: Progress) -> PhoneTask | WordTask:
+    if data.path is None:
+        raise SettingError("Name a store or a word corpus to compare on.")
+    if not data.path.exists():
+        raise CorpusError(f"{data.path}: no such file or folder")
+    if read_header(data.path / "store"):
+        raise SettingError(f"{data.path} is a run. Name its store: {data.path / 'store'}")
+    if read_header(data.path):
+        if study.corpus == "words":
+            raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
+        for_words = {
+            "--speaker-dependent": study.speaker_dependent,
+            "--phone-model": data.phone_model,
+            "--speakers": data.words.speakers,
+            "--layout": data.words.layout != "auto",
+        }
+        if given := [name for name, is_given in for_words.items() if is_given]:
+            raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
+        return PhoneTask(data.path, data.dev, data.test, study, folder.defaults)
+    needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
+    if needing := [name for name, is_given in needs.items() if is_given]:
+        raise SettingError(
+            f"{data.path} is not a store, which {needing[0]} needs. Make one with: phonepipe prepare CORPUS -o STORE"
+        )
+    try:
+        corpus = read_word_corpus(data.path, data.words, progress)
+    except CorpusError as error:
+        raise CorpusError(f"{error}\nTo compare on phones, first make a store with phonepipe prepare.") from None
+    seconds = statistics.median(clip.end_s - clip.start_s for clip in corpus.clips)
+    if seconds > _LONGEST_USUAL_WORD_S and study.corpus != "words" and "front_end" not in study.settings:
+        raise CorpusError(
+            f"{data.path}: recordings of about {seconds:.1f} s seem to be sentences, so first make a store with "
+            "phonepipe prepare. If each holds one word, add --front-end lpc."
+        )
+    task = WordTask(corpus, study, folder, partial(front_end_of, phone_model=data.phone_model), progress)
+    if not data.phone_model:
+        task.keep_version_1_runs()
+    progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
+    return task
+
+
+def _run_missing(slots: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> None:
+    total = sum(slot.run_count for slot in slots)
+    standings = [slot.standing(folder) for slot in slots]
+    progress.note(f"{counted(total, 'run')}, with {sum(each.runs_left for each in standings):,} still to do.")
+    while jobs := list({job.key: job for standing in standings for job in standing.missing}.values()):
+        done = total - sum(standing.runs_left for standing in standings)
+        progress.advance("Runs", done, total)
+        numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
+        for number, outcome in parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False):
+            folder.keep(jobs[number], outcome)
+            done += 1
+            progress.advance("Runs", done, total)
+        standings = [slot.standing(folder) for slot in slots]
+    progress.advance("Runs", total, total)
+
+
+def _run_numbered(numbered: tuple[int, Packed]) -> tuple[int, Outcome]:
+    return numbered[0], run_packed(numbered[1])

@@ -1,0 +1,121 @@
+"""Array types and devices, so that one piece of code runs on NumPy arrays and on PyTorch tensors.
+
+Such code keeps to the operators, methods and functions that both libraries have, and is typed as NumPy.
+"""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.base.errors import SettingError, import_extra
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+_HOST_TYPES = (np.ndarray, np.generic, float, int)
+
+
+def is_on_host(array: object) -> bool:
+    """False for a tensor, wherever it lies."""
+    return isinstance(array, _HOST_TYPES)
+
+
+def namespace(array: object) -> Any:
+    return np if isinstance(array, _HOST_TYPES) else sys.modules["torch"]
+
+
+def to_host(array: Array) -> Array:
+    return array if is_on_host(array) else cast("Array", cast("Any", array).cpu().numpy())
+
+
+def on_device_of(other: NDArray[Any], array: Array) -> Array:
+    """A NumPy `array`, put where `other` is."""
+    return array if is_on_host(other) else to_tensor(array, other.device)
+
+
+def to_tensor(array: Array, device: object) -> Array:
+    """Always a copy. Integers are widened, as PyTorch indexes with no narrow ones."""
+    torch = sys.modules["torch"]
+    dtype = torch.int64 if array.dtype.kind == "i" else None
+    return cast("Array", torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=device))
+
+
+def number(scalar: Any) -> Any:
+    """A Python number, unless reading it would make the host wait for a device."""
+    return scalar.item() if isinstance(scalar, _HOST_TYPES[:2]) else scalar
+
+
+def take_rows(array: Array, rows: Ints) -> Array:
+    """`array[rows]`, for which NumPy has a much faster way."""
+    return cast("Array", array.take(rows, axis=0) if isinstance(array, np.ndarray) else array[rows])
+
+
+def copy_of(array: Array) -> Array:
+    return cast("Array", namespace(array).asarray(array, copy=True))
+
+
+def filled(like: Floats, shape: int | tuple[int, ...], value: float) -> Floats:
+    """A new array with the type of `like`, and in its place."""
+    sizes = (shape,) if isinstance(shape, int) else shape
+    return cast("Floats", namespace(like).full(sizes, value, dtype=like.dtype, device=like.device))
+
+
+@dataclass(frozen=True)
+class Device:
+    """`of_torch` is PyTorch's name for it, or None for NumPy."""
+
+    of_torch: str | None = None
+
+    @property
+    def is_cuda(self) -> bool:
+        return str(self.of_torch).startswith("cuda")
+
+    def put(self, array: Array) -> Array:
+        """A tensor is taken to be here already."""
+        return to_tensor(array, self.of_torch) if self.of_torch and is_on_host(array) else array
+
+    def joined(self, arrays: Sequence[Floats]) -> Floats:
+        """The arrays end to end, without a second copy of them all on the way."""
+        first = self.put(arrays[0])
+        whole, start = filled(first, (sum(map(len, arrays)), *first.shape[1:]), 0), 0
+        for array in arrays:
+            whole[start : start + len(array)] = self.put(array)
+            start += len(array)
+        return whole
+
+
+HOST = Device()
+
+
+def find_device(name: str, local_rank: int = 0) -> Device:
+    """`cpu`, `cuda`, `cuda:N` or `torch-cpu`. Plain `cuda` is the GPU of this worker's `local_rank`."""
+    if name == "cpu":
+        return HOST
+    if not (found := re.fullmatch(r"torch-cpu|cuda(?::(\d+))?", name)):
+        raise SettingError(f"There is no device {name!r}. There are: cpu, cuda, cuda:N, torch-cpu.")
+    torch = import_extra("torch", "torch", f"--device {name}")
+    if name == "torch-cpu":
+        return Device("cpu")
+    return _gpu(torch, name, int(found[1] or local_rank))
+
+
+def _gpu(torch: Any, name: str, index: int) -> Device:
+    if index >= (count := torch.cuda.device_count()):
+        cause = (
+            f"finds {count or 'no'} CUDA device{'s' * (count > 1)}" if torch.version.cuda else "is built without CUDA"
+        )
+        raise SettingError(
+            f"--device {name} asks for GPU {index}, but PyTorch {torch.__version__} {cause}. "
+            "Leave --device out to use the processor."
+        )
+    torch.cuda.set_device(index)
+    torch.set_float32_matmul_precision("high")  # TF32, where the card has it.
+    return Device(f"cuda:{index}")

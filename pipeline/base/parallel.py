@@ -1,0 +1,150 @@
+"""Using all cores, or a Dask cluster. Threads mostly suffice, as decoding, array work and the search free the GIL."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from pipeline.base.errors import SettingError, WorkerError, import_extra
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_AHEAD_PER_THREAD = 4
+_CONNECT_SECONDS = 10
+_CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)
+
+
+def core_count() -> int:
+    import joblib  # Slow to import, and one file needs no workers.
+
+    return int(joblib.cpu_count())
+
+
+def worker_count() -> int:
+    """How many portable items `parallel_map` works on at once."""
+    client = _CLUSTER.get()
+    return sum(client.nthreads().values()) if client else core_count()
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    local: Literal["threads", "processes"] = "threads",
+    portable: bool = False,
+    in_order: bool = True,
+) -> Iterator[Result]:
+    """Results in the order of the items, computed on all cores.
+
+    Args:
+        local: Processes are for work in steps so small that it holds the GIL, such as a small network's.
+        portable: Inside `cluster`, the work goes there. It must then be safe to repeat, need no memory of
+            the caller's, and name its files by `reachable` paths.
+        in_order: Without it, results may come as they are ready.
+    """
+    items = list(items)
+    if portable and (client := _CLUSTER.get()):
+        from pipeline.base.dask_backend import DaskBackend
+
+        yield from _in_joblib(DaskBackend(client, worker_count()), function, items, in_order)
+    elif len(items) <= 1:
+        yield from map(function, items)
+    elif local == "processes":
+        yield from _in_joblib("loky", partial(_from_folder, Path.cwd(), function), items, in_order)
+    else:
+        yield from _in_threads(function, items)
+
+
+def _from_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
+    """Worker processes are kept for later calls, by when the caller may have moved."""
+    os.chdir(folder)
+    return function(item)
+
+
+def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C."""
+    with threads() as (pool, size):
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > _AHEAD_PER_THREAD * size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _in_joblib(
+    backend: object, function: Callable[[Item], Result], items: list[Item], in_order: bool
+) -> Iterator[Result]:
+    import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    calls = map(joblib.delayed(function), items)
+    try:
+        yield from joblib.Parallel(
+            n_jobs=-1, backend=backend, return_as="generator" if in_order else "generator_unordered"
+        )(calls)
+    except TerminatedWorkerError:
+        raise WorkerError("A worker process was killed, perhaps for lack of memory.") from None
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Within the block, portable work runs on the Dask cluster whose scheduler is at `address`, if one is given."""
+    if address is None:
+        yield
+        return
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise SettingError(f"No Dask scheduler answers at {address}: {error}") from None
+    token = _CLUSTER.set(client)
+    try:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise SettingError(f"The scheduler has no workers. Start some with: dask worker {address}") from None
+        yield
+    finally:
+        _CLUSTER.reset(token)
+        # If the scheduler was lost, the end of the attempt to reconnect would bury our message in tracebacks.
+        with distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+            client.close()
+
+
+def reachable(path: Path) -> Path:
+    """The workers of a cluster share our files, but not our working directory."""
+    return path.absolute() if _CLUSTER.get() else path
+
+
+class Threads(NamedTuple):
+    """Standing threads for steps of a few milliseconds."""
+
+    pool: ThreadPoolExecutor
+    size: int
+
+    def map(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        in_turn = self.size == 1 or len(items) == 1
+        return list(map(function, items) if in_turn else self.pool.map(function, items))
+
+
+@contextmanager
+def threads(count: int | None = None) -> Iterator[Threads]:
+    """By default one per core, each with a single-threaded BLAS, so that elementwise work is shared too."""
+    count = count or core_count()
+    pool = ThreadPoolExecutor(count)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield Threads(pool, count)
+    finally:
+        pool.shutdown(cancel_futures=True)

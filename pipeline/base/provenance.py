@@ -1,0 +1,59 @@
+"""What a model was trained on, so that a score can say whether it is held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+class Fingerprinted(Protocol):
+    """An utterance or a clip."""
+
+    @property
+    def speaker(self) -> str | None: ...
+    @property
+    def fingerprint(self) -> int: ...
+    @property
+    def file_fingerprint(self) -> int: ...
+
+
+def fingerprint_of(sha256: str) -> int:
+    return int.from_bytes(bytes.fromhex(sha256)[:8], signed=True)
+
+
+@dataclass(frozen=True)
+class SpeechRecord:
+    """The speakers' names, and the fingerprints of utterances and files, which stay the same under other names.
+
+    `corpora` lists the speakers under a key for their corpus. It is empty in models of format version 1.
+    """
+
+    speakers: list[str]
+    fingerprints: list[int]
+    file_fingerprints: list[int]
+    hours: float
+    corpora: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spoken: Sequence[Fingerprinted], hours: float) -> "SpeechRecord":
+        speakers = sorted({each.speaker for each in spoken if each.speaker is not None})
+        files = sorted({each.file_fingerprint for each in spoken})
+        return cls(speakers, [each.fingerprint for each in spoken], files, hours)
+
+    def __add__(self, other: "SpeechRecord") -> "SpeechRecord":
+        speakers = sorted({*self.speakers, *other.speakers})
+        files = self.file_fingerprints + other.file_fingerprints
+        corpora = self.corpora | {
+            key: sorted({*names, *self.corpora.get(key, ())}) for key, names in other.corpora.items()
+        }
+        return SpeechRecord(speakers, self.fingerprints + other.fingerprints, files, self.hours + other.hours, corpora)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`has_closures` is set where the training labels kept stop closures apart, as TIMIT's do."""
+
+    train: SpeechRecord
+    dev: SpeechRecord
+    has_closures: bool
+    recipe: dict[str, Any]
+    history: list[dict[str, float]]

@@ -1,0 +1,1 @@
+"""From label files to utterances: finding them, telling their tiers apart, and cutting turns."""

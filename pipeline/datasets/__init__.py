@@ -1,0 +1,1 @@
+"""Speech to try things on: public corpora, and synthetic voices."""

@@ -1,0 +1,1 @@
+"""From posteriors to timed phones: the Viterbi search, recognition, alignment and confidences."""

@@ -1,1 +1,0 @@
-"""Decoding graphs, the phone language model and the Viterbi search."""

@@ -1,0 +1,101 @@
+"""From log-Mel frames to state posteriors."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pipeline.base.arrays import HOST, Device, Floats, Ints, to_host
+from pipeline.base.phones import STATES_PER_PHONE
+from pipeline.features.front_end import FrontEnd, Normalization
+from pipeline.features.logmel import FFT_SIZE
+from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
+
+_BLOCK_POSITIONS = 512
+_LOWEST_ALIGNMENT_SCORE = -20.0
+"""One odd frame, or a phone that training never met, must not decide a whole alignment."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """`state_frames` counts each state's training frames. All is kept on the host, and computed on `device`."""
+
+    front_end: FrontEnd
+    network: Network
+    state_frames: Ints
+    device: Device = HOST
+
+    def arrays(self, *, half_precision: bool = False) -> Arrays:
+        """All of it but the architecture, as model files hold it."""
+        front_end = self.front_end
+        return {
+            "mel_filters": front_end.filters,
+            "training_mean": front_end.training_mean,
+            "context_basis": front_end.basis,
+            "feature_mean": front_end.normalization.mean,
+            "feature_std": front_end.normalization.std,
+            "state_frames": self.state_frames,
+            **network_arrays(self.network, half_precision=half_precision),
+        }
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays, architecture: Mapping[str, Any]) -> "Classifier":
+        # The filters go to compiled code that trusts its indices.
+        if arrays["mel_filters"].shape != (FFT_SIZE // 2 + 1, len(arrays["training_mean"])):
+            raise ValueError("the Mel filters have the wrong shape")
+        normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
+        front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
+        return cls(front_end, read_network(arrays, architecture), arrays["state_frames"])
+
+    def on(self, device: Device) -> "Classifier":
+        return replace(self, device=device)
+
+    @cached_property
+    def _placed(self) -> tuple[FrontEnd, Network]:
+        return self.front_end.on(self.device), self.network.on(self.device)
+
+    @property
+    def log_priors(self) -> Floats:
+        """A state without training frames gets 0, so that dividing by its prior never makes it win."""
+        priors = np.where(self.state_frames > 0, self.state_frames / self.state_frames.sum(), 1)
+        return np.log(priors, dtype=np.float32)
+
+    def log_posteriors(self, frames: Floats) -> Iterator[Floats]:
+        """Blocks of (frames, states) for one utterance."""
+        stride = self.network.architecture.stride
+        for number, block in enumerate(self._blocks(frames, Network.log_posteriors, stride)):
+            yield block[: len(frames) - number * _BLOCK_POSITIONS * stride]
+
+    def hidden_features(self, frames: Floats) -> Iterator[Floats]:
+        """Blocks of the output layer's inputs, with a row for every `stride`-th frame."""
+        return self._blocks(frames, Network.hidden_features, 1)
+
+    def _blocks(self, frames: Floats, outputs: Callable[[Network, Floats], Floats], rows: int) -> Iterator[Floats]:
+        """`outputs` gives that many `rows` per position."""
+        if not len(frames):
+            return
+        front_end, network = self._placed
+        windows = front_end.windows(frames)
+        stride, margin = network.architecture.stride, sum(network.architecture.stack)
+        centres = self.device.put(np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1))
+        for first in range(0, len(centres), _BLOCK_POSITIONS):
+            lead = min(first, margin)
+            run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
+            block = outputs(network, front_end.features(windows[run]))
+            yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])
+
+    def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
+        """Scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""
+        log_priors = self.log_priors
+        log_priors.reshape(-1, STATES_PER_PHONE)[silence] = -np.log(len(log_priors))
+        scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE) - log_priors
+        return scores
+
+
+def sum_states(log_posteriors: Floats) -> Floats:
+    """Posteriors per phone, (frames, phones), from log posteriors per state."""
+    first, *others = (np.exp(log_posteriors[:, state::STATES_PER_PHONE]) for state in range(STATES_PER_PHONE))
+    posteriors: Floats = sum(others, first)
+    return posteriors

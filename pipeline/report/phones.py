@@ -1,0 +1,130 @@
+"""The page about a phone model's scores."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pipeline.base.messages import counted, duration
+from pipeline.base.phones import IGNORED, Inventory, PhoneSpans
+from pipeline.base.provenance import SpeechRecord
+from pipeline.base.segments import Segment
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.model.classifier import sum_states
+from pipeline.model.model import Model
+from pipeline.report.example import Example, plot_example
+from pipeline.report.page import BLUE, MUTED, ORANGE, confusion_matrix, plot, write_page
+from pipeline.scoring.evaluation import Evaluation, decode
+from pipeline.scoring.results import Scores
+from pipeline.store.store import Store
+
+History = Sequence[Mapping[str, float]]
+
+_EXAMPLE_FRAMES = 350
+_MOST_FRAMES_DECODED = 6000
+
+
+def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None:
+    recipe, weights = model.provenance.recipe, model.recognizer.weights
+    ngram = {2: "bigram", 3: "trigram"}[model.recognizer.language_model.ndim]
+    facts = {
+        "Scored on": _extent(SpeechRecord.of(evaluation.store.utterances, evaluation.store.hours)),
+        "Trained on": _extent(model.provenance.train),
+        "Tuned on": _extent(model.provenance.dev),
+        "Network": str(model.classifier.network.architecture),
+        "Training": f"{recipe['optimizer']} at rate {recipe['rate']:g}, {recipe['schedule']}, seed {recipe['seed']}",
+        "Decoder": f"phone {ngram}, weight {weights.language:g}, prior scale {weights.prior_scale:g}, "
+        f"phone bonus {weights.phone_bonus:g}",
+    }
+    write_report(
+        path,
+        title=f"Phone scores on {evaluation.store.path}",
+        scores=evaluation.scores,
+        history=model.provenance.history,
+        facts=facts,
+        example=_example(model, evaluation.store),
+    )
+
+
+def _extent(heard: SpeechRecord) -> str:
+    return f"{duration(heard.hours)}, {counted(len(heard.speakers), 'named speaker')}"
+
+
+def _example(model: Model, store: Store) -> Example:
+    """The first seconds of speech in the middle utterance, however well they went."""
+    utterance = store.utterances[len(store.utterances) // 2]
+    reference, skipped = utterance.labels and utterance.labels.phones, 0
+    if reference:
+        spoken = reference.start[~np.isin(reference.phone, (IGNORED, model.inventory.silence))]
+        skipped = max(int(spoken[0]) - 20, 0) if len(spoken) else 0
+    frames = utterance.frames[skipped : skipped + _MOST_FRAMES_DECODED]
+    blocks = list(model.classifier.log_posteriors(frames))
+    shown = min(len(frames), _EXAMPLE_FRAMES)
+    return Example(
+        name=utterance.name,
+        log_mel=frames[:shown],
+        phone_posteriors=sum_states(np.concatenate(blocks)[:shown]),
+        phones=model.inventory.phones,
+        reference=_excerpt(reference, model.inventory, skipped, shown) if reference else None,
+        recognized=_excerpt(decode(model.recognizer, frames, blocks), model.inventory, 0, shown),
+    )
+
+
+def _excerpt(spans: PhoneSpans, inventory: Inventory, first: int, length: int) -> list[Segment]:
+    start_s, end_s = (np.clip(edges - first, 0, length) / FRAMES_PER_SECOND for edges in spans[:2])
+    return [
+        Segment(start, end, inventory.phones[phone])
+        for start, end, phone in zip(start_s, end_s, spans.phone, strict=True)
+        if end > start and phone != IGNORED
+    ]
+
+
+def write_report(
+    path: Path,
+    *,
+    title: str,
+    scores: Scores,
+    history: History,
+    facts: Mapping[str, str],
+    example: Example | None,
+) -> None:
+    """Write the page. `facts` are shown as they are, and a section with nothing to show is left out.
+
+    Each row of `history` has `epoch`, `rate`, `train_loss` and `train_accuracy`, and may have
+    `dev_loss` and `dev_accuracy`. Accuracies are in percent.
+    """
+    write_page(
+        path,
+        "page.html",
+        title=title,
+        scores=scores,
+        facts=facts,
+        history=history,
+        curves=plot_curves(history) if history else None,
+        matrix=confusion_matrix(scores.confusions, [*scores.classes, None]),
+        example=example,
+        example_plot=plot_example(example) if example else None,
+    )
+
+
+_PANELS = {
+    "Loss": {"train_loss": ("training", BLUE), "dev_loss": ("dev", ORANGE)},
+    "Frame accuracy (%)": {"train_accuracy": ("training", BLUE), "dev_accuracy": ("dev", ORANGE)},
+    "Learning rate": {"rate": ("rate", MUTED)},
+}
+_MOST_MARKERS = 25
+
+
+def plot_curves(history: History) -> str:
+    def draw(figure: Figure) -> None:
+        for axes, (title, curves) in zip(figure.subplots(1, len(_PANELS)), _PANELS.items(), strict=True):
+            for key, (label, color) in curves.items():
+                if points := [(row["epoch"], row[key]) for row in history if key in row]:
+                    marker = "o" if len(points) <= _MOST_MARKERS else ""
+                    axes.plot(*zip(*points, strict=True), label=label, color=color, marker=marker, markersize=4)
+            axes.set(title=title, xlabel="epoch", xlim=(0, None))
+            axes.grid()
+        figure.axes[0].legend(loc="upper right")
+
+    return plot(draw, height_inches=3)

@@ -1,0 +1,204 @@
+"""Computing a corpus's frames and labels into a store."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from pipeline import audio
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import AudioError
+from pipeline.base.messages import LeftOut, Progress
+from pipeline.base.parallel import parallel_map
+from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
+from pipeline.base.provenance import fingerprint_of
+from pipeline.corpus.records import Corpus, LabelsEnd, PhoneTimes, Utterance
+from pipeline.features.logmel import FRAMES_PER_SECOND, log_mel, mel_filters
+from pipeline.store.sources import SourceFile
+from pipeline.store.store import STORE_VERSION, Detail, Origin, Store, StoredUtterance, write_store
+
+_EDGE_SAMPLES = 400
+"""Resampling a constant signal leaves ripples at its ends."""
+_USUAL_COVERAGE = 0.9
+_SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
+_LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
+
+
+def hash_recordings(corpus: Corpus) -> dict[Path, SourceFile]:
+    paths = list(dict.fromkeys(utterance.recording.path for utterance in corpus.utterances))
+    return dict(zip(paths, parallel_map(SourceFile.of, paths, portable=True), strict=True))
+
+
+def origin_of(corpus: Corpus, recordings: dict[Path, SourceFile]) -> Origin:
+    """Every file that the store rests on, as it is now."""
+
+    def hashed(paths: Iterable[Path]) -> list[SourceFile]:
+        return [SourceFile.of(path) for path in dict.fromkeys(paths) if path.is_file() and os.access(path, os.R_OK)]
+
+    files, guesses, search = corpus.inputs
+    return Origin(sources=[*recordings.values(), *hashed(files)], guesses=hashed(guesses), search=search)
+
+
+def content_digest(corpus: Corpus, sources: dict[Path, SourceFile], bands: int, version: int = STORE_VERSION) -> str:
+    """The same for two corpora exactly when they give the same store, wherever they lie."""
+    digest = hashlib.sha256(repr((version, bands, corpus.inventory.phones)).encode())
+    for utterance in corpus.utterances:
+        recording = utterance.recording
+        stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)
+        digest.update(repr((utterance.name, utterance.speaker, utterance.split, stretch, utterance.words)).encode())
+        for column in vars(utterance.times).values() if utterance.times else ():
+            digest.update(b"none" if column is None else column.tobytes())
+        if utterance.model_labelled:
+            digest.update(b"model-labelled")
+    return digest.hexdigest()
+
+
+def fill_store(
+    folder: Path, corpus: Corpus, sources: dict[Path, SourceFile], *, digest: str, bands: int, progress: Progress
+) -> int:
+    """Return how many utterances were stored. What is wrong with the others is added to the corpus's findings."""
+    names: set[str] = set()
+    faults: list[LeftOut] = []
+
+    def usable() -> Iterator[StoredUtterance]:
+        for done, (stored, fault) in enumerate(_compute_all(corpus.utterances, sources, bands), 1):
+            if fault:
+                faults.append(fault)
+            if stored:
+                names.add(stored.name)
+                yield stored
+            progress.advance("Computing features", done, len(corpus.utterances))
+
+    origin = origin_of(corpus, sources)
+    write_store(
+        folder, usable(), corpus=corpus.root, digest=digest, bands=bands, inventory=corpus.inventory, origin=origin
+    )
+    add_faults(corpus, faults, names)
+    return len(names)
+
+
+def faults_in(store: Store, corpus: Corpus, sources: dict[Path, SourceFile]) -> list[LeftOut] | None:
+    """What `fill_store` reported for a store with the corpus's digest; None if more of it can now be stored."""
+    names = {utterance.name for utterance in store.utterances}
+    doubtful = [u for u in corpus.utterances if u.name not in names or (u.labels_end and u.labels_end.is_declared)]
+    faults = []
+    for stored, fault in _compute_all(doubtful, sources, store.bands):
+        if stored and stored.name not in names:
+            return None
+        faults += [fault] if fault else []
+    return faults
+
+
+def add_faults(corpus: Corpus, faults: list[LeftOut], stored: set[str]) -> None:
+    """List the faults, and count as left out the files that served only utterances which were not `stored`."""
+    corpus.findings.left_out += faults
+    if len(stored) < len(corpus.utterances):
+        kept = {file for u in corpus.utterances if u.name in stored for file in (u.recording.path, *u.label_files)}
+        for utterance in corpus.utterances:
+            for file in {utterance.recording.path, *utterance.label_files} - kept:
+                corpus.findings.files[file] = "left out"
+
+
+def read_blocks(utterance: Utterance) -> Iterator[Floats]:
+    """The samples of an utterance. Raises AudioError at their end if they are all the same."""
+    recording = utterance.recording
+    end_s = utterance.end_s if utterance.end_s < recording.duration_s else None
+    level, varies = None, False
+    for block in audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s):
+        if len(block) and not varies:
+            level = block[len(block) // 2] if level is None else level
+            changes = np.count_nonzero(np.abs(block - level) > 1e-4 * abs(level))
+            varies = bool(changes > (min(_EDGE_SAMPLES, len(block) // 4) if level else 0))
+        yield block
+    if level is not None and not varies:
+        raise AudioError(f"{recording.path}: holds no sound; every sample is {'the same' if level else 'zero'}")
+
+
+def _compute_all(
+    utterances: Sequence[Utterance], sources: dict[Path, SourceFile], bands: int
+) -> Iterator[tuple[StoredUtterance | None, LeftOut | None]]:
+    with_sources = ((utterance, sources[utterance.recording.path]) for utterance in utterances)
+    return parallel_map(partial(_compute, filters=mel_filters(bands)), with_sources, portable=True)
+
+
+def _compute(
+    with_source: tuple[Utterance, SourceFile], filters: Floats
+) -> tuple[StoredUtterance | None, LeftOut | None]:
+    """The utterance as it is stored, unless it cannot be, and what is wrong with it."""
+    utterance, source = with_source
+    samples_hash = hashlib.sha256()
+
+    def hashed_blocks() -> Iterator[Floats]:
+        for block in read_blocks(utterance):
+            samples_hash.update(np.ascontiguousarray(block).data)
+            yield block
+
+    try:
+        frames = log_mel(hashed_blocks(), filters)
+    except AudioError as error:
+        return None, LeftOut(utterance.name, str(error))
+    if not len(frames):
+        return None, LeftOut(utterance.name, "it is shorter than one frame of 10 ms")
+    fault = None
+    if (end := utterance.labels_end) and _has_speech_from(frames, _unlabelled_from_s(utterance, end)):
+        lengths = (
+            f"the labels end at {end.end_s:.6g} s, but speech goes on, and the audio ends at {utterance.end_s:.6g} s"
+        )
+        advice = "only the labelled part is used" if end.is_declared else "they may be for another rate or frame step"
+        fault = LeftOut(utterance.name, f"{end.origin}: {lengths}; {advice}")
+        if not end.is_declared:
+            return None, fault
+    times = utterance.times
+    detail: Detail = "none" if times is None else "phones" if times.state is None else "states"
+    labels, closure_of = (None, None) if times is None else _on_frames(times, len(frames))
+    stored = StoredUtterance(
+        name=utterance.name,
+        speaker=utterance.speaker,
+        split=utterance.split,
+        fingerprint=fingerprint_of(samples_hash.hexdigest()),
+        file_fingerprint=fingerprint_of(source.sha256),
+        frames=frames,
+        detail=detail,
+        labels=labels,
+        closure_of=closure_of,
+        words=utterance.words,
+        model_labelled=utterance.model_labelled,
+    )
+    return stored, fault
+
+
+def _unlabelled_from_s(utterance: Utterance, end: LabelsEnd) -> float:
+    """In seconds from the utterance's start. Labels that are much too short may hide speech under their last pause."""
+    end_s = end.end_s - utterance.start_s
+    is_much_too_short = end_s < _USUAL_COVERAGE * (utterance.end_s - utterance.start_s)
+    return end.last_phone_end_s - utterance.start_s if is_much_too_short else end_s
+
+
+def _has_speech_from(frames: Floats, start_s: float) -> bool:
+    """Whether the frames from that time on hold more loud sound than a click, a breath or steady noise explains."""
+    level_db = 10 * np.log10(np.exp(frames).mean(axis=1))
+    quiet_db, loud_db = np.percentile(level_db, 5), np.sort(level_db)[-_LEAST_SPEECH_FRAMES:][0]
+    is_speech = level_db > max(loud_db - _SPEECH_RANGE_DB, quiet_db + _ABOVE_NOISE_DB, (loud_db + quiet_db) / 2)
+    enough = np.clip(_LEAST_SPEECH_SHARE * is_speech.sum(), _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES)
+    return bool(is_speech[round(start_s * FRAMES_PER_SECOND) :].sum() >= enough)
+
+
+def _on_frames(times: PhoneTimes, frame_count: int) -> tuple[FrameLabels, Ints | None]:
+    """A frame takes the label at its centre."""
+    start, end = (
+        np.clip(np.ceil(np.round(seconds * FRAMES_PER_SECOND - 0.5, 4)), 0, frame_count).astype(np.int32)
+        for seconds in (times.start_s, times.end_s)
+    )
+    spans = PhoneSpans(start, end, times.phone)
+    if times.state is None:
+        return FrameLabels(spans.even_states(frame_count), spans), times.closure_of
+    classes = np.where(times.phone == IGNORED, IGNORED, STATES_PER_PHONE * times.phone + times.state)
+    states = np.append(classes, IGNORED)[spans.index_of_frames(frame_count)]
+    continues = (times.phone[1:] == times.phone[:-1]) & (times.state[1:] >= times.state[:-1])
+    continues &= (times.state[1:] > times.state[:-1]) | (times.phone[1:] == IGNORED)
+    opens, closes = np.append(True, ~continues), np.append(~continues, True)
+    closure_of = None if times.closure_of is None else times.closure_of[opens]
+    return FrameLabels(states, PhoneSpans(start[opens], end[closes], times.phone[opens])), closure_of

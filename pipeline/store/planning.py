@@ -1,0 +1,154 @@
+"""From a corpus to a store."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.base.errors import CorpusError, SettingError
+from pipeline.base.files import SYSTEM_LITTER, sole_writer, whole_folder
+from pipeline.base.messages import SILENT, Findings, Progress
+from pipeline.corpus import summary
+from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.reading import read_corpus
+from pipeline.corpus.records import Corpus
+from pipeline.corpus.summary import require_complete
+from pipeline.features.logmel import BANDS
+from pipeline.formats import ledger
+from pipeline.store.building import add_faults, content_digest, faults_in, fill_store, hash_recordings, origin_of
+from pipeline.store.sources import SourceFile
+from pipeline.store.store import (
+    STORE_FILES,
+    STORE_VERSION,
+    Header,
+    Store,
+    describe_store,
+    open_store,
+    read_header,
+    refuse_newer,
+    renew_origin,
+)
+
+MAX_BANDS = 80
+_OWN_FILES = {*STORE_FILES, *summary.STORE_LISTS}
+
+
+class Prepared(NamedTuple):
+    """`is_older` is set for a store of an earlier format that was kept, with its lists, exactly as it was."""
+
+    store: Store
+    findings: Findings
+    is_older: bool = False
+
+    def summary(self) -> list[str]:
+        lines = describe_store(self.store)
+        if self.is_older:
+            lines.append("An earlier phonepipe made this store, and it is kept as it is. --overwrite computes it anew.")
+        return lines + summary.describe_findings(self.findings, None if self.is_older else self.store.path)
+
+
+def prepare(
+    corpus: Path,
+    output: Path,
+    options: CorpusOptions | None = None,
+    *,
+    bands: int = BANDS,
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Prepared:
+    """Check a corpus and compute its features. With `strict`, anything left out is an error."""
+    read = read_corpus(corpus, options or CorpusOptions(), progress=progress)
+    return store_corpus(read, output, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
+
+
+class StorePlan(NamedTuple):
+    """What storing a corpus would do.
+
+    `current` is the store at `output` if it is up to date and stays; `replaces` says that another one lies there.
+    """
+
+    corpus: Corpus
+    output: Path
+    bands: int
+    strict: bool
+    overwrite: bool
+    sources: dict[Path, SourceFile]
+    digest: str
+    current: Store | None
+    replaces: bool
+
+    def carry_out(self, progress: Progress = SILENT) -> Prepared:
+        corpus, output = self.corpus, self.output
+        with sole_writer(output):
+            header = _replaceable_header(output, corpus, self.overwrite)
+            if self.current and header and header.digest == self.digest:
+                if header.version == STORE_VERSION:
+                    renew_origin(output, origin_of(corpus, self.sources))
+                    summary.write_store_lists(corpus.findings, output)
+                return Prepared(self.current, corpus.findings, header.version < STORE_VERSION)
+            _require_unedited_lists(output)
+            digest = content_digest(corpus, self.sources, self.bands) if self.current else self.digest
+            with whole_folder(output, replacing=_OWN_FILES) as scratch:
+                stored = fill_store(scratch, corpus, self.sources, digest=digest, bands=self.bands, progress=progress)
+                require_complete(corpus.findings, self.strict or not stored)
+                summary.write_store_lists(corpus.findings, scratch)
+        return Prepared(open_store(output, allow_stale=True), corpus.findings)
+
+
+def plan_store(corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool) -> StorePlan:
+    """Make every check that comes before the features, and write nothing.
+
+    A store of an earlier format stays while its corpus is unchanged, because runs and studies know it by its digest.
+    """
+    if not 1 <= bands <= MAX_BANDS:
+        raise SettingError(f"--bands must be from 1 to {MAX_BANDS}, not {bands}.")
+    require_complete(corpus.findings, strict)
+    header = _replaceable_header(output, corpus, overwrite)
+    sources = hash_recordings(corpus)
+    current = None
+    if header and not overwrite and header.digest == content_digest(corpus, sources, bands, header.version):
+        current = _if_complete(output, corpus, sources)
+        require_complete(corpus.findings, strict)
+    if not current:
+        _require_unedited_lists(output)
+    digest = current.digest if current else content_digest(corpus, sources, bands)
+    return StorePlan(corpus, output, bands, strict, overwrite, sources, digest, current, bool(header and not current))
+
+
+def store_corpus(
+    corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool, progress: Progress
+) -> Prepared:
+    """An earlier store of the same corpus is brought up to date; one of another needs `overwrite`."""
+    return plan_store(corpus, output, bands=bands, strict=strict, overwrite=overwrite).carry_out(progress)
+
+
+def _replaceable_header(output: Path, corpus: Corpus, overwrite: bool) -> Header | None:
+    """The header of the store at `output`, if there is one. Raises for anything that may not be replaced."""
+    header = read_header(output)
+    if header is None or header.version > STORE_VERSION:
+        refuse_newer(output)
+    names = {entry.name for entry in output.iterdir() if not entry.match(".phonepipe-*")} if output.is_dir() else set()
+    if output.is_file() or names - _OWN_FILES - SYSTEM_LITTER:
+        raise SettingError(f"{output} holds files that are not a store's. Name a new or empty folder with -o.")
+    if header and header.corpus != str(corpus.root.resolve()) and not overwrite:
+        raise SettingError(
+            f"{output} is the store of {header.corpus}. Name another folder with -o, or add --overwrite."
+        )
+    return header
+
+
+def _require_unedited_lists(output: Path) -> None:
+    """People type pronunciations into the list of missing words."""
+    is_store = any((output / name).exists() for name in STORE_FILES)
+    ledger.require_replaceable((output / name for name in summary.STORE_LISTS), overwrite=True, presumed=is_store)
+
+
+def _if_complete(output: Path, corpus: Corpus, sources: dict[Path, SourceFile]) -> Store | None:
+    """The store, unless it is damaged or lacks something. Its files are then not left mapped, so it can be replaced."""
+    try:
+        store = open_store(output, allow_stale=True)
+    except CorpusError:
+        return None
+    if (faults := faults_in(store, corpus, sources)) is None:
+        return None
+    add_faults(corpus, faults, {utterance.name for utterance in store.utterances})
+    return store

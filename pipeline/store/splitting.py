@@ -1,0 +1,135 @@
+"""Splitting by speaker."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pipeline.base.errors import CorpusError
+from pipeline.base.messages import counted, some
+from pipeline.corpus.records import Corpus, Split
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.store.store import Store
+
+_SHARES: dict[Split, float] = {"dev": 0.1, "test": 0.15}
+_MOST_SECONDS: dict[Split, float] = {"dev": 3600, "test": 3 * 3600}
+
+
+class Turn(NamedTuple):
+    """`can_be_scored` is False where all that is known of its content is a model's guess."""
+
+    name: str
+    speaker: str | None
+    seconds: float
+    can_be_scored: bool = True
+
+
+def hold_out(turns: Sequence[Turn], split: Split) -> tuple[set[str], str]:
+    """The names of the utterances to set aside, and a sentence on how they were chosen.
+
+    Whole speakers are set aside where one can be spared. The choice depends on names and durations alone,
+    so that runs with different seeds stay comparable.
+    """
+    target_s = min(_SHARES[split] * sum(turn.seconds for turn in turns), _MOST_SECONDS[split])
+    by_speaker = _seconds([(turn.speaker, turn.seconds) for turn in turns if turn.speaker is not None])
+    # With two speakers, the one that can be spared is worth more as a test than for tuning.
+    if len(by_speaker) >= (2 if split == "test" else 3):
+        scorable = {turn.speaker for turn in turns if turn.can_be_scored}
+        if split == "test" and (fit := {name: s for name, s in by_speaker.items() if name in scorable}):
+            by_speaker = fit
+        speakers = _choose(by_speaker, target_s) or set(by_speaker)
+        names = {turn.name for turn in turns if turn.speaker in speakers}
+        return names, f"Held out for {split}: {counted(len(speakers), 'speaker')} ({some(sorted(speakers))})."
+    names = _choose(_seconds([(turn.name, turn.seconds) for turn in turns]), target_s)
+    cause = "too few to hold one out" if by_speaker else "unknown; name them with --speakers"
+    return (
+        names,
+        f"Set aside for {split}: {counted(len(names), 'utterance')}, because the speakers are {cause}.",
+    )
+
+
+def _seconds(pairs: list[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for name, seconds in pairs:
+        totals[name] += seconds
+    return totals
+
+
+def _choose(seconds: dict[str, float], target_s: float) -> set[str]:
+    """Names in a fixed, scrambled order while they bring the total nearer the target; never all of them."""
+    chosen: set[str] = set()
+    total = 0.0
+    for name in sorted(seconds, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        if total + seconds[name] / 2 <= target_s:
+            chosen.add(name)
+            total += seconds[name]
+    if not chosen and len(seconds) > 1:
+        chosen.add(min(seconds, key=lambda name: (seconds[name], name)))
+    return chosen
+
+
+def with_test_split(corpus: Corpus) -> Corpus:
+    """A corpus that has its own test part keeps it."""
+    if any(utterance.split == "test" for utterance in corpus.utterances):
+        return corpus
+    turns = [
+        Turn(u.name, u.speaker, u.end_s - u.start_s, not u.model_labelled or bool(u.times and u.words))
+        for u in corpus.utterances
+        if u.split != "dev"
+    ]
+    names, note = hold_out(turns, "test")
+    corpus.findings.notes.append(note)
+    return replace(corpus, utterances=[replace(u, split="test") if u.name in names else u for u in corpus.utterances])
+
+
+def part(store: Store, split: Split) -> Store:
+    """Utterances of no split count as training speech."""
+    return store.only(utterance for utterance in store.utterances if (utterance.split or "train") == split)
+
+
+def part_or_all(store: Store, split: Split) -> Store:
+    chosen = part(store, split)
+    return chosen if chosen.utterances else store
+
+
+def with_test_part(store: Store, test: Store | None) -> tuple[Store, Store]:
+    """The rest, and the test speech: that of `test`, the store's own, or speakers held out as in `with_test_split`."""
+    if test is not None:
+        return store, part_or_all(test, "test")
+    if (own := part(store, "test")).utterances:
+        return store, own
+    names, _ = hold_out(_turns(part(store, "train")), "test")
+    if not names:
+        raise CorpusError(f"{store.path} has too few utterances to set some aside for testing.")
+    return _parted(store, names)
+
+
+def _parted(store: Store, names: set[str]) -> tuple[Store, Store]:
+    rest = store.only(utterance for utterance in store.utterances if utterance.name not in names)
+    return rest, store.only(utterance for utterance in store.utterances if utterance.name in names)
+
+
+def _turns(store: Store) -> list[Turn]:
+    return [
+        Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND, not u.model_labelled or bool(u.labels and u.words))
+        for u in store.utterances
+    ]
+
+
+def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
+    """Never the test part. The sentence says where the dev speech comes from."""
+    train = part(store, "train")
+    if not train.utterances:
+        raise CorpusError(f"{store.path} has only dev and test speech, and nothing to train on.")
+    if dev is not None:
+        chosen = part(dev, "dev") if part(dev, "dev").utterances else part(dev, "train")
+        if not chosen.utterances:
+            raise CorpusError(f"{dev.path} has only test speech, which is not for tuning.")
+        return train, chosen, f"Dev speech: {dev.path}."
+    if (own := part(store, "dev")).utterances:
+        return train, own, "Dev speech: the corpus's own dev part."
+    names, note = hold_out(_turns(train), "dev")
+    if not names:
+        return train, train, "There is only one utterance, so it serves for tuning too."
+    return *_parted(train, names), note

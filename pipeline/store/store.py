@@ -1,0 +1,287 @@
+"""The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import CorpusError
+from pipeline.base.files import write_text
+from pipeline.base.messages import counted, duration, some
+from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels, Inventory, PhoneSpans
+from pipeline.corpus.records import LabelSearch, Split
+from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.store.sources import SourceFile, changes
+from pipeline.text.transcripts import Word
+
+STORE_VERSION = 2
+INDEX = "store.json"
+_FRAMES, _STATES, _PHONES = "frames.f32", "states.i16", "phones.i32"
+STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES)
+_PHONE_COLUMNS = 4
+
+Detail = Literal["states", "phones", "none"]
+"""How finely the corpus timed an utterance."""
+
+
+@dataclass(frozen=True)
+class StoredUtterance:
+    """The fingerprints know the samples, and the file that they are from, under any name.
+
+    `closure_of` is as in `PhoneTimes`, or None. `model_labelled` says that the labels are phonepipe's own
+    unedited output, which may be trained on but is never a reference.
+    """
+
+    name: str
+    speaker: str | None
+    split: Split | None
+    fingerprint: int
+    file_fingerprint: int
+    frames: Floats
+    detail: Detail
+    labels: FrameLabels | None
+    closure_of: Ints | None
+    words: tuple[Word, ...] | None
+    first_frame: int = 0
+    model_labelled: bool = False
+
+
+@dataclass(frozen=True)
+class Store:
+    """Some or all of a store's utterances. `digest` changes with anything that the content depends on.
+
+    `corpus` is the folder that it was made from.
+    """
+
+    path: Path
+    digest: str
+    inventory: Inventory
+    frames: Floats
+    utterances: Sequence[StoredUtterance]
+    corpus: str = ""
+
+    @property
+    def bands(self) -> int:
+        return int(self.frames.shape[1])
+
+    @property
+    def frame_count(self) -> int:
+        return sum(len(utterance.frames) for utterance in self.utterances)
+
+    @property
+    def hours(self) -> float:
+        return self.frame_count / FRAMES_PER_SECOND / 3600
+
+    @property
+    def speakers(self) -> list[str]:
+        return sorted({utterance.speaker for utterance in self.utterances if utterance.speaker is not None})
+
+    def require_bands(self, bands: int, whose: str) -> None:
+        if self.bands != bands:
+            raise CorpusError(
+                f"{self.path} has {self.bands} bands and {whose} {bands}. Prepare it with --bands {bands}."
+            )
+
+    def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
+        return replace(self, utterances=list(utterances))
+
+    def labelled(self) -> "Store":
+        return self.only(utterance for utterance in self.utterances if utterance.labels)
+
+    def sample(self, frame_count: int) -> "Store":
+        """Utterances from all over the store, with about that many frames in all."""
+        order = np.random.default_rng(0).permutation(len(self.utterances))
+        lengths = np.array([len(self.utterances[number].frames) for number in order])
+        chosen = order[np.cumsum(lengths) - lengths < frame_count]
+        return self.only(self.utterances[number] for number in np.sort(chosen))
+
+
+class _IndexRow(NamedTuple):
+    name: str
+    speaker: str | None
+    split: Split | None
+    fingerprint: int
+    file_fingerprint: int
+    frame_count: int
+    detail: Detail
+    phone_count: int
+    words: list[int] | None
+    model_labelled: bool = False
+
+
+class _Versioned(BaseModel):
+    version: int
+
+
+class Header(_Versioned):
+    corpus: str
+    digest: str
+
+
+class Origin(BaseModel):
+    """What `changes` needs to tell whether a store is stale. Version 1 has only the recordings."""
+
+    sources: list[SourceFile]
+    guesses: list[SourceFile] = []
+    search: LabelSearch = LabelSearch()
+
+
+class _Index(Header, Origin):
+    bands: int
+    phones: tuple[str, ...]
+    vocabulary: list[Word]
+    utterances: list[_IndexRow]
+
+
+def write_store(
+    folder: Path,
+    utterances: Iterable[StoredUtterance],
+    *,
+    corpus: Path,
+    digest: str,
+    bands: int,
+    inventory: Inventory,
+    origin: Origin,
+) -> None:
+    """Fill `folder`, one utterance at a time."""
+    entries = []
+    vocabulary: dict[Word, int] = {}
+    with ExitStack() as stack:
+        files = [stack.enter_context((folder / name).open("wb")) for name in (_FRAMES, _STATES, _PHONES)]
+        for utterance in utterances:
+            frames, _, phones = arrays = _arrays(utterance)
+            for file, array in zip(files, arrays, strict=True):
+                file.write(array.data)
+            words = utterance.words and [vocabulary.setdefault(w, len(vocabulary)) for w in utterance.words]
+            identity = (
+                utterance.name,
+                utterance.speaker,
+                utterance.split,
+                utterance.fingerprint,
+                utterance.file_fingerprint,
+            )
+            content = (len(frames), utterance.detail, len(phones), words or None, utterance.model_labelled)
+            entries.append(_IndexRow(*identity, *content))
+    index = _Index(
+        version=STORE_VERSION,
+        corpus=str(corpus.resolve()),
+        digest=digest,
+        bands=bands,
+        phones=inventory.phones,
+        vocabulary=list(vocabulary),
+        utterances=entries,
+        **dict(origin),
+    )
+    (folder / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
+
+
+def renew_origin(path: Path, origin: Origin) -> None:
+    """Record files that have changed in ways that leave the content of the store as it is."""
+    index = _Index.model_validate_json((path / INDEX).read_bytes())
+    recorded = Origin.model_construct(sources=index.sources, guesses=index.guesses, search=index.search)
+    if _without_times(recorded) != _without_times(origin):
+        write_text(path / INDEX, index.model_copy(update=dict(origin)).model_dump_json())
+
+
+def _without_times(origin: Origin) -> list[object]:
+    files = [{source.path: source.sha256 for source in sources} for sources in (origin.sources, origin.guesses)]
+    return [*files, *map(list, origin.search)]
+
+
+def _arrays(utterance: StoredUtterance) -> tuple[Floats, Ints, Ints]:
+    states: Ints = np.full(len(utterance.frames), IGNORED, "<i2")
+    phones: Ints = np.empty((0, _PHONE_COLUMNS), "<i4")
+    if utterance.labels:
+        states[:] = utterance.labels.states
+        closure_of = IGNORED if utterance.closure_of is None else utterance.closure_of
+        phones = np.stack(np.broadcast_arrays(*utterance.labels.phones, closure_of), axis=1).astype("<i4")
+    return np.ascontiguousarray(utterance.frames, "<f4"), states, phones
+
+
+def read_header(path: Path) -> Header | None:
+    """None if `path` is not a store."""
+    try:
+        return Header.model_validate_json((path / INDEX).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def refuse_newer(path: Path) -> None:
+    """Raise for a store of a later format, of which nothing but the version is assumed."""
+    try:
+        version = _Versioned.model_validate_json((path / INDEX).read_bytes()).version
+    except (OSError, ValidationError):
+        return
+    if version > STORE_VERSION:
+        raise CorpusError(
+            f"{path} has the newer store format {version}, and this phonepipe reads up to {STORE_VERSION}. "
+            "Upgrade phonepipe."
+        )
+
+
+def open_store(path: Path, *, allow_stale: bool = False) -> Store:
+    header = read_header(path)
+    if header is None or header.version > STORE_VERSION:
+        refuse_newer(path)
+        cause = "is not a store" if path.exists() else "does not exist"
+        raise CorpusError(f"{path} {cause}. Make a store with: phonepipe prepare CORPUS -o STORE")
+    if header.version < 1:
+        raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
+    try:
+        index = _Index.model_validate_json((path / INDEX).read_bytes())
+        frame_count = sum(entry.frame_count for entry in index.utterances)
+        phone_count = sum(entry.phone_count for entry in index.utterances)
+        frames = np.asarray(np.memmap(path / _FRAMES, "<f4", "r")).reshape(frame_count, index.bands)
+        states = np.asarray(np.memmap(path / _STATES, "<i2", "r")).reshape(frame_count)
+        phones = np.fromfile(path / _PHONES, "<i4").reshape(phone_count, _PHONE_COLUMNS)
+    except (OSError, ValueError) as error:
+        raise CorpusError(
+            f"The store {path} is damaged: a file of it is missing or cut short. Run phonepipe prepare again."
+        ) from error
+    if not allow_stale and (change := next(changes(index.sources, index.guesses, index.search), None)):
+        raise CorpusError(f"The store {path} is stale: {change}. Run phonepipe prepare again.")
+    utterances = list(_utterances(index, frames, states, phones))
+    return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus)
+
+
+def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> Iterator[StoredUtterance]:
+    first_frame = first_phone = 0
+    for entry in index.utterances:
+        rows = slice(first_frame, first_frame + entry.frame_count)
+        start, end, phone, closure_of = phones[first_phone : first_phone + entry.phone_count].T
+        yield StoredUtterance(
+            name=entry.name,
+            speaker=entry.speaker,
+            split=entry.split,
+            fingerprint=entry.fingerprint,
+            file_fingerprint=entry.file_fingerprint,
+            frames=frames[rows],
+            detail=entry.detail,
+            labels=None if entry.detail == "none" else FrameLabels(states[rows], PhoneSpans(start, end, phone)),
+            closure_of=closure_of if (closure_of != IGNORED).any() else None,
+            words=None if entry.words is None else tuple(index.vocabulary[word] for word in entry.words),
+            first_frame=first_frame,
+            model_labelled=entry.model_labelled,
+        )
+        first_frame += entry.frame_count
+        first_phone += entry.phone_count
+
+
+_DETAILS = {"states": "state times", "phones": "phone times", "none": "transcripts only"}
+
+
+def describe_store(store: Store) -> list[str]:
+    speakers = counted(len(store.speakers), "speaker") if store.speakers else "speakers unknown"
+    details = Counter(_DETAILS[utterance.detail] for utterance in store.utterances)
+    phones = "the English set" if store.inventory == ENGLISH else some(store.inventory.phones, 100)
+    return [
+        f"{store.path}: {duration(store.hours)}, {counted(len(store.utterances), 'utterance')}, {speakers}.",
+        f"Phones: {len(store.inventory.phones)} ({phones}).",
+        f"Utterances: {', '.join(f'{count:,} with {detail}' for detail, count in details.most_common())}.",
+    ]

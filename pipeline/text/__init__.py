@@ -1,0 +1,1 @@
+"""From transcripts and phone symbols to pronunciations in one inventory."""

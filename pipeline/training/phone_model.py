@@ -1,0 +1,239 @@
+"""From a store to a model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.base.errors import CorpusError, DivergedError
+from pipeline.base.messages import SILENT, Progress, counted, duration, some
+from pipeline.base.phones import IGNORED
+from pipeline.base.provenance import Provenance, SpeechRecord
+from pipeline.corpus.speakers import spelling_key
+from pipeline.model.classifier import Classifier
+from pipeline.model.model import Model
+from pipeline.scoring.held_out import record_in
+from pipeline.store.relabelling import has_closures, in_terms_of
+from pipeline.store.splitting import train_and_dev
+from pipeline.store.store import Store, open_store
+from pipeline.training import adaptation
+from pipeline.training.inputs import Inputs
+from pipeline.training.loop import History
+from pipeline.training.phone_classifier import Trained, train_classifier
+from pipeline.training.realignment import Relabelled, load_labels, needs_realignment, realign, save_labels
+from pipeline.training.recipe import Recipe, RecipeChoice
+from pipeline.training.request import Request
+from pipeline.training.run_folder import RunFolder
+from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model, keeps_decoder
+from pipeline.training.workers import ALONE, Workers
+
+_LEAST_GAIN_NATS = 0.1
+"""A model must beat its priors on dev by this much to have learnt anything of use."""
+
+
+def train(
+    store: Path,
+    output: Path,
+    *,
+    dev: Path | None = None,
+    recipe: Recipe | RecipeChoice | None = None,
+    start_from: Model | None = None,
+    team: Workers = ALONE,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Model:
+    """Train into the run folder `output`, or carry on with the same run if it was interrupted.
+
+    With `start_from`, that model is adapted to the store, by default under the recipe `adapt`. All workers
+    of a `team` train the network, and its leader does the rest.
+    """
+    speech = TrainingSpeech.of(open_store(store), open_store(dev) if dev else None)
+    training, folder = speech.training, RunFolder(output)
+    if start_from:
+        training.require_bands(start_from.classifier.front_end.bands, "the model")
+    request = Request(recipe or RecipeChoice(), start_from, overwrite, training.bands, training.inventory.state_count)
+    if team.is_leader:
+        with request.working_folder(output) as working:
+            train_in(working, speech, request, team, progress)
+    else:
+        team.wait()
+        working = folder.replacement if overwrite and folder.model.exists() else folder
+        is_finished = working.model.exists()
+        team.wait()
+        if not is_finished:
+            _Run(speech.training, speech.tuning, start_from, working, team).follow()
+    team.wait()
+    return Model.load(folder.model)
+
+
+class TrainingSpeech(NamedTuple):
+    """The speech to train and to tune on, a sentence on where the latter comes from, and its stores' digests."""
+
+    training: Store
+    tuning: Store
+    dev_origin: str
+    digests: list[str]
+
+    @classmethod
+    def of(cls, store: Store, dev: Store | None) -> "TrainingSpeech":
+        training, tuning, dev_origin = train_and_dev(store, dev)
+        return cls(training, in_terms_of(training, tuning), dev_origin, [each.digest for each in (store, dev) if each])
+
+
+def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, team: Workers, progress: Progress) -> None:
+    """Lead the training in a folder from `Request.working_folder`."""
+    training, tuning, dev_origin, digests = speech
+    request.begin(folder, request.speech(training, tuning), digests)
+    # The other workers look at the folder between these two.
+    team.wait()
+    team.wait()
+    if folder.model.exists():
+        progress.note(f"This run is already finished: {folder.home.model}")
+    else:
+        _Run(training, tuning, request.start_from, folder, team).lead(dev_origin, progress)
+    folder.checkpoint.unlink(missing_ok=True)
+
+
+def shared_speakers(names: Iterable[str | None], others: Iterable[str | None]) -> list[str]:
+    """The `names` that are among the `others` too, however they are spelt."""
+    keys = {spelling_key(name) for name in others if name is not None}
+    return sorted({name for name in names if name is not None and spelling_key(name) in keys})
+
+
+@dataclass(frozen=True)
+class _Run:
+    training: Store
+    tuning: Store
+    start_from: Model | None
+    folder: RunFolder
+    team: Workers
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe.model_validate(self.folder.record.recipe)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        if self.start_from:
+            return Inputs(self.start_from.classifier.front_end, self.start_from.classifier.front_end)
+        return Inputs.fit(self.training, self.recipe.bases, self.recipe.cepstra)
+
+    @property
+    def _stores(self) -> dict[str, Store]:
+        return {"train": self.training, "dev": self.tuning}
+
+    def lead(self, dev_origin: str, progress: Progress) -> None:
+        recipe = self.recipe
+        progress.note(dev_origin)
+        progress.note(f"Training on {_extent(self.training)}; tuning on {_extent(self.tuning)}.")
+        if shared := shared_speakers(self.tuning.speakers, self.training.speakers):
+            progress.note(f"Dev shares speakers with training ({some(shared)}), so its figures are too good.")
+        architecture = recipe.architecture(self.inputs.full.size, self.training.inventory.state_count)
+        shape = " (the model's, whatever the recipe says)" if self.start_from else ""
+        progress.note(f"Network {architecture}{shape}; {recipe.optimizer} at rate {recipe.rate:g}.")
+        self._make_model(progress).save(self.folder.model)
+
+    def follow(self) -> None:
+        self.team.wait()
+        self._train_network(self._labelled(), SILENT)
+
+    def _make_model(self, progress: Progress) -> Model:
+        folder = self.folder
+        if needs_realignment(self._stores, self.recipe) and not folder.labels.exists():
+            realigned = realign(self._stores, self.recipe, progress, self.start_from, self.team.device)
+            folder.save_misfits(realigned.left_out)
+            save_labels(folder.labels, realigned)
+        labelled = self._labelled()
+        if left_out := labelled.left_out:
+            progress.note(
+                f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.home.misfits}"
+            )
+        _require_speech(labelled.stores["train"])
+        self.team.wait()
+        try:
+            classifier, history = self._train_network(labelled, progress)
+        except DivergedError:
+            folder.checkpoint.unlink(missing_ok=True)
+            raise
+        folder.save_history(history)
+        return self._completed(classifier, history, labelled, progress)
+
+    def _labelled(self) -> Relabelled:
+        if needs_realignment(self._stores, self.recipe):
+            return load_labels(self.folder.labels, self._stores)
+        return Relabelled(self._stores, [])
+
+    def _train_network(self, labelled: Relabelled, progress: Progress) -> Trained:
+        return train_classifier(
+            labelled.stores["train"],
+            labelled.stores["dev"],
+            self.inputs,
+            self.recipe,
+            start=adaptation.network_for(self.start_from, self.training.inventory, self.recipe)
+            if self.start_from
+            else None,
+            checkpoint=self.folder.checkpoint,
+            team=self.team,
+            progress=progress,
+        )
+
+    def _completed(self, classifier: Classifier, history: History, labelled: Relabelled, progress: Progress) -> Model:
+        training, tuning, start_from = labelled.stores["train"], labelled.stores["dev"], self.start_from
+        earlier = None
+        if (
+            start_from
+            and self.recipe.blend
+            and None not in adaptation.counterparts(start_from.inventory, training.inventory)
+        ):
+            start = adaptation.network_for(start_from, training.inventory, self.recipe)
+            classifier, share = adaptation.blended(replace(classifier, network=start), classifier, tuning)
+            progress.note(f"Keeping {share:.0%} of the change to the weights, which is best on dev.")
+        if start_from and start_from.inventory == training.inventory:
+            # A phone that the new speech happens to lack must stay recognizable.
+            classifier = replace(classifier, state_frames=classifier.state_frames + start_from.classifier.state_frames)
+            earlier = start_from.recognizer
+        # A run of version 1 ends as it would have then, and a decoder that is kept was tuned to these posteriors.
+        if self.folder.record.version > 1 and not (earlier and keeps_decoder(tuning)):
+            classifier = self._calibrated(classifier, tuning, progress)
+        table = estimate_language_model(training, self.recipe.ngram, earlier.language_model if earlier else None)
+        recognizer = build_recognizer(classifier.on(self.team.device), table, tuning, progress, earlier)
+
+        classifier = self.inputs.widened(classifier)
+        trained_on, tuned_on = (
+            record_in(store.corpus, SpeechRecord.of(store.utterances, store.hours)) for store in self._stores.values()
+        )
+        if self.start_from:
+            trained_on, tuned_on = (
+                self.start_from.provenance.train + trained_on,
+                self.start_from.provenance.dev + tuned_on,
+            )
+        # Times stay out of the model, so that the same seed gives the same file.
+        curves = [{key: value for key, value in row.items() if key != "seconds"} for row in history]
+        settings = self.recipe.resolved(classifier.network.architecture)
+        provenance = Provenance(trained_on, tuned_on, has_closures(training), settings, curves)
+        return Model(training.inventory, classifier, recognizer, provenance)
+
+    def _calibrated(self, classifier: Classifier, tuning: Store, progress: Progress) -> Classifier:
+        classifier, temperature, loss, prior_loss = calibrated(classifier, tuning)
+        progress.note(f"Calibrated on dev at temperature {temperature:.2f}: cross-entropy {loss:.2f} nats.")
+        if loss > prior_loss - _LEAST_GAIN_NATS:
+            progress.note(
+                f"This model is no better than the priors, which have {prior_loss:.2f} nats without hearing the "
+                "speech. Train for more epochs, on more speech or at another rate, and check that the labels fit."
+            )
+        return classifier
+
+
+def _require_speech(store: Store) -> None:
+    phones = (utterance.labels.phones.phone for utterance in store.utterances if utterance.labels)
+    if not any(((each != IGNORED) & (each != store.inventory.silence)).any() for each in phones):
+        raise CorpusError(
+            f"{store.path} has nothing but pauses and unknown words to train on. "
+            "The summary of prepare tells which words or labels were not understood."
+        )
+
+
+def _extent(store: Store) -> str:
+    speakers = counted(len(store.speakers), "speaker") if store.speakers else "unknown speakers"
+    return f"{duration(store.hours)} of {speakers}"

@@ -1,0 +1,103 @@
+"""Autocorrelation LPC of 8 kHz audio: 30 ms Hamming windows every 15 ms.
+
+The autocorrelation is taken from the power spectrum, where noise, another microphone and another vocal tract are
+all cheap to simulate. The predictor is `x[n] ≈ Σ a[j] x[n - j]`.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pipeline.base.arrays import Floats
+
+LPC_RATE = 8000
+WINDOW, STEP = 240, 120
+FFT_SIZE = 256
+HIGHEST_ORDER = FFT_SIZE - WINDOW
+"""Longer lags would wrap around the FFT."""
+FREQUENCIES = np.linspace(0, np.pi, FFT_SIZE // 2 + 1)
+
+Coefficients = Literal["cepstra", "log-area", "predictor"]
+
+_PRE_EMPHASIS = 0.95
+_HAMMING = np.hamming(WINDOW).astype(np.float32)
+_BIN_WEIGHTS = np.r_[1, np.full(len(FREQUENCIES) - 2, 2), 1] / FFT_SIZE
+_LARGEST_REFLECTION = 0.9999
+
+
+class Prediction(NamedTuple):
+    """`predictor` and `reflections` are (order, ...). `error` is the energy that is left unpredicted."""
+
+    predictor: Floats
+    reflections: Floats
+    error: Floats
+
+
+def power_spectra(samples: Floats) -> Floats:
+    """(frames, bins) of the pre-emphasized signal. Less than one window is padded with zeros."""
+    centred = samples - samples.mean() if len(samples) else samples
+    emphasized = np.append(centred[:1], centred[1:] - _PRE_EMPHASIS * centred[:-1])
+    if len(emphasized) < WINDOW:
+        emphasized = np.pad(emphasized, (0, WINDOW - len(emphasized)))
+    spectra = np.fft.rfft(sliding_window_view(emphasized, WINDOW)[::STEP] * _HAMMING, FFT_SIZE)
+    return np.asarray(spectra.real**2 + spectra.imag**2, np.float64)
+
+
+def lag_cosines(order: int, warp: float = 0.0) -> Floats:
+    """(bins, order + 1), such that `power @ lag_cosines(order)` is the autocorrelation.
+
+    `warp` bends the frequency axis as a first-order all-pass does: above 0 it spreads the low frequencies, and
+    0.3 comes close to the Mel scale.
+    """
+    cosine = np.cos(FREQUENCIES)
+    bent = FREQUENCIES + 2 * np.arctan2(warp * np.sin(FREQUENCIES), 1 - warp * cosine)
+    widths = _BIN_WEIGHTS * (1 - warp**2) / (1 - 2 * warp * cosine + warp**2)
+    cosines: Floats = widths[:, None] * np.cos(np.outer(bent, np.arange(order + 1)))
+    return cosines
+
+
+def levinson(autocorrelation: Floats) -> Prediction:
+    """Solve for all frames at once; `autocorrelation` is (order + 1, ...). Silence gives zeros.
+
+    >>> levinson(np.array([1, 0.5, 0.25])).predictor.round(6)
+    array([0.5, 0. ])
+    """
+    predictor = np.zeros(autocorrelation[1:].shape)
+    reflections = np.zeros_like(predictor)
+    error = autocorrelation[0] * (1 + 1e-9) + np.finfo(float).tiny
+    for i in range(len(predictor)):
+        known = predictor[:i]
+        reflection = (autocorrelation[i + 1] - (known * autocorrelation[i:0:-1]).sum(axis=0)) / error
+        known -= reflection * known[::-1]
+        predictor[i] = reflections[i] = reflection
+        error = error * (1 - reflection**2)
+    return Prediction(predictor, reflections, error)
+
+
+def log_area_ratios(reflections: Floats) -> Floats:
+    ratios: Floats = -2 * np.arctanh(np.clip(reflections, -_LARGEST_REFLECTION, _LARGEST_REFLECTION))
+    return ratios
+
+
+def cepstra(predictor: Floats) -> Floats:
+    """As many cepstra of the all-pole filter as it has coefficients, from c1 on."""
+    numbers = np.arange(1, len(predictor) + 1).reshape(-1, *[1] * (predictor.ndim - 1))
+    weighted = predictor * numbers
+    for n in range(1, len(predictor)):
+        weighted[n] += (weighted[:n] * predictor[n - 1 :: -1]).sum(axis=0)
+    result: Floats = weighted / numbers
+    return result
+
+
+def lpc_vectors(autocorrelation: Floats, kind: Coefficients) -> Floats:
+    """From (..., order + 1) to (..., order)."""
+    prediction = levinson(np.ascontiguousarray(np.moveaxis(autocorrelation, -1, 0)))
+    match kind:
+        case "cepstra":
+            vectors = cepstra(prediction.predictor)
+        case "log-area":
+            vectors = log_area_ratios(prediction.reflections)
+        case "predictor":
+            vectors = prediction.predictor
+    return np.moveaxis(vectors, 0, -1)

@@ -1,0 +1,83 @@
+"""Finding the one word in a clip, and bringing words of any length to one frame count."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pipeline.base.arrays import Floats
+
+RANGE_DB = 35.0
+"""Frames further below the loudest are never speech."""
+
+_ALWAYS_SPEECH_DB = 10.0
+_DIGITAL_SILENCE_DB = 90.0
+_NOISE_S = 0.15
+_STEADY_DB = 2.5
+_ABOVE_NOISE_DB = 5.0
+_LONGEST_CLOSURE_S = 0.2
+
+
+def levels_db(energies: Floats) -> Floats:
+    """Each frame's energy relative to the loudest along the last axis."""
+    floored = energies + np.finfo(np.float32).tiny
+    levels: Floats = 10 * np.log10(floored / floored.max(axis=-1, keepdims=True))
+    return levels
+
+
+def find_word(levels: Floats, step_s: float) -> slice:
+    """The frames of the strongest stretch of sound, from `levels_db`. A click beyond a pause stays out."""
+    threshold = np.clip(_noise_level(levels, step_s) + _ABOVE_NOISE_DB, -RANGE_DB, -_ALWAYS_SPEECH_DB)
+    loud = np.flatnonzero(levels >= threshold)
+    starts = np.flatnonzero(np.diff(loud, prepend=-np.inf) > _LONGEST_CLOSURE_S / step_s)
+    strongest = np.add.reduceat(levels[loud] - threshold, starts).argmax()
+    ends = np.append(starts[1:], len(loud))
+    return slice(int(loud[starts[strongest]]), int(loud[ends[strongest] - 1]) + 1)
+
+
+def _noise_level(levels: Floats, step_s: float) -> float:
+    """The quietest stretch is noise only if it is long and steady. In a tightly trimmed clip it is speech."""
+    count, audible = round(_NOISE_S / step_s), levels[levels > -_DIGITAL_SILENCE_DB]
+    if len(audible) < count:
+        return -np.inf
+    stretches = sliding_window_view(audible, count)
+    quietest = stretches[stretches.max(axis=1).argmin()]
+    return float(np.median(quietest)) if quietest.std() < _STEADY_DB else -np.inf
+
+
+TimeAlignment = Literal["linear", "trace", "loudness"]
+
+_DB_PER_TENFOLD_STEP = 40
+
+
+def step_lengths(frames: Floats, levels: Floats, alignment: TimeAlignment) -> Floats:
+    """(..., T - 1), from `frames` (..., T, P) and their `levels` (..., T) in dB.
+
+    `trace` gives time to change. `loudness` gives it to loud frames, so that a misplaced end point hardly matters.
+    """
+    match alignment:
+        case "linear":
+            return np.ones_like(levels[..., 1:])
+        case "trace":
+            return np.asarray(np.linalg.norm(np.diff(frames, axis=-2), axis=-1))
+        case "loudness":
+            return np.asarray(10 ** ((levels[..., 1:] + levels[..., :-1]) / 2 / _DB_PER_TENFOLD_STEP))
+
+
+def interpolate(frames: Floats, steps: Floats, places: Floats) -> Floats:
+    """(..., N, P): the frames at `places` (..., N), which run from 0 at the path's start to 1 at its end."""
+    distances = places * steps.sum(axis=-1, keepdims=True)
+    starts = np.cumsum(steps, axis=-1) - steps
+    covered = np.clip(distances[..., None] - starts[..., None, :], 0, steps[..., None, :])
+    shares = (covered / np.where(steps > 0, steps, 1)[..., None, :]).astype(frames.dtype)
+    result: Floats = frames[..., :1, :] + shares @ np.diff(frames, axis=-2)
+    return result
+
+
+def jittered_places(count: int, copies: int, jitter: float, random: np.random.Generator) -> Floats:
+    """(1 + copies, count). The first row is even. The others lose up to `jitter` at each end, and change pace."""
+    even = np.linspace(0, 1, count)
+    cut_start, cut_end, slow_bend, quick_bend = random.uniform(-jitter, jitter, (4, copies, 1))
+    bent = even + slow_bend * np.sin(np.pi * even) + quick_bend / 2 * np.sin(2 * np.pi * even)
+    first, last = np.maximum(cut_start, 0), 1 - np.maximum(cut_end, 0)
+    return np.vstack([even, first + bent * (last - first)])
