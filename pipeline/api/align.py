@@ -35,7 +35,7 @@ from pipeline.formats.outputs import OUTPUT_FORMATS, OutputFormat
 from pipeline.model import inference
 from pipeline.model.model import Model
 from pipeline.store.building import read_blocks
-from pipeline.text.symbols import NOISE
+from pipeline.text.phone_sets import NOISE
 from pipeline.text.transcripts import Word
 
 _MISFITS_SHOWN = 5

@@ -17,7 +17,6 @@ from pipeline.api.export import export
 from pipeline.api.posteriors import FrameScores, Unit, write_posteriors
 from pipeline.api.recordings import Processed
 from pipeline.api.score import score
-from pipeline.api.text import pronounce
 from pipeline.api.transcribe import Transcriber, transcribe_to_folder
 from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
@@ -28,6 +27,7 @@ from pipeline.decode.alignment import TOO_LONG
 from pipeline.model.inference import Audio, Speech, read_speech
 from pipeline.model.model import Model
 from pipeline.scoring.results import Scores
+from pipeline.text.transcripts import pronounce
 
 
 class AlignedText(NamedTuple):
@@ -77,7 +77,7 @@ class PhoneModel:
         """The times of the words and phones of `text`, pronounced as in `lexicon` or else CMUdict."""
         speech = self._speech(audio, sample_rate, channel)
         options = corpus_options({"lexicon": lexicon, "transcripts": transcripts})
-        words, missing = pronounce(text, self.parts.inventory, options)
+        words, missing = pronounce(text, self.parts.inventory, lexicon=options.lexicon, kind=options.transcripts)
         times = align_words(self.parts, speech.frames, words, 0, speech.duration_s)
         if times is None:
             raise CorpusError(f"Cannot align {speech.duration_s:.2f} s: {TOO_LONG}.")

@@ -1,7 +1,7 @@
 """Working through the recordings that a user names: files, folders to search, and manifests."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from pipeline import audio
 from pipeline.api.output_folder import OutputFolder, key_of, narrowband_caveats, stamp
 from pipeline.base.errors import AudioError, CorpusError, FormatError
 from pipeline.base.files import Names, files_under
-from pipeline.base.messages import Progress
+from pipeline.base.messages import Findings, Progress
 from pipeline.base.parallel import parallel_map, reachable, worker_count
 from pipeline.features.front_end import FrontEnd
 from pipeline.model.inference import Speech, read_speech
@@ -121,16 +121,11 @@ def _listed(
 ) -> list[tuple[str, Excerpts]] | None:
     """The named contents of a Kaldi directory or a manifest, or None if `path` is a plain folder."""
     # One recording or a plain folder does without these imports.
-    from pipeline.corpus.layouts import kaldi, lhotse, list_corpus, manifest
-    from pipeline.corpus.layouts.listing import Entry, Place
-    from pipeline.corpus.paths import absolute
-    from pipeline.corpus.recordings import fit_span
-    from pipeline.corpus.records import Recording
+    from pipeline.corpus.reading import list_utterances
 
-    place = Place(absolute(path))
+    findings = Findings()
     try:
-        listings = (find(place) for find in (kaldi.find, lhotse.find, manifest.find))
-        listing = next(filter(None, listings), None) if has_audio else list_corpus(place)
+        listing = list_utterances(path, audio.channel_index(channel), findings, manifests_only=has_audio)
     except (CorpusError, FormatError) as error:
         if not has_audio:
             failures[str(path)] = AudioError(str(error))
@@ -139,29 +134,22 @@ def _listed(
         return None
     if listing is None:
         return None
-    grouped: defaultdict[tuple[str, Path, int | None], list[Entry]] = defaultdict(list)
-    for entry in listing.entries:
-        grouped[entry.recording, entry.audio, channel if entry.channel is None else entry.channel + 1].append(entry)
     listed = []
-    for (name, file, picked), entries in grouped.items():
-        stretches, duration_s = [], None
-        for entry in sorted(entries, key=lambda entry: entry.start_s):
-            start_s, end_s = entry.start_s, entry.end_s
-            try:
-                if start_s or end_s is not None:
-                    duration_s = duration_s or audio.inspect(file).duration_s
-                    start_s, end_s = fit_span(start_s, end_s, Recording(name, file, duration_s), place.findings)
-            except (AudioError, CorpusError) as error:
-                place.leave_out(entry.item, error)
-            else:
-                stretches.append(Stretch(entry.name, start_s, end_s, entry.speaker))
+    for recording, utterances in listing.items():
+        name, file = recording.name, recording.path
+        picked = None if recording.channel is None else recording.channel + 1
+        duration_s = None if math.isinf(recording.duration_s) else recording.duration_s
+        stretches = [
+            Stretch(each.name, each.start_s, None if math.isinf(each.end_s) else each.end_s, each.speaker)
+            for each in utterances
+        ]
         if per_utterance:
             listed += [(stretch.name, Excerpts(file, picked, (stretch,), duration_s)) for stretch in stretches]
-        elif stretches:
+        else:
             listed.append((name, Excerpts(file, picked, tuple(stretches), duration_s)))
-    for left_out in place.findings.left_out:
+    for left_out in findings.left_out:
         failures[left_out.item] = AudioError(f"{left_out.item}: {left_out.reason}")
-    if not (listed or place.findings.left_out or has_audio):
+    if not (listed or findings.left_out or has_audio):
         failures[str(path)] = AudioError(f"{path}: lists no recordings")
     return listed
 

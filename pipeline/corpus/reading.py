@@ -1,14 +1,14 @@
 """From the path that a user names to a Corpus."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence, Sized
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
-from pipeline.audio import channel_index
-from pipeline.base.errors import CorpusError, SettingError
+from pipeline.audio import channel_index, inspect
+from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.files import Names
 from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted, some
 from pipeline.base.phones import Inventory
@@ -26,22 +26,23 @@ from pipeline.corpus.annotations.phone_times import TimesEncoder
 from pipeline.corpus.annotations.ranking import RecordingLabels
 from pipeline.corpus.annotations.tiers import TierJudge
 from pipeline.corpus.annotations.utterances import Drafter
-from pipeline.corpus.layouts import list_corpus
-from pipeline.corpus.layouts.listing import Listing, Place
+from pipeline.corpus.layouts import kaldi, lhotse, list_corpus, manifest
+from pipeline.corpus.layouts.listing import Entry, Listing, Place
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.paths import absolute
-from pipeline.corpus.recordings import open_recordings
-from pipeline.corpus.records import Corpus, Draft, InputFiles, Utterance
+from pipeline.corpus.recordings import fit_span, open_recordings
+from pipeline.corpus.records import Corpus, Draft, InputFiles, Recording, Transcript, Utterance
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
 from pipeline.corpus.summary import describe_items
 from pipeline.store.store import read_header
 from pipeline.text.lexicon import Lexicon
-from pipeline.text.phone_sets import PhoneSet, PhoneSource, choose_inventory
-from pipeline.text.symbols import Symbols, read_symbol_map
-from pipeline.text.transcripts import Transcripts, Vocabulary
+from pipeline.text.phone_sets import Symbols, choose_inventory, read_symbol_map
+from pipeline.text.transcripts import Transcripts, Word
 
 _RECORDINGS_PREVIEWED = 20
 _REASONS_SHOWN = 5
+_Words = dict[Transcript, tuple[Word, ...]]
+_Pronounced = tuple[Inventory, _Words, Lexicon | None]
 
 
 def read_corpus(
@@ -85,10 +86,10 @@ def read_corpus(
         _require_some(drafts, place, options)
         speakers_from = _speaker_source(drafts, listing, options)
         drafts = _with_speakers(drafts, options.speakers, findings)
-        coding = choose_coding(drafts, options, symbols, inventory, findings)
-    if options.lexicon and coding.vocabulary and coding.vocabulary.words is not None:
-        from_options |= Lexicon.load(options.lexicon).files
-    utterances = encode(drafts, coding, findings)
+        inventory, words, lexicon = _pronounce(drafts, options, symbols, inventory, findings)
+    if options.lexicon and lexicon:
+        from_options |= lexicon.files
+    utterances = encode(drafts, TimesEncoder(symbols, inventory, findings), words, findings)
     _require_some(utterances, place, options)
     if len({entry.split for entry in listing.entries}) == 1:  # One part alone is no split.
         utterances = [replace(utterance, split=None) for utterance in utterances]
@@ -103,7 +104,7 @@ def read_corpus(
     note_encodings(from_layout | from_labels | from_options, findings)
     read = [*manifests_among(from_layout, listing.entries), *from_options]
     inputs = _account(place, listing, matcher, utterances, read)
-    return Corpus(place.root, coding.phone_set.inventory, utterances, findings, inputs)
+    return Corpus(place.root, inventory, utterances, findings, inputs)
 
 
 def _account(
@@ -174,52 +175,46 @@ def _require_some(usable: Sized, place: Place, options: CorpusOptions) -> None:
     raise CorpusError("\n".join(lines + _unused_label_files(place, options)))
 
 
-class Coding(NamedTuple):
-    phone_set: PhoneSet
-    vocabulary: Vocabulary | None
-
-
-def choose_coding(
+def _pronounce(
     drafts: Sequence[Draft],
     options: CorpusOptions,
     symbols: Symbols,
     fixed: Inventory | None,
     findings: Findings,
-) -> Coding:
+) -> _Pronounced:
     labels: Counter[str] = Counter()
     for draft in drafts:
         if draft.phones is not None:
             labels.update(draft.phones.labels.tolist())
-    timed = [PhoneSource("the labels", symbols.count_phones(labels))] if labels else []
+    timed = {"the labels": symbols.count_phones(labels)} if labels else {}
     texts = [draft.transcript for draft in drafts if draft.transcript is not None]
 
-    def with_transcripts(sources: list[PhoneSource], inventory: Inventory | None) -> Coding:
-        transcripts = Transcripts(texts, options, symbols, inventory)
-        sources = sources + transcripts.phone_sources()
-        phone_set = PhoneSet(choose_inventory(sources, options.phones, inventory, findings), symbols)
-        return Coding(phone_set, transcripts.pronounce(phone_set, findings))
+    def with_transcripts(sources: dict[str, Counter[str]], known: Inventory | None) -> _Pronounced:
+        transcripts = Transcripts(texts, symbols, known, lexicon=options.lexicon, kind=options.transcripts)
+        inventory = choose_inventory(sources | transcripts.count_phones(), options.phones, known, findings)
+        words = transcripts.pronounce(inventory, findings, surely_english=options.phones == "english")
+        return inventory, dict(zip(texts, words, strict=True)), transcripts.lexicon
 
     if texts and (not timed or options.lexicon is not None):
         return with_transcripts(timed, fixed)
     inventory = choose_inventory(timed, options.phones, fixed, findings)
     if texts:
         try:
-            return with_transcripts([], inventory)
+            return with_transcripts({}, inventory)
         except CorpusError:
             findings.notes.append(
                 "Only the phone times are used: the transcripts need a --lexicon in the phones of the labels."
             )
-    return Coding(PhoneSet(inventory, symbols), None)
+    return inventory, {}, None
 
 
-def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[Utterance]:
-    encoder = TimesEncoder(coding.phone_set, findings)
+def encode(drafts: Sequence[Draft], encoder: TimesEncoder, words_of: _Words, findings: Findings) -> list[Utterance]:
     names = Names("~")  # These names are part of the digests by which runs know their stores.
     utterances = []
     for draft in drafts:
         name = names.claim(draft.name)
         times = None if draft.phones is None else encoder.encode(draft.phones, draft.start_s)
-        words = coding.vocabulary.encode(draft.transcript) if coding.vocabulary and draft.transcript else None
+        words = words_of.get(draft.transcript) if draft.transcript else None
         if times is None and not words:
             reason = "has no phone times" if words is None else "its transcript holds no words"
             findings.left_out.append(LeftOut(draft.item, reason))
@@ -242,3 +237,44 @@ def encode(drafts: Sequence[Draft], coding: Coding, findings: Findings) -> list[
             )
         )
     return utterances
+
+
+def list_utterances(
+    path: Path, channel: int | None, findings: Findings, *, manifests_only: bool = False
+) -> dict[Recording, list[Utterance]] | None:
+    """List the utterances of each recording of a corpus in time order, without labels or transcripts.
+
+    A recording that is only listed whole is not opened, so its duration and the end of its utterance are infinite.
+
+    Args:
+        path: A folder or a manifest.
+        channel: The channel, counted from 0, of the recordings for which the layout names none.
+        findings: Gets the items that are left out.
+        manifests_only: Return None unless `path` holds a Kaldi directory, Lhotse manifests or a CSV or TSV manifest.
+    """
+    place = Place(absolute(path), findings)
+    listings = (find(place) for find in (kaldi.find, lhotse.find, manifest.find))
+    if (listing := next(filter(None, listings), None) if manifests_only else list_corpus(place)) is None:
+        return None
+    grouped: dict[Recording, list[Entry]] = {}
+    for entry in listing.entries:
+        recording = Recording(
+            entry.recording, entry.audio, math.inf, channel if entry.channel is None else entry.channel
+        )
+        grouped.setdefault(recording, []).append(entry)
+    listed = {}
+    for recording, entries in grouped.items():
+        utterances, opened = [], recording
+        for entry in sorted(entries, key=lambda entry: entry.start_s):
+            try:
+                span = 0.0, math.inf
+                if entry.start_s or entry.end_s is not None:
+                    if opened is recording:
+                        opened = replace(recording, duration_s=inspect(entry.audio).duration_s)
+                    span = fit_span(entry.start_s, entry.end_s, opened, findings)
+                utterances.append(Utterance(entry.name, opened, *span, entry.speaker, entry.split))
+            except (AudioError, CorpusError) as error:
+                place.leave_out(entry.item, error)
+        if utterances:
+            listed[opened] = utterances
+    return listed

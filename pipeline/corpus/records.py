@@ -9,7 +9,7 @@ from pipeline.base.arrays import Floats, Ints
 from pipeline.base.messages import Findings
 from pipeline.base.phones import Inventory
 from pipeline.corpus.annotations.intervals import Track
-from pipeline.text.transcripts import Transcript, Word
+from pipeline.text.transcripts import Word
 
 Split = Literal["train", "dev", "test"]
 
@@ -100,6 +100,11 @@ class Corpus:
     utterances: list[Utterance]
     findings: Findings
     inputs: InputFiles = field(default_factory=InputFiles)
+
+
+class Transcript(NamedTuple):
+    text: str
+    of_phones: bool = False
 
 
 @dataclass(frozen=True)

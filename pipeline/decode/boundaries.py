@@ -9,7 +9,7 @@ from pipeline.base.phones import IGNORED, Inventory, PhoneSpans
 from pipeline.base.segments import Segment
 from pipeline.decode.alignment import NO_WORD, Aligned
 from pipeline.features.logmel import FRAMES_PER_SECOND, band_cosines
-from pipeline.text.symbols import NOISE
+from pipeline.text.phone_sets import NOISE
 
 _CEPSTRA = 13
 _SHIFTS = np.arange(-7, 8)

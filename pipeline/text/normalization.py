@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from pipeline.text.symbols import is_pause
+from pipeline.text.phone_sets import is_pause
 
 # A bracketed remark such as `[door slams]` is one token; a dash between two words ends the first.
 _TOKEN = re.compile(r"\[[^\[\]]{1,80}\]|<[^<>]{1,80}>|\{[^{}]{1,80}\}|(?:(?!--)[^\s—–\[<{])+|\S")
@@ -11,12 +11,20 @@ _SPOKEN_PUNCTUATION = "%&"
 
 
 def split_words(text: str) -> list[str]:
-    """Words as they are written, with their punctuation; pause marks and bare punctuation are not words."""
+    """Split a text into words, which keep their punctuation. Pause marks and bare punctuation are not words.
+
+    >>> split_words("Well—yes, <sil> [door slams] ...")
+    ['Well', 'yes,', '[door slams]']
+    """
     return [token for token in _TOKEN.findall(text) if strip_punctuation(token) and not is_pause(token)]
 
 
 def strip_punctuation(token: str, keep: str = "") -> str:
-    """Remove punctuation and invisible characters, other than those in `keep`, from both ends."""
+    """Remove punctuation and invisible characters, other than those in `keep`, from both ends of a token.
+
+    >>> strip_punctuation("(don't!)")
+    "don't"
+    """
     if token.isalnum():
         return token
     keep += _SPOKEN_PUNCTUATION
@@ -36,7 +44,7 @@ _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
 
 
 def readings(token: str) -> list[list[str]]:
-    """The ways to say `token`, commonest first; none if it is not a number.
+    """List the ways to say a number in English, commonest first. A token that is no number has none.
 
     >>> readings("21st")
     [['twenty', 'first']]

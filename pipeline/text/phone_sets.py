@@ -1,8 +1,9 @@
-"""Choosing a corpus's phone inventory, and finding symbols in it, ARPAbet's and TIMIT's among them."""
+"""Phone symbols and inventories: what a label means, and which set of phones a corpus uses."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,11 @@ from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.messages import Findings, counted, some
 from pipeline.base.phones import ENGLISH, IGNORED, SILENCE, Inventory
 from pipeline.base.text_files import read_text
-from pipeline.text.symbols import NOISE, Symbols
+from pipeline.formats import kaldi
 
+NOISE = "spn"
+MAX_PHONES = 500
+TYPO_SHARE = 0.02
 STOP_OF_CLOSURE = {f"{stop}cl": stop for stop in "bdgptk"}
 
 _VOWELS = [phone for phone in ENGLISH.phones if phone[0] in "aeiou" and phone not in ("el", "en")]
@@ -24,62 +28,128 @@ _ENGLISH_OF = (
     | dict.fromkeys([*STOP_OF_CLOSURE, "epi"], SILENCE)
 )
 
+# The first set of each pair also holds among words; `pau` and `noise` are words in some language.
+_PAUSES = frozenset({"", "sil", "sp", "!sil", "<sil>", "[sil]", "{sl}", "<p:>", "<p>", "<s>", "</s>", "<eps>"})
+_PHONE_PAUSES = _PAUSES | {"pau", "h#", "ssil", "silence", "sile", "silb", "#", "_", "..."}
+_NOISES = re.compile(r"spn|nsn|<.+>|\[.+\]|\{.+\}|\+\+?\w+\+\+?")
+_PHONE_NOISES = re.compile(r"spn|nsn|lau|brth|noise|<.+>|\[[a-z_ -]{3,}\]|\{[a-z_]{2,}\}|\+\+?\w+\+\+?")
 
-def to_english(symbol: str) -> str | None:
-    """One of the 45 phones, NOISE, or None for a symbol that is not ARPAbet."""
-    return _ENGLISH_OF.get(symbol.lower())
+_WORD_LETTERS = 4
 
-
-def not_arpabet(phones: Counter[str]) -> Counter[str]:
-    """The symbols that speak against reading `phones` as ARPAbet.
-
-    SAMPA's `s` and `S` are both ARPAbet when taken alone, so a symbol only passes if ARPAbet vowels are
-    written in its letter case too.
-    """
-    vowel_cases = {symbol.isupper() for symbol in phones if to_english(symbol) in _VOWELS}
-    return Counter(
-        {
-            symbol: count
-            for symbol, count in phones.items()
-            if to_english(symbol) is None or symbol.isupper() not in vowel_cases
-        }
-    )
+_STATE = re.compile(r"(.+?)(?:_s(\d)|\[(\d)\])")
+_CONTEXT = re.compile(r"[^-]+-([^+]+)\+.+")
+_WORD_POSITION = re.compile(r"(.+)_[BIES]")
 
 
-MAX_PHONES = 500
-TYPO_SHARE = 0.02
-
-
-class PhoneSource(NamedTuple):
-    """Phones with their counts, and where they stand, as in `the labels`."""
+class Symbol(NamedTuple):
+    """What a label means: `name` is a phone, SILENCE or NOISE, and `state` is the label's state number, if any."""
 
     name: str
-    phones: Counter[str]
+    state: int | None = None
+
+    @property
+    def is_phone(self) -> bool:
+        return self.name not in (SILENCE, NOISE)
 
 
-@dataclass(frozen=True)
-class PhoneSet:
-    inventory: Inventory
-    symbols: Symbols
+class Symbols(dict[str, Symbol]):
+    """Maps labels, as files spell them, to their Symbol. `replacements` are those of a --symbol-map.
 
-    def index(self, label: str) -> int | None:
-        """The inventory index of a label; IGNORED for noise and None for a stray symbol."""
-        name: str | None = self.symbols[label].name
-        if name is not None and name != NOISE and self.inventory == ENGLISH:
+    >>> symbols = Symbols()
+    >>> symbols["sil^hh-iy+t=er@2_1[3]"]
+    Symbol(name='iy', state=3)
+    >>> symbols["pau"].name, symbols["<laugh>"].name
+    ('sil', 'spn')
+    >>> ENGLISH.phones[symbols.index("AH0", ENGLISH)]
+    'ax'
+    """
+
+    def __init__(self, replacements: Mapping[str, str] | None = None) -> None:
+        self._replacements = {_tidy(label): _tidy(new) for label, new in (replacements or {}).items()}
+
+    def __missing__(self, label: str) -> Symbol:
+        name, state = _tidy(label), None
+        if name not in self._replacements:
+            name, state = without_markup(name)
+        name = self._replacements.get(name, name)
+        if name.lower() in _PHONE_PAUSES:
+            name = SILENCE
+        elif _PHONE_NOISES.fullmatch(name.lower()):
+            name = NOISE
+        self[label] = Symbol(name, state)
+        return self[label]
+
+    def count_phones(self, labels: Mapping[str, int]) -> Counter[str]:
+        """Turn counts of labels into counts of the phones among them."""
+        phones: Counter[str] = Counter()
+        for label, count in labels.items():
+            if self[label].is_phone:
+                phones[self[label].name] += count
+        return phones
+
+    def index(self, label: str, inventory: Inventory) -> int | None:
+        """Find a label in `inventory`. Noise gives IGNORED, and a symbol that is not there gives None."""
+        name: str | None = self[label].name
+        if name is not None and name != NOISE and inventory == ENGLISH:
             name = to_english(name)
         if name is None:
             return None
-        return IGNORED if name == NOISE else self.inventory.index.get(name)
+        return IGNORED if name == NOISE else inventory.index.get(name)
 
-    def stop_of_closure(self, label: str) -> int:
-        stop = STOP_OF_CLOSURE.get(self.symbols[label].name.lower())
-        return self.inventory.index[stop] if stop and self.inventory == ENGLISH else IGNORED
+    def stop_of_closure(self, label: str, inventory: Inventory) -> int:
+        """Find the stop of a TIMIT closure such as `tcl` in `inventory`. Any other label gives IGNORED."""
+        stop = STOP_OF_CLOSURE.get(self[label].name.lower())
+        return inventory.index[stop] if stop and inventory == ENGLISH else IGNORED
 
 
-def strays(phones: Counter[str], inventory: Inventory) -> Counter[str]:
-    if inventory == ENGLISH:
-        return not_arpabet(phones)
-    return Counter({phone: count for phone, count in phones.items() if phone not in inventory.index})
+def read_symbol_map(path: Path) -> dict[str, str]:
+    """Read a file with a label and its replacement on each line."""
+    replacements = dict(kaldi.read_table(path))
+    for label, replacement in replacements.items():
+        if len(replacement.split()) != 1:
+            raise SettingError(
+                f"{path}: {label!r} must be followed by exactly one symbol, such as a phone, "
+                f"`{SILENCE}` or `{NOISE}`, but is followed by {replacement!r}"
+            )
+    return replacements
+
+
+def are_short(names: Counter[str], letters: float = 2.4) -> bool:
+    """Whether names average so few letters that they can be phones. Words average about four."""
+    return sum(_letter_count(name) * count for name, count in names.items()) <= letters * names.total()
+
+
+def is_pause(word: str) -> bool:
+    """Whether a word of a transcript marks a pause, as `sil` does."""
+    return word.strip().lower() in _PAUSES
+
+
+def is_noise(word: str) -> bool:
+    """Whether a word of a transcript marks a noise, as `[cough]` does."""
+    return _NOISES.fullmatch(word.lower()) is not None
+
+
+def without_markup(label: str) -> tuple[str, int | None]:
+    """Remove state numbers, phonetic context and word positions from a label; return the rest and the state.
+
+    >>> without_markup("k-ae+t_s2"), without_markup("AE1_I")
+    (('ae', 2), ('AE1', None))
+    """
+    state = None
+    if match := _STATE.fullmatch(label):
+        label, state = match[1], int(match[2] or match[3])
+    if match := _CONTEXT.fullmatch(label) or _WORD_POSITION.fullmatch(label):
+        label = match[1]
+    return label, state
+
+
+def to_english(symbol: str) -> str | None:
+    """Map an ARPAbet or TIMIT symbol to one of the 45 English phones or NOISE. Other symbols give None.
+
+    >>> [to_english(symbol) for symbol in ("AH1", "AH0", "ux", "tcl", "ʃ")]
+    ['ah', 'ax', 'uw', 'sil', None]
+    """
+    return _ENGLISH_OF.get(symbol.lower())
 
 
 def fits(phones: Counter[str], inventory: Inventory) -> bool:
@@ -88,9 +158,19 @@ def fits(phones: Counter[str], inventory: Inventory) -> bool:
 
 
 def choose_inventory(
-    sources: Sequence[PhoneSource], choice: str | None, fixed: Inventory | None, findings: Findings
+    sources: Mapping[str, Counter[str]], choice: str | None, fixed: Inventory | None, findings: Findings
 ) -> Inventory:
-    """Follow `fixed`, else the user's `choice`, else the first source. All sources must agree with it."""
+    """Choose the phones of a corpus, and raise CorpusError if one of the `sources` does not agree with them.
+
+    Args:
+        sources: Counts of phones by where they stand, such as `the labels`. The first decides if nothing else does.
+        choice: The user's --phones.
+        fixed: The inventory of a model or of another corpus, which comes before `choice`.
+        findings: Gets a note on what was chosen.
+
+    >>> choose_inventory({"the labels": Counter("ʃaʃi")}, None, None, Findings()).phones
+    ('a', 'i', 'ʃ', 'sil')
+    """
     if choice == "english" and fixed in (None, ENGLISH):
         return ENGLISH
     if fixed is not None:
@@ -105,42 +185,53 @@ def choose_inventory(
         _require_fit(sources, listed, f"those of {choice}", "Add them, or translate them with --symbol-map.")
         return listed
 
-    if not any(source.phones for source in sources):
+    if not any(sources.values()):
         raise CorpusError("The labels and transcripts hold nothing but pauses and noise.")
-    first, *others = sources
+    (first_name, first), *others = sources.items()
     advice = "Translate them with --symbol-map, or leave the labels' phones aside with --ignore-times."
-    if choice is None and fits(first.phones, ENGLISH):
-        _require_fit(others, ENGLISH, f"ARPAbet like those of {first.name}", advice)
-        findings.notes.append(f"Phones: ARPAbet in {first.name}, mapped onto the 45 English phones.")
+    if choice is None and fits(first, ENGLISH):
+        _require_fit(dict(others), ENGLISH, f"ARPAbet like those of {first_name}", advice)
+        findings.notes.append(f"Phones: ARPAbet in {first_name}, mapped onto the 45 English phones.")
         return ENGLISH
-    for other in others:
-        smaller, larger = sorted((first.phones.keys(), other.phones.keys()), key=len)
+    for other_name, other in others:
+        smaller, larger = sorted((first.keys(), other.keys()), key=len)
         if 2 * len(smaller & larger) < len(smaller):
             raise CorpusError(
-                f"The phones of {other.name} ({some(other.phones)}) are not those of {first.name} "
-                f"({some(first.phones)}). {advice}"
+                f"The phones of {other_name} ({some(other)}) are not those of {first_name} ({some(first)}). {advice}"
             )
-    own = _own_inventory(phone for source in sources for phone in source.phones)
+    own = _own_inventory(phone for phones in sources.values() for phone in phones)
     findings.notes.append(f"Phones: the corpus's own {len(own.phones)}, with `{SILENCE}`.")
-    if choice is None and _stray_share(first.phones, ENGLISH) < 0.2:
+    if choice is None and _stray_share(first, ENGLISH) < 0.2:
         findings.notes.append(
-            f"All phones of {first.name} are ARPAbet but for {_describe_strays(first.phones, ENGLISH)}. "
+            f"All phones of {first_name} are ARPAbet but for {_describe_strays(first, ENGLISH)}. "
             "If those are typos, give --phones english or a --symbol-map."
         )
     return own
 
 
+def _strays(phones: Counter[str], inventory: Inventory) -> Counter[str]:
+    """Count the symbols that are not in `inventory`.
+
+    SAMPA's `s` and `S` are both ARPAbet when taken alone, so a symbol only passes for English if ARPAbet vowels are
+    written in its letter case too.
+    """
+    if inventory != ENGLISH:
+        return Counter({phone: count for phone, count in phones.items() if phone not in inventory.index})
+    cases = {phone.isupper() for phone in phones if to_english(phone) in _VOWELS}
+    return Counter({phone: n for phone, n in phones.items() if not to_english(phone) or phone.isupper() not in cases})
+
+
 def _stray_share(phones: Counter[str], inventory: Inventory) -> float:
-    return strays(phones, inventory).total() / max(1, phones.total())
+    return _strays(phones, inventory).total() / max(1, phones.total())
 
 
 def _describe_strays(phones: Counter[str], inventory: Inventory) -> str:
-    commonest = (phone for phone, _ in strays(phones, inventory).most_common())
+    commonest = (phone for phone, _ in _strays(phones, inventory).most_common())
     return f"{some(commonest)} ({_stray_share(phones, inventory):.0%} of {counted(phones.total(), 'token')})"
 
 
-def _require_fit(sources: Sequence[PhoneSource], inventory: Inventory, expected: str, advice: str) -> None:
-    for name, phones in sources:
+def _require_fit(sources: Mapping[str, Counter[str]], inventory: Inventory, expected: str, advice: str) -> None:
+    for name, phones in sources.items():
         if not fits(phones, inventory):
             unknown = _describe_strays(phones, inventory)
             raise CorpusError(f"The phones of {name} are not {expected}. Unknown: {unknown}. {advice}")
@@ -164,3 +255,18 @@ def _read_inventory(path: Path) -> Inventory:
     if all(len(row) == 2 and row[1].isdecimal() for row in rows):  # Kaldi's phones.txt
         rows = [row[:1] for row in rows if not row[0].startswith("#")]
     return _own_inventory(Symbols().count_phones(Counter(label for row in rows for label in row)))
+
+
+def _tidy(label: str) -> str:
+    return unicodedata.normalize("NFC", label.strip())
+
+
+def _letter_count(name: str) -> int:
+    """Count letters without stress digits and diacritics. A number or an East Asian character counts as a word."""
+    if name.isdecimal():
+        return _WORD_LETTERS
+    return sum(
+        _WORD_LETTERS if unicodedata.east_asian_width(char) == "W" else 1
+        for char in name
+        if unicodedata.category(char) in ("Ll", "Lu", "Lo", "Zs")
+    )

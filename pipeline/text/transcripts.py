@@ -1,148 +1,182 @@
-"""From the text of transcripts to words with pronunciations."""
+"""Turning the text of transcripts into words with pronunciations."""
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import Findings, LeftOut, counted, some
 from pipeline.base.phones import ENGLISH, IGNORED, Inventory
-from pipeline.corpus.options import CorpusOptions
 from pipeline.text.lexicon import Lexicon
 from pipeline.text.normalization import split_words, strip_punctuation
-from pipeline.text.phone_sets import PhoneSet, PhoneSource, fits
-from pipeline.text.symbols import Symbols, are_short, is_noise, without_markup
+from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits, is_noise, without_markup
 
-
-class Word(NamedTuple):
-    """The user's spelling, with pronunciations as inventory indices; none for noise or an unknown word."""
-
-    spelling: str
-    pronunciations: tuple[tuple[int, ...], ...]
-
-
-class Transcript(NamedTuple):
-    """`of_phones` is set where the text is known to be a phone string, whatever the rest of the corpus is."""
-
-    text: str
-    of_phones: bool = False
-
+TranscriptKind = Literal["auto", "words", "phones"]
 
 _FOREIGN_SHARE = 1 / 3
 _ENOUGH_WORDS = 30
 
 
+class Word(NamedTuple):
+    """A word of a transcript.
+
+    Attributes:
+        spelling: The word as the user wrote it.
+        pronunciations: The ways to say it, as indices of the inventory; none for noise or an unknown word.
+    """
+
+    spelling: str
+    pronunciations: tuple[tuple[int, ...], ...]
+
+
+def pronounce(
+    text: str, inventory: Inventory, *, lexicon: Path | None = None, kind: TranscriptKind = "words"
+) -> tuple[tuple[Word, ...], list[str]]:
+    """Pronounce one text in the phones of a model.
+
+    Args:
+        text: Words as people write them, or a string of phones.
+        inventory: The model's phones.
+        lexicon: A file of pronunciations; CMUdict when None.
+        kind: Whether `text` holds words or phones.
+
+    Returns:
+        The words of `text`, and the spellings of those that the lexicon lacks.
+
+    >>> words, missing = pronounce("Cats, zzyx!", ENGLISH)
+    >>> [ENGLISH.phones[phone] for phone in words[0].pronunciations[0]], missing
+    (['k', 'ae', 't', 's'], ['zzyx'])
+    """
+    findings = Findings()
+    transcripts = Transcripts([(text, False)], Symbols(), inventory, lexicon=lexicon, kind=kind)
+    choose_inventory(transcripts.count_phones(), None, inventory, findings)
+    [words] = transcripts.pronounce(inventory, findings)
+    if not words:
+        raise CorpusError(f"The text {text!r} holds no words.")
+    return words, list(findings.missing_words)
+
+
 class Transcripts:
-    """All transcripts of a corpus: whether they hold words or phones, and how those are pronounced."""
+    """Pronounces many transcripts together, because only together do they show whether they hold words or phones.
+
+    Args:
+        texts: Each text, and whether it is known to be a string of phones whatever the others are.
+        symbols: What the symbols of the lexicon and of phone strings mean.
+        fixed: The inventory, if it is known already.
+        lexicon: A file of pronunciations; CMUdict when None.
+        kind: Whether the texts hold words or phones.
+
+    Attributes:
+        lexicon: The lexicon in use, or None if the texts hold phones.
+    """
 
     def __init__(
         self,
-        transcripts: Iterable[Transcript],
-        options: CorpusOptions,
+        texts: Iterable[tuple[str, bool]],
         symbols: Symbols,
         fixed: Inventory | None,
+        *,
+        lexicon: Path | None,
+        kind: TranscriptKind,
     ) -> None:
-        self._options = options
+        self._texts = list(texts)
         self._symbols = symbols
-        texts: list[str] = []
-        self._phone_labels: Counter[str] = Counter()
-        for transcript in transcripts:
-            if transcript.of_phones:
-                self._phone_labels.update(transcript.text.split())
-            else:
-                texts.append(transcript.text)
-        tokens = Counter(token for text in texts for token in text.split())
-        self._of_words = bool(tokens) and not self._hold_phones(tokens, fixed)
-        self._tokens = Counter(token for text in texts for token in split_words(text))
-        if not self._of_words:
-            self._phone_labels += tokens
+        self._is_cmudict = lexicon is None
+        undecided = [text for text, is_phones in self._texts if not is_phones]
+        tokens = Counter(token for text in undecided for token in text.split())
+        if kind == "auto" and self._is_cmudict and _look_like_phones(symbols.count_phones(tokens), fixed):
+            kind = "phones"
+        self.lexicon = Lexicon.load(lexicon) if tokens and kind != "phones" else None
+        self._words = Counter(token for text in undecided for token in split_words(text))
+        self._phones = Counter(label for text, is_phones in self._texts if is_phones for label in text.split())
+        if self.lexicon is None:
+            self._phones += tokens
 
-    @cached_property
-    def _lexicon(self) -> Lexicon:
-        return Lexicon.load(self._options.lexicon)
-
-    def phone_sources(self) -> list[PhoneSource]:
-        sources = []
-        if self._of_words:
-            name = self._lexicon.name if self._options.lexicon else "CMUdict (the default --lexicon)"
-            sources.append(PhoneSource(name, self._symbols.count_phones(self._lexicon.label_counts)))
-        if self._phone_labels:
-            sources.append(PhoneSource("the transcripts", self._symbols.count_phones(self._phone_labels)))
+    def count_phones(self) -> dict[str, Counter[str]]:
+        """Count the phones of the lexicon and those of the phone strings, as `choose_inventory` takes them."""
+        sources = {}
+        if self.lexicon:
+            name = "CMUdict (the default --lexicon)" if self._is_cmudict else self.lexicon.name
+            sources[name] = self._symbols.count_phones(self.lexicon.label_counts)
+        if self._phones:
+            sources["the transcripts"] = self._symbols.count_phones(self._phones)
         return sources
 
-    def pronounce(self, phone_set: PhoneSet, findings: Findings) -> "Vocabulary":
-        """Work out each distinct token, and record those that cannot be pronounced."""
-        words = self._pronounce_words(phone_set, findings) if self._of_words else None
+    def pronounce(
+        self, inventory: Inventory, findings: Findings, *, surely_english: bool = False
+    ) -> list[tuple[Word, ...]]:
+        """Return the words of each text, and record in `findings` those that cannot be pronounced.
+
+        Raises:
+            CorpusError: The lexicon lacks all words, or CMUdict lacks a third and the texts are not `surely_english`.
+        """
+        words = self._pronounce_words(self.lexicon, inventory, findings, surely_english) if self.lexicon else None
+        phones = self._pronounce_phones(inventory, findings)
+        return [
+            tuple(phones[label] for label in text.split() if label in phones)
+            if words is None or is_phones
+            else tuple(words[token] for token in split_words(text))
+            for text, is_phones in self._texts
+        ]
+
+    def _pronounce_phones(self, inventory: Inventory, findings: Findings) -> dict[str, Word]:
+        """Make each symbol of the phone strings a word of one phone. Pauses are no words."""
         phones = {}
-        for label, count in self._phone_labels.items():
-            index = phone_set.index(label)
+        for label, count in self._phones.items():
+            index = self._symbols.index(label, inventory)
             if index is None:
                 findings.missing_words[label] += count
-            if index != phone_set.inventory.silence:
+            if index != inventory.silence:
                 pronunciations = () if index is None or index == IGNORED else ((index,),)
                 phones[label] = Word(without_markup(label)[0], pronunciations)
         if phones:
             findings.notes.append("Transcripts: read as strings of phones.")
-        return Vocabulary(words, phones)
+        return phones
 
-    def _hold_phones(self, tokens: Counter[str], fixed: Inventory | None) -> bool:
-        if self._options.transcripts != "auto":
-            return self._options.transcripts == "phones"
-        phones = self._symbols.count_phones(tokens)
-        if self._options.lexicon is not None or not phones or not are_short(phones):
-            return False
-        if fits(phones, fixed or ENGLISH):
-            return True
-        unknown = sum(n for token, n in phones.items() if not self._lexicon.pronounce(token, english=True))
-        if unknown > 0.1 * phones.total():
-            return True
-        if 2 * sum(n for token, n in phones.items() if len(token) == 1) > phones.total():
-            raise CorpusError(
-                f"The transcripts could be phones or English words ({some(phones)}). "
-                "Say which with --transcripts phones or --transcripts words."
-            )
-        return False
-
-    def _pronounce_words(self, phone_set: PhoneSet, findings: Findings) -> dict[str, Word]:
-        index_of = {label: phone_set.index(label) for label in self._lexicon.label_counts}
-        english = phone_set.inventory == ENGLISH
+    def _pronounce_words(
+        self, lexicon: Lexicon, inventory: Inventory, findings: Findings, surely_english: bool
+    ) -> dict[str, Word]:
+        index_of = {label: self._symbols.index(label, inventory) for label in lexicon.label_counts}
+        english = inventory == ENGLISH
         words = {}
         missing: Counter[str] = Counter()
-        for token, count in self._tokens.items():
-            found = [] if is_noise(token) else self._lexicon.pronounce(token, english=english)
+        for token, count in self._words.items():
+            found = [] if is_noise(token) else lexicon.pronounce(token, english=english)
             variants = dict.fromkeys(tuple(map(index_of.__getitem__, labels)) for labels in found)
             usable = tuple(v for v in variants if v and None not in v and IGNORED not in v)
             words[token] = Word(token, usable)  # type: ignore[arg-type]
             if not is_noise(token) and all(None in variant for variant in variants):
                 missing[strip_punctuation(token).lower()] += count
-        self._refuse_other_language(missing)
-        findings.missing_words.update(missing)
-        findings.notes.append(f"Transcripts: words, pronounced as in {self._lexicon.name}.")
-        if stray := sorted(label for label, index in index_of.items() if index is None):
-            reason = f"pronunciations with {some(stray)}, which are not among the phones"
-            findings.left_out.append(LeftOut(self._lexicon.name, reason))
-        return words
-
-    def _refuse_other_language(self, missing: Counter[str]) -> None:
-        total = self._tokens.total()
-        assumed_english = self._options.lexicon is None and self._options.phones != "english"
+        total = self._words.total()
+        assumed_english = self._is_cmudict and not surely_english
         foreign = assumed_english and total >= _ENOUGH_WORDS and missing.total() > _FOREIGN_SHARE * total
         if foreign or (missing and missing.total() == total):
             raise CorpusError(
-                f"{self._lexicon.name} lacks {missing.total():,} of {counted(total, 'transcribed word')} "
+                f"{lexicon.name} lacks {missing.total():,} of {counted(total, 'transcribed word')} "
                 f"({some(word for word, _ in missing.most_common())}). Give a --lexicon for their language, "
                 "--transcripts phones if they are phones, or --phones english if they are English after all."
             )
+        findings.missing_words.update(missing)
+        findings.notes.append(f"Transcripts: words, pronounced as in {lexicon.name}.")
+        if stray := sorted(label for label, index in index_of.items() if index is None):
+            reason = f"pronunciations with {some(stray)}, which are not among the phones"
+            findings.left_out.append(LeftOut(lexicon.name, reason))
+        return words
 
 
-class Vocabulary(NamedTuple):
-    """The Word of each token. `words` is None in a corpus of phone strings."""
-
-    words: dict[str, Word] | None
-    phones: dict[str, Word]
-
-    def encode(self, transcript: Transcript) -> tuple[Word, ...]:
-        if self.words is None or transcript.of_phones:
-            return tuple(self.phones[label] for label in transcript.text.split() if label in self.phones)
-        return tuple(self.words[token] for token in split_words(transcript.text))
+def _look_like_phones(tokens: Counter[str], fixed: Inventory | None) -> bool:
+    """Whether the tokens of transcripts are phones rather than English words. Raises CorpusError if in doubt."""
+    if not tokens or not are_short(tokens):
+        return False
+    if fits(tokens, fixed or ENGLISH):
+        return True
+    cmudict = Lexicon.load(None)
+    if sum(n for token, n in tokens.items() if not cmudict.pronounce(token, english=True)) > 0.1 * tokens.total():
+        return True
+    if 2 * sum(n for token, n in tokens.items() if len(token) == 1) > tokens.total():
+        raise CorpusError(
+            f"The transcripts could be phones or English words ({some(tokens)}). "
+            "Say which with --transcripts phones or --transcripts words."
+        )
+    return False

@@ -15,10 +15,9 @@ from pipeline.corpus.annotations.label_files import kind_of
 from pipeline.corpus.layouts.listing import Listing, Place
 from pipeline.corpus.paths import absolute
 from pipeline.corpus.recordings import fit_span, open_recordings
-from pipeline.corpus.records import Draft, Recording, Split
+from pipeline.corpus.records import Draft, Recording, Split, Transcript
 from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
 from pipeline.corpus.summary import describe_items
-from pipeline.text.transcripts import Transcript
 from pipeline.words.layouts import Layout, list_words
 
 MAX_WORDS = 10_000

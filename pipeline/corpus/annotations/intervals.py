@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import CorpusError
 from pipeline.base.segments import Segment
-from pipeline.text.symbols import NOISE, is_pause
+from pipeline.text.phone_sets import NOISE, is_pause
 
 SLIP_S = 0.02
 """An overlap up to this long comes from rounding or from an unsteady hand."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.messages import Findings, LeftOut
-from pipeline.base.phones import IGNORED, STATES_PER_PHONE
+from pipeline.base.phones import IGNORED, STATES_PER_PHONE, Inventory
 from pipeline.corpus.annotations.intervals import Track
 from pipeline.corpus.records import PhoneTimes
-from pipeline.text.phone_sets import PhoneSet
+from pipeline.text.phone_sets import Symbols
 
 _STRAY = -2
 _NO_STATE = -1
@@ -16,8 +16,8 @@ _NO_STATE = -1
 class TimesEncoder:
     """Encodes the tracks of one corpus, working each distinct label out once."""
 
-    def __init__(self, phone_set: PhoneSet, findings: Findings) -> None:
-        self._phone_set = phone_set
+    def __init__(self, symbols: Symbols, inventory: Inventory, findings: Findings) -> None:
+        self._symbols, self._inventory = symbols, inventory
         self._findings = findings
         self._codes: dict[str, bytes] = {}
 
@@ -32,7 +32,7 @@ class TimesEncoder:
         if (state != _NO_STATE).any():
             return _in_three_states(start_s, end_s, phone, state)
 
-        is_pause = (phone == self._phone_set.inventory.silence) & (closure_of == IGNORED)
+        is_pause = (phone == self._inventory.silence) & (closure_of == IGNORED)
         first, last = _runs(is_pause[1:] & is_pause[:-1] & (start_s[1:] == end_s[:-1]))
         closures = closure_of[first] if (closure_of != IGNORED).any() else None
         return PhoneTimes(start_s[first], end_s[last], phone[first], closure_of=closures)
@@ -40,11 +40,11 @@ class TimesEncoder:
     def _look_up(self, track: Track) -> Ints:
         """Rows of phone, state and closure, with one column per label."""
         for label in set(track.labels).difference(self._codes):
-            phone, state = self._phone_set.index(label), self._phone_set.symbols[label].state
+            phone, state = self._symbols.index(label, self._inventory), self._symbols[label].state
             code = (
                 _STRAY if phone is None else phone,
                 _NO_STATE if state is None else state,
-                self._phone_set.stop_of_closure(label),
+                self._symbols.stop_of_closure(label, self._inventory),
             )
             self._codes[label] = np.array(code, np.int32).tobytes()
         return np.frombuffer(b"".join(map(self._codes.__getitem__, track.labels)), np.int32).reshape(-1, 3).T

@@ -14,8 +14,7 @@ import numpy as np
 from pipeline.base.errors import CorpusError
 from pipeline.base.phones import ENGLISH, SILENCE
 from pipeline.corpus.annotations.intervals import SLIP_S, Track, same_speech, shared_s
-from pipeline.text.phone_sets import fits
-from pipeline.text.symbols import Symbols, are_short, is_pause
+from pipeline.text.phone_sets import Symbols, are_short, fits, is_pause
 
 
 class Role(Enum):

@@ -27,9 +27,8 @@ from pipeline.corpus.annotations.tiers import Role, SpeakerTier
 from pipeline.corpus.layouts.listing import Entry
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.recordings import fit_span
-from pipeline.corpus.records import Draft, LabelsEnd
-from pipeline.text.symbols import NOISE, Symbols, is_pause, without_markup
-from pipeline.text.transcripts import Transcript
+from pipeline.corpus.records import Draft, LabelsEnd, Transcript
+from pipeline.text.phone_sets import NOISE, Symbols, is_pause, without_markup
 
 _OVERLAP = "overlaps another speaker"
 
