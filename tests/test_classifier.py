@@ -13,7 +13,7 @@ from tests.builders import STACKED, random_network, tiny_recipe
 
 @pytest.fixture(scope="module")
 def inputs(tiny_store):
-    return Inputs.fit(tiny_store, 16, 13)
+    return Inputs.fit(tiny_store, tiny_recipe())
 
 
 def untrained(front_end, **settings):

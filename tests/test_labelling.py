@@ -5,6 +5,7 @@ import soxr
 
 from pipeline import audio
 from pipeline.decode.alignment import AlignmentGraph, misfit
+from pipeline.features.logmel import log_mel
 from pipeline.model import inference
 from pipeline.scoring import protocols
 from tests.builders import normal, peak_bytes
@@ -39,7 +40,7 @@ def speech(request):
 
 
 def recognize(model, samples):
-    frames = model.classifier.front_end.log_mel([samples])
+    frames = log_mel([samples], model.config)
     return inference.recognize(model.classifier, model.recognizer, frames).phones.phone
 
 

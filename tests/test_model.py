@@ -53,7 +53,7 @@ def test_a_file_that_is_no_usable_model_is_refused_with_the_cause(model_file, me
 
 
 @pytest.mark.parametrize("spoil", [lambda array: array[:-1], lambda array: array * np.nan], ids=["shape", "nan"])
-@pytest.mark.parametrize("name", ["layer.0", "mel_filters", "feature_std", "language_model"])
+@pytest.mark.parametrize("name", ["layer.0", "training_mean", "feature_std", "language_model"])
 def test_a_model_whose_parts_do_not_fit_is_refused(model_file, name, spoil):
     arrays, description = tensors.read(model_file, KIND, MODEL_VERSION)
     tensors.write(model_file, KIND, MODEL_VERSION, arrays | {name: spoil(arrays[name])}, description)

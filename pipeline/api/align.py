@@ -30,11 +30,12 @@ from pipeline.corpus.records import Utterance
 from pipeline.corpus.summary import require_complete
 from pipeline.decode.alignment import TOO_LONG, AlignmentGraph, misfit
 from pipeline.decode.boundaries import aligned_segments
+from pipeline.features.logmel import log_mel
 from pipeline.formats import ledger, textgrid
 from pipeline.formats.outputs import OUTPUT_FORMATS, OutputFormat
 from pipeline.model import inference
 from pipeline.model.model import Model
-from pipeline.store.building import read_blocks
+from pipeline.store.building import excerpt_of, read_blocks
 from pipeline.text.phone_sets import NOISE
 from pipeline.text.transcripts import Word
 
@@ -76,14 +77,15 @@ def align_words(model: Model, frames: Floats, words: Sequence[Word], start_s: fl
     aligned = inference.align(model.classifier, AlignmentGraph(words, model.inventory), frames)
     if aligned is None:
         return None
+    rate = model.config.frames_per_second
     spellings = [word.spelling for word in words]
-    segments = aligned_segments(aligned, frames, spellings, model.inventory, start_s, end_s)
-    return Times(*segments, misfit(aligned, start_s), model.is_unused_to(frames))
+    segments = aligned_segments(aligned, frames, spellings, model.inventory, start_s, end_s, rate)
+    return Times(*segments, misfit(aligned, rate, start_s), model.is_unused_to(frames))
 
 
 def align_utterance(model: Model, utterance: Utterance) -> Times | LeftOut:
     try:
-        frames = model.classifier.front_end.log_mel(read_blocks(utterance))
+        frames = log_mel(read_blocks(excerpt_of(utterance), model.config), model.config)
     except AudioError as error:
         return LeftOut(utterance.name, str(error))
     times = align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s)

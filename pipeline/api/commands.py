@@ -13,7 +13,7 @@ from pipeline.api.run import run as run_all
 from pipeline.base.arrays import find_device
 from pipeline.base.messages import SILENT, Progress
 from pipeline.datasets.download import download as download_corpus
-from pipeline.features.logmel import BANDS
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.model.model import Model
 from pipeline.store.planning import Prepared
 from pipeline.store.planning import prepare as prepare_store
@@ -26,7 +26,10 @@ def prepare(
     corpus: AnyPath,
     output: AnyPath,
     *,
-    bands: int = BANDS,
+    sample_rate: int | None = None,
+    bands: int | None = None,
+    low_hz: float | None = None,
+    high_hz: float | None = None,
     strict: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -35,7 +38,13 @@ def prepare(
     """Check a corpus and compute its features into the store `output`."""
     reading = corpus_options(options)
     return prepare_store(
-        Path(corpus), Path(output), reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress
+        Path(corpus),
+        Path(output),
+        reading,
+        config=DEFAULT_FRONT_END.changed(sample_rate=sample_rate, bands=bands, low_hz=low_hz, high_hz=high_hz),
+        strict=strict,
+        overwrite=overwrite,
+        progress=progress,
     )
 
 
@@ -76,7 +85,10 @@ def run(
     start_from: PhoneModel | AnyPath | None = None,
     protocol: str = "default",
     device: str = "cpu",
-    bands: int = BANDS,
+    sample_rate: int | None = None,
+    bands: int | None = None,
+    low_hz: float | None = None,
+    high_hz: float | None = None,
     strict: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -94,7 +106,7 @@ def run(
         start_from=_parts(start_from),
         protocol=protocol,
         device=find_device(device),
-        bands=bands,
+        front_end={"sample_rate": sample_rate, "bands": bands, "low_hz": low_hz, "high_hz": high_hz},
         strict=strict,
         overwrite=overwrite,
         progress=progress,

@@ -191,7 +191,7 @@ class PhoneModel:
         export(self.parts, Path(path), overwrite=overwrite)
 
     def _speech(self, audio: Audio, sample_rate: int | None, channel: int | None) -> Speech:
-        return read_speech(self.parts.classifier.front_end, audio, sample_rate=sample_rate, channel=channel)
+        return read_speech(self.parts.config, audio, sample_rate=sample_rate, channel=channel)
 
 
 def load(path: AnyPath | None = None, *, device: str = "cpu") -> PhoneModel:

@@ -15,7 +15,6 @@ from pipeline.base.files import encoded, files_under
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import reachable
 from pipeline.base.phones import STATES_PER_PHONE
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.formats import ledger
 from pipeline.formats.matrices import MATRIX_FORMATS, Matrix, render_scp
 from pipeline.model.classifier import sum_states
@@ -83,9 +82,11 @@ def write_posteriors(
     index_file = place / SCP_FILE
 
     def write(name: str, excerpts: Excerpts, places: Sequence[Path | None]) -> bool:
-        frames = excerpts.read(scores.model.classifier.front_end, *excerpts.stretches).frames
+        frames = excerpts.read(scores.model.config, *excerpts.stretches).frames
         for scratch in filter(None, places):
-            matrix = Matrix(name, len(frames), len(scores.columns), FRAMES_PER_SECOND, scores.blocks(frames))
+            matrix = Matrix(
+                name, len(frames), len(scores.columns), scores.model.config.frames_per_second, scores.blocks(frames)
+            )
             chosen.write(scratch, matrix)
         return scores.model.is_unused_to(frames)
 

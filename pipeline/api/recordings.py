@@ -15,7 +15,8 @@ from pipeline.base.errors import AudioError, CorpusError, FormatError
 from pipeline.base.files import Names, files_under
 from pipeline.base.messages import Findings, Progress
 from pipeline.base.parallel import parallel_map, reachable, worker_count
-from pipeline.features.front_end import FrontEnd
+from pipeline.features.config import FrontEndConfig
+from pipeline.features.logmel import log_mel
 from pipeline.model.inference import Speech, read_speech
 
 Item = TypeVar("Item")
@@ -45,15 +46,19 @@ class Excerpts(NamedTuple):
     stretches: tuple[Stretch, ...] = (Stretch(),)
     duration_s: float | None = None
 
-    def read(self, front_end: FrontEnd, stretch: Stretch) -> Speech:
+    def read(self, config: FrontEndConfig, stretch: Stretch) -> Speech:
         if stretch.end_s is None:
-            return read_speech(front_end, require_file(self.path), channel=self.channel)
+            return read_speech(config, require_file(self.path), channel=self.channel)
         # The stated length of compressed audio may fall short of what it holds.
         end_s = None if stretch.end_s == self.duration_s else stretch.end_s
         blocks = audio.read_blocks(
-            self.path, channel=audio.channel_index(self.channel), start_s=stretch.start_s, end_s=end_s
+            self.path,
+            channel=audio.channel_index(self.channel),
+            start_s=stretch.start_s,
+            end_s=end_s,
+            sample_rate=config.sample_rate,
         )
-        return Speech(front_end.log_mel(blocks), stretch.end_s - stretch.start_s)
+        return Speech(log_mel(blocks, config), stretch.end_s - stretch.start_s)
 
     def key(self, *settings: object) -> str:
         return key_of(stamp(self.path), self.channel, self.stretches, settings)

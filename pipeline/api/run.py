@@ -1,6 +1,7 @@
 """The whole job on one corpus: prepare, split by speaker, train, score and report."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,7 +16,7 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus
 from pipeline.datasets import synthetic
-from pipeline.features.logmel import BANDS
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.model.model import Model
 from pipeline.scoring import protocols
 from pipeline.scoring.held_out import record_in
@@ -46,7 +47,7 @@ def run(
     recipe: Recipe | RecipeChoice | None = None,
     start_from: Model | None = None,
     protocol: str = "default",
-    bands: int = BANDS,
+    front_end: Mapping[str, float | None] | None = None,
     device: Device = HOST,
     strict: bool = False,
     overwrite: bool = False,
@@ -69,8 +70,9 @@ def run(
         if path:
             corpora[name] = read(path, inventory=main.inventory)
 
-    if start_from and bands != (needed := start_from.classifier.front_end.bands):
-        raise SettingError(f"The model to adapt has {needed} bands, not {bands}. Give --bands {needed}.")
+    config = (start_from.config if start_from else DEFAULT_FRONT_END).changed(**front_end or {})
+    if start_from and (given := config.options_unlike(start_from.config)):
+        raise SettingError(f"The model to adapt has {start_from.config.options_unlike(config)}, not {given}.")
     test_name = "test-store" if test else "store"
     if shared := _heard_test_speakers(corpora):
         progress.note(f"Test shares speakers with training or dev ({some(shared)}), so it is not held out.")
@@ -78,19 +80,19 @@ def run(
     def plan(each: Corpus, store: Path) -> StorePlan:
         """Even with `overwrite`, a store that is up to date stays, so that an interrupted run can resume on it."""
         try:
-            return plan_store(each, store, bands=bands, strict=strict, overwrite=False)
+            return plan_store(each, store, config=config, strict=strict, overwrite=False)
         except SettingError:
             if not overwrite:
                 raise
-        return plan_store(each, store, bands=bands, strict=strict, overwrite=True)
+        return plan_store(each, store, config=config, strict=strict, overwrite=True)
 
     home = RunFolder(output)
-    request = Request(recipe or RecipeChoice(), start_from, overwrite, bands, main.inventory.state_count)
+    request = Request(recipe or RecipeChoice(), start_from, overwrite, config, main.inventory.state_count)
     with request.working_folder(output) as folder:
         home.require_replaceable([home.report, home.scores])
         if folder != home:
             for name, each in corpora.items():
-                plan_store(each, output / name, bands=bands, strict=strict, overwrite=True)
+                plan_store(each, output / name, config=config, strict=strict, overwrite=True)
         plans = {name: plan(each, folder.path / name) for name, each in corpora.items()}
         request.check(folder, _speech_of([plans[name] for name in plans if name != "test-store"], request, folder))
 

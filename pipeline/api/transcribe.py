@@ -18,7 +18,6 @@ from pipeline.base.parallel import reachable
 from pipeline.base.phones import ENGLISH, ENGLISH_IPA
 from pipeline.base.segments import Annotation, Segment
 from pipeline.decode.boundaries import phone_segments
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.model import inference
 from pipeline.model.inference import Speech
 from pipeline.model.model import Model
@@ -48,7 +47,9 @@ class Transcriber:
             return []
         model, end_s = self.model, end_s or start_s + speech.duration_s
         spans, confidences = inference.recognize(model.classifier, model.recognizer, speech.frames)
-        return self.respelt(phone_segments(spans, confidences, model.inventory, start_s, end_s))
+        return self.respelt(
+            phone_segments(spans, confidences, model.inventory, start_s, end_s, model.config.frames_per_second)
+        )
 
     def annotate(self, name: str, excerpts: Excerpts, picture: Path | None = None) -> tuple[Annotation, bool]:
         """A recording's phones, and whether most of it is narrow-band for the model. `picture` gets its start."""
@@ -56,7 +57,7 @@ class Transcriber:
         turns: list[SpeakerTurn] = []
         narrow_count = 0
         for stretch in excerpts.stretches:
-            speech = excerpts.read(self.model.classifier.front_end, stretch)
+            speech = excerpts.read(self.model.config, stretch)
             end_s = stretch.end_s or speech.duration_s
             phones = self.phones(speech, stretch.start_s, end_s)
             if picture and not turns:
@@ -71,14 +72,17 @@ class Transcriber:
         """Draw the first `PLOT_SECONDS` into a PNG file. A recording without frames gets none."""
         from pipeline.report.example import Example, save_example  # Matplotlib is slow to import.
 
-        shown = speech.frames[: PLOT_SECONDS * FRAMES_PER_SECOND]
+        rate = self.model.config.frames_per_second
+        shown = speech.frames[: round(PLOT_SECONDS * rate)]
         if not len(shown):
             return
         if len(shown) < len(speech.frames):
             name = f"{name} (the first {PLOT_SECONDS} s of {speech.duration_s:,.1f} s)"
         rows = chain.from_iterable(FrameScores(self.model, "phone").blocks(speech.frames))
         posteriors = np.array(list(islice(rows, len(shown))))
-        save_example(Example(name, shown, posteriors, tuple(self.spellings.values()), None, phones), path)
+        save_example(
+            Example(name, len(shown) / rate, shown, posteriors, tuple(self.spellings.values()), None, phones), path
+        )
 
 
 def transcribe_to_folder(

@@ -16,7 +16,8 @@ from pipeline.base.text_files import read_text
 _LISTS = ("hidden", "bottlenecks", "stack")
 _OPTIONS = {
     "prepare and run": (
-        "bands labels lexicon phones symbol_map phone_tier speakers channel transcripts ignore_times strict"
+        "sample_rate bands low_hz high_hz labels lexicon phones symbol_map phone_tier speakers channel transcripts "
+        "ignore_times strict"
     ),
     "train and run": "dev from recipe device output overwrite",
     "run and score": "protocol json",

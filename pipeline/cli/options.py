@@ -17,7 +17,10 @@ Model = Annotated[
     str | None,
     Option("--model", "-m", metavar="PATH", help="A model file or run folder. [default: the bundled English one]"),
 ]
-Bands = Annotated[int, Option(help="The number of Mel bands.")]
+SampleRate = Annotated[int | None, Option(metavar="HZ", help="Audio is resampled to this rate. [default: 16000]")]
+Bands = Annotated[int | None, Option(help="The number of Mel bands. [default: 40]")]
+LowHz = Annotated[float | None, Option(help="The lower edge of the first band. [default: 0]")]
+HighHz = Annotated[float | None, Option(help="The upper edge of the last band. [default: half the sample rate]")]
 Json = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
 Protocol = Annotated[
     Literal["default", "timit"],

@@ -13,7 +13,10 @@ def prepare(
     channel: options.Channel = None,
     transcripts: options.Transcripts = "auto",
     ignore_times: options.IgnoreTimes = False,
-    bands: options.Bands = 40,
+    sample_rate: options.SampleRate = None,
+    bands: options.Bands = None,
+    low_hz: options.LowHz = None,
+    high_hz: options.HighHz = None,
     strict: options.Strict = False,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -22,8 +25,17 @@ def prepare(
     reading = options.corpus_options(locals())
     from pipeline.base.parallel import cluster
     from pipeline.cli.terminal import shown
+    from pipeline.features.config import DEFAULT_FRONT_END
     from pipeline.store.planning import prepare
 
     with cluster(scheduler), shown() as progress:
-        prepared = prepare(corpus, output, reading, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
+        prepared = prepare(
+            corpus,
+            output,
+            reading,
+            config=DEFAULT_FRONT_END.changed(sample_rate=sample_rate, bands=bands, low_hz=low_hz, high_hz=high_hz),
+            strict=strict,
+            overwrite=overwrite,
+            progress=progress,
+        )
     print("\n".join(prepared.summary()))

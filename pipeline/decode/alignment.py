@@ -8,7 +8,6 @@ import numpy as np
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, Inventory, PhoneSpans
 from pipeline.decode.viterbi import END, START, best_path, build_graph
-from pipeline.features.logmel import FRAMES_PER_SECOND
 
 NO_WORD = -1
 
@@ -206,12 +205,14 @@ def doubtful_spans(aligned: Aligned, lowest: float = LOWEST_CONFIDENCE) -> Bools
     return doubtful
 
 
-def misfit(aligned: Aligned, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE) -> str | None:
+def misfit(
+    aligned: Aligned, frames_per_second: float, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE
+) -> str | None:
     """Where the transcript does not fit its audio, or None if it does. Times count from `start_s`."""
     start, end, _ = aligned.alignment.labels.phones
     doubtful = np.flatnonzero(doubtful_spans(aligned, lowest))
     if not len(doubtful):
         return None
     stretches = np.split(doubtful, np.flatnonzero(np.diff(doubtful) > _STRETCH_PHONES) + 1)
-    times = (start_s + np.array([start[spans[0]], end[spans[-1]]]) / FRAMES_PER_SECOND for spans in stretches)
+    times = (start_s + np.array([start[spans[0]], end[spans[-1]]]) / frames_per_second for spans in stretches)
     return f"the text does not fit the audio from {', '.join(f'{first:.1f} to {last:.1f} s' for first, last in times)}"

@@ -8,7 +8,7 @@ from pipeline.base.arrays import Floats, Ints
 from pipeline.base.phones import IGNORED, Inventory, PhoneSpans
 from pipeline.base.segments import Segment
 from pipeline.decode.alignment import NO_WORD, Aligned
-from pipeline.features.logmel import FRAMES_PER_SECOND, band_cosines
+from pipeline.features.logmel import band_cosines
 from pipeline.text.phone_sets import NOISE
 
 _CEPSTRA = 13
@@ -37,18 +37,24 @@ _ALIGNMENT_OFFSET_S = -0.005
 
 
 def phone_segments(
-    spans: PhoneSpans, confidences: Floats, inventory: Inventory, start_s: float, end_s: float
+    spans: PhoneSpans, confidences: Floats, inventory: Inventory, start_s: float, end_s: float, frames_per_second: float
 ) -> list[Segment]:
     """The spans must cover the utterance. The last ends with the audio, which need not end on a frame."""
-    return _phones([*(start_s + spans.start / FRAMES_PER_SECOND).tolist(), end_s], spans.phone, confidences, inventory)
+    return _phones([*(start_s + spans.start / frames_per_second).tolist(), end_s], spans.phone, confidences, inventory)
 
 
 def aligned_segments(
-    aligned: Aligned, frames: Floats, spellings: Sequence[str], inventory: Inventory, start_s: float, end_s: float
+    aligned: Aligned,
+    frames: Floats,
+    spellings: Sequence[str],
+    inventory: Inventory,
+    start_s: float,
+    end_s: float,
+    frames_per_second: float,
 ) -> tuple[list[Segment], list[Segment]]:
     """Words and phones, to the millisecond. A word's confidence is the mean of its phones'."""
     spans, word_of_phone = aligned.alignment.labels.phones, aligned.alignment.word_of_phone
-    inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / FRAMES_PER_SECOND
+    inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / frames_per_second
     edges = [start_s, *inner.round(3).tolist(), end_s]
     spoken = np.flatnonzero(word_of_phone != NO_WORD)
     phones_of_words = np.split(spoken, np.flatnonzero(np.diff(word_of_phone[spoken])) + 1)

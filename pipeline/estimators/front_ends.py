@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline.audio import SAMPLE_RATE
 from pipeline.base.arrays import Floats
-from pipeline.features.context import BASES, CONTEXT_FRAMES, context_basis, overall_mean, speech_sums
-from pipeline.features.front_end import FrontEnd, Normalization
-from pipeline.features.logmel import BANDS, STEP, log_mel, mel_filters
+from pipeline.features.config import DEFAULT_FRONT_END, MAX_BANDS
+from pipeline.features.context import overall_mean, speech_sums
+from pipeline.features.front_end import FrontEnd
+from pipeline.features.logmel import log_mel
 from pipeline.model.inference import Audio, sample_blocks
 
 
@@ -34,8 +34,8 @@ class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _begin_fit(self, X: Any) -> list[Audio]:
         check_scalar(self.points, "points", Integral, min_val=1)
-        check_scalar(self.bands, "bands", Integral, min_val=1)
-        self.filters_ = mel_filters(self.bands)
+        check_scalar(self.bands, "bands", Integral, min_val=1, max_val=MAX_BANDS)
+        self.config_ = DEFAULT_FRONT_END.changed(bands=self.bands)
         return self._clips(X, reset=True)
 
     def _clips(self, X: Any, *, reset: bool) -> list[Audio]:
@@ -45,15 +45,17 @@ class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return list(validate_data(self, X, reset=reset, dtype=np.float32))
 
     def _frames(self, clip: Audio) -> Floats:
-        samples = np.concatenate([np.empty(0, np.float32), *sample_blocks(clip, self.sample_rate)])
-        at_least_a_frame = np.pad(samples, (0, max(STEP - len(samples), 0)))
-        return log_mel([at_least_a_frame], self.filters_)
+        samples = np.concatenate([np.empty(0, np.float32), *sample_blocks(clip, self.config_, self.sample_rate)])
+        at_least_a_frame = np.pad(samples, (0, max(self.config_.step - len(samples), 0)))
+        return log_mel([at_least_a_frame], self.config_)
 
 
 class LogMel(_ClipTransformer):
     """The mean log-Mel spectrum of each of `points` equal stretches of a clip: `points * bands` features."""
 
-    def __init__(self, *, points: int = 5, bands: int = BANDS, sample_rate: int = SAMPLE_RATE) -> None:
+    def __init__(
+        self, *, points: int = 5, bands: int = DEFAULT_FRONT_END.bands, sample_rate: int = DEFAULT_FRONT_END.sample_rate
+    ) -> None:
         self.points = points
         self.bands = bands
         self.sample_rate = sample_rate
@@ -81,7 +83,12 @@ class ContextDct(_ClipTransformer):
     """
 
     def __init__(
-        self, *, points: int = 1, bases: int = BASES, bands: int = BANDS, sample_rate: int = SAMPLE_RATE
+        self,
+        *,
+        points: int = 1,
+        bases: int = DEFAULT_FRONT_END.bases,
+        bands: int = DEFAULT_FRONT_END.bands,
+        sample_rate: int = DEFAULT_FRONT_END.sample_rate,
     ) -> None:
         self.points = points
         self.bases = bases
@@ -89,13 +96,10 @@ class ContextDct(_ClipTransformer):
         self.sample_rate = sample_rate
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        check_scalar(self.bases, "bases", Integral, min_val=1, max_val=CONTEXT_FRAMES)
+        check_scalar(self.bases, "bases", Integral, min_val=1, max_val=DEFAULT_FRONT_END.context)
         sums = [speech_sums(self._frames(clip)) for clip in self._begin_fit(X)]
-        size = self.bases * self.bands
-        unscaled = Normalization(np.zeros(size, np.float32), np.ones(size, np.float32))
-        mean = overall_mean(np.concatenate(sums))
-        self.front_end_ = FrontEnd(self.filters_, mean, context_basis(self.bases), unscaled)
-        self._n_features_out = self.points * size
+        self.front_end_ = FrontEnd(self.config_.changed(bases=self.bases), overall_mean(np.concatenate(sums)))
+        self._n_features_out = self.points * self.front_end_.size
         return self
 
     def transform(self, X: Any) -> Floats:

@@ -5,63 +5,57 @@ from onnx import TensorProto
 
 from pipeline.base.arrays import Floats
 from pipeline.export.graph import OnnxGraph, Value
-from pipeline.features import context, level
-from pipeline.features.context import CONTEXT_FRAMES, MEAN_BLOCK_FRAMES, PRIOR_FRAMES, SPEECH_RANGE_DB
+from pipeline.features import level
+from pipeline.features.config import FrontEndConfig
+from pipeline.features.context import MEAN_BLOCK_FRAMES, PRIOR_FRAMES, SPEECH_RANGE_DB, context_basis, mean_reach
 from pipeline.features.front_end import FrontEnd
-from pipeline.features.level import BLOCK_FRAMES, DECIBEL, FAR, LOWEST_POWER, REACH_BLOCKS, TURN_BLOCKS, Voicing
-from pipeline.features.logmel import (
-    FFT_SIZE,
-    FLOOR_DB,
-    HAMMING,
-    LEAD,
-    LOWEST_BAND_POWER,
-    STEP,
-    WINDOW,
-    voicing,
-)
+from pipeline.features.level import BLOCK_FRAMES, DECIBEL, FAR, LOWEST_POWER, TURN_BLOCKS, LevelRule
+from pipeline.features.logmel import LOWEST_BAND_POWER, level_rule, mel_filters
 
 
-def frame_count(op: OnnxGraph, waveform: Value) -> Value:
-    return op("Div", op("Add", op.length(waveform), STEP // 2), STEP)
+def frame_count(op: OnnxGraph, waveform: Value, config: FrontEndConfig) -> Value:
+    return op("Div", op("Add", op.length(waveform), config.step // 2), config.step)
 
 
 def features(op: OnnxGraph, front_end: FrontEnd, waveform: Value, stride: int) -> Value:
-    """The network's inputs, (positions, features). There is always a position, as ONNX cannot convolve nothing."""
-    count = op("Max", frame_count(op, waveform), 1)
-    frames = _relative_log(op, _mel_power(op, _mirrored(op, waveform, count), front_end.filters), front_end.bands)
+    """Return the network's inputs, (positions, features). There is always one, as ONNX cannot convolve nothing."""
+    config = front_end.config
+    count = op("Max", frame_count(op, waveform, config), 1)
+    frames = _relative_log(op, _mel_power(op, _mirrored(op, waveform, count, config), config), config)
     last = op("Sub", count, 1)
     centres = op("Min", op("Add", op("Range", 0, count, stride), stride // 2), last)
-    rows = op("Clip", op.around(centres, np.arange(CONTEXT_FRAMES) - CONTEXT_FRAMES // 2), 0, last)
-    means = _block_means(op, _speech_sums(op, frames), front_end.training_mean)
+    rows = op("Clip", op.around(centres, np.arange(config.context) - config.context // 2), 0, last)
+    means = _block_means(op, _speech_sums(op, frames), front_end.training_mean, mean_reach(config))
     own_means = op("Gather", means, op.around(op("Div", centres, MEAN_BLOCK_FRAMES), [0]))
     windows = op("Sub", op("Gather", frames, rows), own_means)
-    context = op("Flatten", op("MatMul", front_end.basis, windows))
+    context = op("Flatten", op("MatMul", context_basis(config), windows))
+    assert front_end.normalization
     return op("Div", op("Sub", context, front_end.normalization.mean), front_end.normalization.std)
 
 
-def _mirrored(op: OnnxGraph, waveform: Value, count: Value) -> Value:
+def _mirrored(op: OnnxGraph, waveform: Value, count: Value, config: FrontEndConfig) -> Value:
     """The samples under `count` windows. ONNX's own padding neither repeats the edge nor mirrors more than once."""
     period = op("Mul", op("Max", op.length(waveform), 1), 2)
-    stop = op("Add", op("Mul", count, STEP), WINDOW - STEP - LEAD)
-    forward = op("Mod", op("Range", -LEAD, stop, 1), period)
+    stop = op("Add", op("Mul", count, config.step), config.window - config.step - config.lead)
+    forward = op("Mod", op("Range", -config.lead, stop, 1), period)
     backward = op("Sub", op("Sub", period, 1), forward)
     never_empty = op("Concat", waveform, [0.0], axis=0)
     return op("Gather", never_empty, op("Min", forward, backward))
 
 
-def _mel_power(op: OnnxGraph, samples: Value, filters: Floats) -> Value:
+def _mel_power(op: OnnxGraph, samples: Value, config: FrontEndConfig) -> Value:
     """DC removal, taper and DFT are linear, so together they are one convolution."""
-    response = np.fft.rfft((np.eye(WINDOW) - 1 / WINDOW) * HAMMING, FFT_SIZE)
+    response = np.fft.rfft((np.eye(config.window) - 1 / config.window) * np.hamming(config.window), config.fft_size)
     kernels = response.view(np.float64).T[:, None]
-    parts = op("Conv", op("Reshape", samples, [1, 1, -1]), kernels, strides=[STEP])
+    parts = op("Conv", op("Reshape", samples, [1, 1, -1]), kernels, strides=[config.step])
     parts = op("Transpose", op("Squeeze", parts, [0]))
-    return op("MatMul", op("Mul", parts, parts), np.repeat(filters, 2, axis=0))
+    return op("MatMul", op("Mul", parts, parts), np.repeat(mel_filters(config), 2, axis=0))
 
 
-def _relative_log(op: OnnxGraph, power: Value, bands: int) -> Value:
+def _relative_log(op: OnnxGraph, power: Value, config: FrontEndConfig) -> Value:
     log_power = op("Log", op("Max", power, LOWEST_BAND_POWER))
-    levels = frame_levels(op, op("ReduceMean", power, axes=[1], keepdims=0), log_power, voicing(bands))
-    return op("Max", op("Sub", log_power, op("Unsqueeze", levels, [1])), -FLOOR_DB * DECIBEL)
+    levels = frame_levels(op, op("ReduceMean", power, axes=[1], keepdims=0), log_power, level_rule(config))
+    return op("Max", op("Sub", log_power, op("Unsqueeze", levels, [1])), -config.floor_db * DECIBEL)
 
 
 def _speech_sums(op: OnnxGraph, frames: Value) -> Value:
@@ -71,8 +65,8 @@ def _speech_sums(op: OnnxGraph, frames: Value) -> Value:
     return _window_sums(op, counted, before=0, after=MEAN_BLOCK_FRAMES - 1, step=MEAN_BLOCK_FRAMES)
 
 
-def _block_means(op: OnnxGraph, sums: Value, training_mean: Floats) -> Value:
-    near = _window_sums(op, sums, before=context.REACH_BLOCKS, after=context.REACH_BLOCKS, step=1)
+def _block_means(op: OnnxGraph, sums: Value, training_mean: Floats, reach: int) -> Value:
+    near = _window_sums(op, sums, before=reach, after=reach, step=1)
     totals = op("Add", near, PRIOR_FRAMES * np.append(training_mean, 1))
     return op("Div", op("Slice", totals, [0], [-1], [1]), op("Gather", totals, [-1], axis=1))
 
@@ -83,9 +77,9 @@ def _window_sums(op: OnnxGraph, matrix: Value, *, before: int, after: int, step:
     return op("ReduceSum", op("Gather", op.pad_rows(matrix, before, after), rows), [1], keepdims=0)
 
 
-def frame_levels(op: OnnxGraph, frame_power: Value, log_power: Value, voicing: Voicing) -> Value:
+def frame_levels(op: OnnxGraph, frame_power: Value, log_power: Value, rule: LevelRule) -> Value:
     """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
-    frame_count = op.length(frame_power)
+    frame_count, reach = op.length(frame_power), rule.reach
     places = op.around(op("Range", 0, frame_count, BLOCK_FRAMES), np.arange(BLOCK_FRAMES))
     frames = op("Min", places, op("Sub", frame_count, 1))
     power = op("Gather", op("Max", frame_power, LOWEST_POWER), frames)
@@ -97,7 +91,7 @@ def frame_levels(op: OnnxGraph, frame_power: Value, log_power: Value, voicing: V
     def block_means(by_band: Value) -> Value:
         return op("ReduceMean", op("Gather", by_band, frames), axes=[1, 2], keepdims=0)
 
-    voice_bands = op("Slice", log_power, [voicing.first], [voicing.end], [1])
+    voice_bands = op("Slice", log_power, [rule.first], [rule.end], [1])
     change = op("Sub", voice_bands, op("Concat", op.rows(voice_bands, 0, 1), op.rows(voice_bands, 0, -1), axis=0))
     flux = block_means(op("Abs", op("Sub", change, op("ReduceMean", change, axes=[1]))))
     voice, spectrum = block_means(voice_bands), block_means(log_power)
@@ -113,20 +107,20 @@ def frame_levels(op: OnnxGraph, frame_power: Value, log_power: Value, voicing: V
         op("Greater", _over_rows(op, "ReduceMax", op("Gather", heights, side, axis=1)), level.EDGE_HEIGHT)
         for side in np.arange(level.EDGE_BLOCKS + 1) + np.array([[0], [level.EDGE_BLOCKS]])
     )
-    is_voiced = op("And", op("Less", flux, voicing.most_flux), op("Or", rises, falls))
+    is_voiced = op("And", op("Less", flux, rule.most_flux), op("Or", rises, falls))
     voiced_peak = op("Where", op("And", is_voiced, op("Not", is_tone)), peak, -FAR)
-    loudest_voice = _highest(op, voiced_peak, REACH_BLOCKS, -FAR)
+    loudest_voice = _highest(op, voiced_peak, reach, -FAR)
     is_audible = op("Greater", voiced_peak, op("Sub", loudest_voice, level.FAINTEST_TALKER))
     has_voice = op("Greater", loudest_voice, -FAR)
     is_beep = op("And", is_tone, has_voice)
     main_talker = op("Where", has_voice, loudest_voice, FAR)
     turn = _turn_peaks(op, op("Where", is_beep, -FAR, peak), op("Where", is_audible, voiced_peak, -FAR), rises, falls)
     heard_at = op("Where", is_beep, FAR, op("Max", op("Where", op("Less", turn, FAR), turn, main_talker), peak))
-    shared, own = (_level_of(op, talker, weight, weighted, heard_at) for talker in (main_talker, turn))
+    shared, own = (_level_of(op, talker, weight, weighted, heard_at, reach) for talker in (main_talker, turn))
     is_quiet = op("Less", turn, op("Sub", main_talker, level.SAME_TALKER))
     levels = op("Where", op("And", is_quiet, op("Less", own, op("Sub", shared, level.LEAST_DROP))), own, shared)
 
-    background = _highest(op, _lowest(op, spectrum, REACH_BLOCKS // 2, -FAR), REACH_BLOCKS // 2, -FAR)
+    background = _highest(op, _lowest(op, spectrum, reach // 2, -FAR), reach // 2, -FAR)
     is_room = op("Less", _highest(op, spectrum, level.ROOM_BLOCKS // 2, -FAR), op("Add", background, level.ROOM_RISE))
     over_room = op(
         "Where", is_room, op("Add", _highest(op, peak, level.ROOM_BLOCKS // 2, -FAR), level.ROOM_DEPTH), -FAR
@@ -152,11 +146,11 @@ def _turn_peaks(op: OnnxGraph, peak: Value, voiced_peak: Value, rises: Value, fa
     return op("Min", turns, _over_rows(op, "ReduceMin", op("Where", holds, near, FAR)))
 
 
-def _level_of(op: OnnxGraph, talker: Value, weight: Value, weighted: Value, heard_at: Value) -> Value:
+def _level_of(op: OnnxGraph, talker: Value, weight: Value, weighted: Value, heard_at: Value, reach: int) -> Value:
     limit = op("Unsqueeze", op("Add", talker, level.OTHER_TALKER), [1])
-    say = op("Div", op("Sub", limit, op.near(heard_at, REACH_BLOCKS, 0.0)), level.OTHER_TALKER - level.SAME_TALKER)
+    say = op("Div", op("Sub", limit, op.near(heard_at, reach, 0.0)), level.OTHER_TALKER - level.SAME_TALKER)
     say = op("Pow", op("Clip", say, 0.0, 1.0), 2.0)
-    total, total_weight = (_sums(op, op("Mul", say, op.near(each, REACH_BLOCKS, 0.0))) for each in (weighted, weight))
+    total, total_weight = (_sums(op, op("Mul", say, op.near(each, reach, 0.0))) for each in (weighted, weight))
     return op("Div", op("Add", total, LOWEST_POWER * np.log(LOWEST_POWER)), op("Add", total_weight, LOWEST_POWER))
 
 

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from onnx import ModelProto, TensorProto, helper
 
-from pipeline.audio import SAMPLE_RATE
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import STATES_PER_PHONE
 from pipeline.export.front_end import features, frame_count
 from pipeline.export.graph import OnnxGraph, Value
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.model.model import Model
 from pipeline.network.layers import (
     RMS_EPSILON,
@@ -35,14 +34,14 @@ _OPSET = 17
 def onnx_model(model: Model) -> ModelProto:
     """From `waveform` (samples,) to `posteriors` (frames, states) and `phone_posteriors` (frames, phones)."""
     network, phones, state_count = model.classifier.network, model.inventory.phones, model.inventory.state_count
-    op = OnnxGraph()
+    op, config = OnnxGraph(), model.config
     inputs = features(op, model.classifier.front_end, "waveform", network.architecture.stride)
     logits = op("Reshape", forward(op, network.layers, inputs), [-1, state_count])
     if network.architecture.output == "sigmoid":
         logits = op("Neg", op("Softplus", op("Neg", logits)))
     by_state = op("Softmax", logits)
     by_phone = op("ReduceSum", op("Reshape", by_state, [-1, len(phones), STATES_PER_PHONE]), [2], keepdims=0)
-    frames = op("Unsqueeze", frame_count(op, "waveform"), [0])
+    frames = op("Unsqueeze", frame_count(op, "waveform", config), [0])
     op("Slice", by_state, [0], frames, name="posteriors")
     op("Slice", by_phone, [0], frames, name="phone_posteriors")
 
@@ -58,8 +57,9 @@ def onnx_model(model: Model) -> ModelProto:
     metadata = {
         "phones": phones,
         "states_per_phone": STATES_PER_PHONE,
-        "sample_rate": SAMPLE_RATE,
-        "frames_per_second": FRAMES_PER_SECOND,
+        "sample_rate": config.sample_rate,
+        "frames_per_second": int(rate) if (rate := config.frames_per_second).is_integer() else rate,
+        "front_end": asdict(config),
     }
     helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
     return exported

@@ -3,28 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.signal
 
 from pipeline.base.arrays import Floats
-from pipeline.features.context import CONTEXT_FRAMES
-from pipeline.features.logmel import FRAMES_PER_SECOND, band_corners_hz, band_cosines, mel_filters, mel_power
+from pipeline.features.config import FrontEndConfig
+from pipeline.features.logmel import band_cosines, mel_filters, mel_power
 
 
-def tempo_changes(factors: Floats) -> Floats:
-    """(factors, 31, 31): `change @ window` plays the window `factor` times as fast about its centre."""
-    centre = CONTEXT_FRAMES // 2
-    return _interpolation(centre + factors[:, None] * (np.arange(CONTEXT_FRAMES) - centre))
+def tempo_changes(factors: Floats, context: int) -> Floats:
+    """Return matrices (factors, context, context): `change @ window` plays the window `factor` times as fast."""
+    centre = context // 2
+    return _interpolation(centre + factors[:, None] * (np.arange(context) - centre))
 
 
-def frequency_warps(factors: Floats, bands: int) -> Floats:
-    """(factors, bands, bands): `frame @ warp` divides every frequency by `factor`."""
-    centres_hz = band_corners_hz(bands)[1:-1]
-    sources = np.interp(factors[:, None] * centres_hz, centres_hz, np.arange(bands))
+def frequency_warps(factors: Floats, config: FrontEndConfig) -> Floats:
+    """Return matrices (factors, bands, bands): `frame @ warp` divides every frequency by `factor`."""
+    sources = np.interp(factors[:, None] * config.centres_hz, config.centres_hz, np.arange(config.bands))
     return _interpolation(sources).transpose(0, 2, 1)
 
 
 def band_masks(count: int, bands: int, widest: int, random: np.random.Generator) -> Floats:
-    """(count, bands) of ones, each with a run of up to `widest` zeros."""
+    """Return rows (count, bands) of ones, each with a run of up to `widest` zeros."""
     widths = random.integers(min(widest, bands) + 1, size=(count, 1))
     offsets = np.arange(bands) - random.integers(bands - widths + 1)
     return np.asarray((offsets < 0) | (offsets >= widths), np.float32)
@@ -47,43 +45,48 @@ def _from_db(decibels: Floats | float) -> Floats:
 
 
 class Corrupter:
-    """Each method draws its own settings and may overwrite `power`."""
+    """Simulates rooms, noise and channels on band powers (frames, bands).
 
-    def __init__(self, bands: int) -> None:
-        filters = mel_filters(bands)
+    Each method draws its own settings, and may overwrite `power`.
+    """
+
+    def __init__(self, config: FrontEndConfig) -> None:
+        filters, bands, self._frames_per_second = mel_filters(config), config.bands, config.frames_per_second
         self._bins = np.maximum(filters.sum(axis=0), 1)
-        self._octaves = np.log2(band_corners_hz(bands)[1:-1])
+        self._octaves = np.log2(config.centres_hz)
         self._shapes = band_cosines(bands, 5)[:, 1:] * np.sqrt(bands / 2, dtype=np.float32)
-        samples = np.random.default_rng(0).standard_normal(16000 * _NOISE_SECONDS, np.float32)
-        self._white_noise = mel_power([samples], filters)
+        samples = np.random.default_rng(0).standard_normal(config.sample_rate * _NOISE_SECONDS, np.float32)
+        self._white_noise = mel_power([samples], config)
 
     def reverberate(self, power: Floats, random: np.random.Generator) -> Floats:
-        """An exponential tail of 0.15 to 0.8 s, up to as strong as the direct sound."""
-        decay = float(_from_db(-60 / (random.uniform(0.15, 0.8) * FRAMES_PER_SECOND)))
+        """Add an exponential tail of 0.15 to 0.8 s, up to as strong as the direct sound."""
+        import scipy.signal  # Slow to import.
+
+        decay = float(_from_db(-60 / (random.uniform(0.15, 0.8) * self._frames_per_second)))
         tail = scipy.signal.lfilter([0, 1 - decay], [1, -decay], power, axis=0).astype(np.float32)
         white = _looped(self._white_noise, len(power), random)
         tail *= white * (_from_db(random.uniform(-15, 0)) / self._white_noise.mean(axis=0))
         return self._mix(power, tail, random)
 
     def add_noise(self, power: Floats, random: np.random.Generator) -> Floats:
-        """Steady noise of a random colour, 8 to 35 dB below the speech."""
+        """Add steady noise of a random colour, 8 to 35 dB below the speech."""
         noise = _looped(self._white_noise, len(power), random) * self._colour(random, tilt_db=(-2, 8))
         return self._mix(power, _at_ratio(noise, power, random.uniform(8, 35)), random)
 
     def add_babble(self, power: Floats, talkers: Sequence[Floats], random: np.random.Generator) -> Floats:
-        """Other utterances, given as log-Mel frames, together 8 to 25 dB below the speech."""
+        """Add other utterances, given as log-Mel frames, together 8 to 25 dB below the speech."""
         babble = np.zeros_like(power)
         for frames in talkers:
             babble = self._mix(babble, np.exp(_looped(frames, len(power), random)), random)
         return self._mix(power, _at_ratio(babble, power, random.uniform(8, 25)), random)
 
     def colour(self, power: Floats, random: np.random.Generator) -> Floats:
-        """Another microphone. The speech mean takes most of it out again, but not its effect on the floor."""
+        """Change the microphone. The speech mean takes most of that out again, but not its effect on the floor."""
         power *= self._colour(random, tilt_db=(-2, 2))
         return power
 
     def narrow(self, power: Floats, random: np.random.Generator) -> Floats:
-        """A band-pass, mostly a telephone's, with the noise of a logarithmic quantizer."""
+        """Apply a band-pass, mostly a telephone's, with the noise of a logarithmic quantizer."""
         low_hz = random.uniform(200, 400) if random.random() < 0.7 else 20
         high_hz = random.uniform(3200, 4000) if random.random() < 0.85 else random.uniform(4000, 7000)
         gain_db = np.minimum(self._octaves - np.log2(low_hz), 0) * random.uniform(12, 100)

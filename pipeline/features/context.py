@@ -3,23 +3,21 @@
 The mean spectrum of the speech carries the microphone and the room.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pipeline.base.arrays import HOST, Device, Floats, Ints, namespace, take_rows
+from pipeline.features.config import FrontEndConfig
 
 MEAN_BLOCK_FRAMES = 100
 """The mean is constant over this many frames."""
 
 SPEECH_RANGE_DB = 35.0
 PRIOR_FRAMES = 30.0
-REACH_BLOCKS = 15
 _FRAMES_AT_ONCE = 40 * MEAN_BLOCK_FRAMES
 
 
 def speech_sums(log_mel: Floats) -> Floats:
-    """Per block, the band sums over the frames that hold speech and then their count; (blocks, bands + 1)."""
+    """Return per block the band sums over the frames that hold speech, and then their count; (blocks, bands + 1)."""
     sums = [np.empty((0, log_mel.shape[1] + 1), np.float32)]
     for first in range(0, len(log_mel), _FRAMES_AT_ONCE):
         frames = log_mel[first : first + _FRAMES_AT_ONCE]
@@ -30,16 +28,23 @@ def speech_sums(log_mel: Floats) -> Floats:
 
 
 def overall_mean(sums: Floats) -> Floats:
+    """Return the mean spectrum (bands,) of all the speech behind some `speech_sums`."""
     total = sums.sum(axis=0, dtype=np.float64)
     mean: Floats = (total[:-1] / max(total[-1], 1)).astype(np.float32)
     return mean
 
 
-def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = REACH_BLOCKS) -> Floats:
-    """The mean of the speech in and near each block; (blocks, bands).
+def mean_reach(config: FrontEndConfig) -> int:
+    """Return how many blocks to each side count in a block's speech mean."""
+    return round(config.mean_reach_s * config.frames_per_second / MEAN_BLOCK_FRAMES)
+
+
+def block_means(sums: Floats, training_mean: Floats, config: FrontEndConfig) -> Floats:
+    """Return the mean of the speech in and near each block; (blocks, bands).
 
     A little of the training mean is mixed in. It steadies a single word, and stands alone in long pauses.
     """
+    reach_blocks = mean_reach(config)
     running = np.cumsum(np.pad(sums, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
     blocks = np.arange(len(sums))
     near = running[np.minimum(blocks + reach_blocks + 1, len(sums))]
@@ -48,15 +53,15 @@ def block_means(sums: Floats, training_mean: Floats, *, reach_blocks: int = REAC
     return np.asarray(means, np.float32)
 
 
-CONTEXT_FRAMES = 31
-BASES = 16
+def context_basis(config: FrontEndConfig) -> Floats:
+    """Return the DCT bases under a Hamming window, (bases, context). The constant one is not scaled down.
 
-
-def context_basis(bases: int = BASES) -> Floats:
-    """(bases, 31). Unlike in an orthonormal DCT, the constant basis is not scaled down."""
-    k, n = np.ogrid[:bases, :CONTEXT_FRAMES]
-    cosines = np.sqrt(2 / CONTEXT_FRAMES) * np.cos(np.pi * k * (n + 0.5) / CONTEXT_FRAMES)
-    return np.asarray(cosines * np.hamming(CONTEXT_FRAMES), np.float32)
+    >>> context_basis(FrontEndConfig()).shape
+    (16, 31)
+    """
+    k, n = np.ogrid[: config.bases, : config.context]
+    cosines = np.sqrt(2 / config.context) * np.cos(np.pi * k * (n + 0.5) / config.context)
+    return np.asarray(cosines * np.hamming(config.context), np.float32)
 
 
 def with_mean_removal(basis: Floats) -> Floats:
@@ -68,33 +73,22 @@ def with_mean_removal(basis: Floats) -> Floats:
 class Windows:
     """The context windows of some utterances of a frame array, addressed as if those were laid end to end."""
 
-    def __init__(self, frames: Floats, starts: Ints, lengths: Ints, means: Floats, device: Device = HOST) -> None:
+    def __init__(
+        self, frames: Floats, starts: Ints, lengths: Ints, means: Floats, context: int, device: Device = HOST
+    ) -> None:
         """`means` holds the block means of one utterance after the other. Everything is put on `device`."""
         self._length = int(lengths.sum())
         self._frames, self._means = device.put(frames), device.put(means)
         self._starts, self._lengths = device.put(starts), device.put(lengths)
         self._offsets = device.put(np.concatenate([[0], np.cumsum(lengths)]))
         self._first_blocks = device.put(np.concatenate([[0], np.cumsum(-(-lengths // MEAN_BLOCK_FRAMES))]))
-        self._context = device.put(np.arange(CONTEXT_FRAMES + 1) - CONTEXT_FRAMES // 2)
-
-    @classmethod
-    def around_speech_mean(
-        cls,
-        frames: Floats,
-        starts: Ints,
-        lengths: Ints,
-        sums: Sequence[Floats],
-        training_mean: Floats,
-        device: Device = HOST,
-    ) -> "Windows":
-        """`sums` holds each utterance's `speech_sums`."""
-        return cls(frames, starts, lengths, np.concatenate([block_means(s, training_mean) for s in sums]), device)
+        self._context = device.put(np.arange(context + 1) - context // 2)
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, positions: Ints) -> Floats:
-        """(*positions.shape, 32, bands): 31 frames, the utterance's edge frames repeated, and then the mean."""
+        """Return (*positions.shape, context + 1, bands): the frames, with edges repeated, and then the mean."""
         xp = namespace(positions)
         utterances = xp.searchsorted(self._offsets, positions, side="right") - 1
         within = positions - self._offsets[utterances]
@@ -107,7 +101,7 @@ class Windows:
 
 
 def context_features(windows: Floats, basis: Floats, band_basis: Floats | None = None) -> Floats:
-    """(..., bases * bands), basis-major. `basis` comes from `with_mean_removal`.
+    """Return the features (..., bases * bands) of windows, basis-major. `basis` comes from `with_mean_removal`.
 
     `band_basis` mixes the bands. Either basis may be a stack that broadcasts against the windows.
     """

@@ -1,6 +1,5 @@
 """The whole way from samples to the network's inputs, with the statistics that training fixed."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,18 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import HOST, Device, Floats
-from pipeline.features.context import Windows, context_features, speech_sums, with_mean_removal
-from pipeline.features.logmel import log_mel
+from pipeline.features.config import FrontEndConfig
+from pipeline.features.context import (
+    Windows,
+    block_means,
+    context_basis,
+    context_features,
+    speech_sums,
+    with_mean_removal,
+)
 
 _LOWEST_STD = 1e-2
 
 
 class Normalization(NamedTuple):
+    """Mean and variance normalization, with one `mean` and `std` per feature.
+
+    >>> rows = np.array([[1.0], [5.0]])
+    >>> Normalization.fit(rows).apply_in_place(rows).tolist()
+    [[-1.0], [1.0]]
+    """
+
     mean: Floats
     std: Floats
 
     @classmethod
     def fit(cls, features: Floats) -> "Normalization":
+        """Measure the rows of an array (rows, features)."""
         return cls(features.mean(axis=0), np.maximum(features.std(axis=0), _LOWEST_STD))
 
     def apply_in_place(self, features: Floats) -> Floats:
@@ -30,50 +44,53 @@ class Normalization(NamedTuple):
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Shapes: `filters` (FFT bins, bands), `training_mean` (bands,), `basis` (bases, 31).
+    """Turns log-Mel frames into the network's inputs.
 
-    Training may work on fewer inputs, with `band_basis` (bands, cepstra). A finished model has none.
-    Log-Mel frames are made on the host, and all that follows on `device`.
+    Attributes:
+        config: The settings, which also say how the frames are made.
+        training_mean: The mean spectrum of the training speech, (bands,).
+        normalization: That of the inputs, or None for inputs as they are.
+        band_basis: Cosines (bands, cepstra) with which training may work on fewer inputs. A finished model has none.
+        device: Where the inputs are computed. Frames are made on the host.
+
+    >>> front_end = FrontEnd(FrontEndConfig(), np.zeros(40, np.float32))
+    >>> windows = front_end.windows(np.zeros((200, 40), np.float32))
+    >>> front_end.features(windows[np.arange(200)]).shape
+    (200, 640)
     """
 
-    filters: Floats
+    config: FrontEndConfig
     training_mean: Floats
-    basis: Floats
-    normalization: Normalization
+    normalization: Normalization | None = None
     band_basis: Floats | None = None
     device: Device = HOST
 
     def on(self, device: Device) -> "FrontEnd":
         return replace(
             self,
-            basis=device.put(self.basis),
-            normalization=Normalization(*map(device.put, self.normalization)),
+            normalization=self.normalization and Normalization(*map(device.put, self.normalization)),
             band_basis=None if self.band_basis is None else device.put(self.band_basis),
             device=device,
         )
 
     @property
-    def bands(self) -> int:
-        return len(self.training_mean)
-
-    @property
     def size(self) -> int:
-        return len(self.normalization.mean)
-
-    @cached_property
-    def _basis_with_mean_removal(self) -> Floats:
-        return with_mean_removal(self.basis)
-
-    def log_mel(self, blocks: Iterable[Floats]) -> Floats:
-        return log_mel(blocks, self.filters)
+        """The number of inputs."""
+        return self.config.inputs if self.band_basis is None else self.config.bases * self.band_basis.shape[1]
 
     def windows(self, frames: Floats) -> Windows:
-        """The windows of one utterance's log-Mel frames."""
-        starts, lengths = np.array([0]), np.array([len(frames)])
-        return Windows.around_speech_mean(
-            frames, starts, lengths, [speech_sums(frames)], self.training_mean, self.device
-        )
+        """Return the context windows of one utterance's frames (frames, bands)."""
+        means = block_means(speech_sums(frames), self.training_mean, self.config)
+        return Windows(frames, np.array([0]), np.array([len(frames)]), means, self.config.context, self.device)
 
     def features(self, windows: Floats) -> Floats:
-        features = context_features(windows, self._basis_with_mean_removal, self.band_basis)
-        return self.normalization.apply_in_place(features)
+        """Return the inputs (..., size) of some of the `windows`."""
+        return self.normalized(context_features(windows, self._basis, self.band_basis))
+
+    def normalized(self, features: Floats) -> Floats:
+        """Normalize context features in place."""
+        return self.normalization.apply_in_place(features) if self.normalization else features
+
+    @cached_property
+    def _basis(self) -> Floats:
+        return self.device.put(with_mean_removal(context_basis(self.config)))

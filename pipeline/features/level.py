@@ -1,6 +1,6 @@
 """The level that each frame is measured against: that of the speech near it.
 
-It is the power-weighted mean of the log powers within 15 s, so neither gain nor silence moves it. Sound that is far
+It is the power-weighted mean of the log powers nearby, so neither gain nor silence moves it. Sound that is far
 louder than the talker at hand, such as another talker or a clap, has no say. Beeps and long room tone are put far
 below their level, where a model hears silence.
 
@@ -19,7 +19,6 @@ DECIBEL = float(np.log(10) / 10)
 """In natural logs of power, which is what this module counts in."""
 
 BLOCK_FRAMES = 5
-REACH_BLOCKS = 300
 LOWEST_POWER = 1e-7
 """The mean band power of about one 16-bit step: anything quieter is silence, not quiet speech."""
 
@@ -45,12 +44,16 @@ FAR = 1e4
 """Beyond every log power."""
 
 
-class Voicing(NamedTuple):
-    """How voiced speech is told: the shape of bands `first` up to `end` changes by less than `most_flux` a frame.
+class LevelRule(NamedTuple):
+    """What the rule needs to know of a front end.
 
-    Harmonics hold still from one frame to the next, and the noise of a breath or a room does not.
+    Attributes:
+        reach: How many blocks to each side have a say in a level.
+        first, end, most_flux: Speech is voiced where the shape of bands `first` up to `end` changes by less than
+            `most_flux` a frame. Harmonics hold still, and the noise of a breath or a room does not.
     """
 
+    reach: int
     first: int
     end: int
     most_flux: float
@@ -62,15 +65,15 @@ def spectral_flux(log_power: Floats) -> Floats:
     return flux
 
 
-def frame_levels(frame_power: Floats, log_power: Floats, voicing: Voicing) -> Floats:
+def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Floats:
     """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
     frame_power = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64)
-    levels: Floats = _block_levels(frame_power, np.log(frame_power), log_power, *voicing)
+    levels: Floats = _block_levels(frame_power, np.log(frame_power), log_power, *rule)
     return levels.repeat(BLOCK_FRAMES)[: len(frame_power)]
 
 
 @compiled("reassoc", "contract")
-def _block_levels(power: Any, loudness: Any, log_power: Any, first: int, end: int, most_flux: float) -> Any:
+def _block_levels(power: Any, loudness: Any, log_power: Any, reach: int, first: int, end: int, most_flux: float) -> Any:
     count = -(-len(power) // BLOCK_FRAMES)
     peak, trough = np.full(count, -FAR), np.full(count, FAR)
     weight, weighted, flux, voice, spectrum, strong_bands = np.zeros((6, count))
@@ -94,7 +97,7 @@ def _block_levels(power: Any, loudness: Any, log_power: Any, first: int, end: in
     lowest = -_highest(-_padded(voice, EDGE_BLOCKS // 2, FAR), EDGE_BLOCKS // 2, -FAR)
     rises, falls = voice - lowest[:count] > EDGE_HEIGHT, voice - lowest[EDGE_BLOCKS:] > EDGE_HEIGHT
     voiced_peak = np.where((flux < most_flux) & (rises | falls) & ~is_tone, peak, -FAR)
-    loudest_voice = _highest(voiced_peak, REACH_BLOCKS, -FAR)
+    loudest_voice = _highest(voiced_peak, reach, -FAR)
     voiced_peak = np.where(voiced_peak > loudest_voice - FAINTEST_TALKER, voiced_peak, -FAR)
     is_beep = is_tone & (loudest_voice > -FAR)
     main_talker = np.where(loudest_voice > -FAR, loudest_voice, FAR)
@@ -103,14 +106,14 @@ def _block_levels(power: Any, loudness: Any, log_power: Any, first: int, end: in
 
     levels = np.empty(count)
     for block in range(count):
-        near = slice(max(block - REACH_BLOCKS, 0), block + REACH_BLOCKS + 1)
+        near = slice(max(block - reach, 0), block + reach + 1)
         levels[block] = _level_of(main_talker[block], weight[near], weighted[near], heard_at[near])
         if turn[block] < main_talker[block] - SAME_TALKER:
             own = _level_of(turn[block], weight[near], weighted[near], heard_at[near])
             if own < levels[block] - LEAST_DROP:
                 levels[block] = own
 
-    background = _highest(-_highest(-spectrum, REACH_BLOCKS // 2, FAR), REACH_BLOCKS // 2, -FAR)
+    background = _highest(-_highest(-spectrum, reach // 2, FAR), reach // 2, -FAR)
     is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
     room_peak = _highest(peak, ROOM_BLOCKS // 2, -FAR)
     for block in range(count):

@@ -23,7 +23,7 @@ class Matrix(NamedTuple):
     name: str
     rows: int
     columns: int
-    rows_per_second: int
+    rows_per_second: float
     blocks: Iterable[Floats]
 
 
@@ -56,7 +56,7 @@ def _ark_header(matrix: Matrix) -> bytes:
 
 
 def _htk_header(matrix: Matrix) -> bytes:
-    period = TICKS_PER_SECOND // matrix.rows_per_second
+    period = round(TICKS_PER_SECOND / matrix.rows_per_second)
     return struct.pack(">iihh", matrix.rows, period, 4 * matrix.columns, _HTK_USER_KIND)
 
 

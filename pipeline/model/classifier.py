@@ -1,16 +1,17 @@
 """From log-Mel frames to state posteriors."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pipeline.base.arrays import HOST, Device, Floats, Ints, to_host
+from pipeline.base.errors import SettingError
 from pipeline.base.phones import STATES_PER_PHONE
+from pipeline.features.config import FrontEndConfig
 from pipeline.features.front_end import FrontEnd, Normalization
-from pipeline.features.logmel import FFT_SIZE
 from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
 
 _BLOCK_POSITIONS = 512
@@ -20,34 +21,43 @@ _LOWEST_ALIGNMENT_SCORE = -20.0
 
 @dataclass(frozen=True)
 class Classifier:
-    """`state_frames` counts each state's training frames. All is kept on the host, and computed on `device`."""
+    """A front end and a network, which give state posteriors for log-Mel frames.
+
+    `state_frames` counts each state's training frames. All is kept on the host, and computed on `device`.
+    """
 
     front_end: FrontEnd
     network: Network
     state_frames: Ints
     device: Device = HOST
 
-    def arrays(self, *, half_precision: bool = False) -> Arrays:
-        """All of it but the architecture, as model files hold it."""
+    def contents(self, *, half_precision: bool = False) -> tuple[Arrays, dict[str, Any]]:
+        """Return the arrays and the description that a model file holds of it."""
         front_end = self.front_end
-        return {
-            "mel_filters": front_end.filters,
+        assert front_end.normalization
+        arrays = {
             "training_mean": front_end.training_mean,
-            "context_basis": front_end.basis,
             "feature_mean": front_end.normalization.mean,
             "feature_std": front_end.normalization.std,
             "state_frames": self.state_frames,
             **network_arrays(self.network, half_precision=half_precision),
         }
+        return arrays, {"front_end": asdict(front_end.config), "architecture": asdict(self.network.architecture)}
 
     @classmethod
-    def of_arrays(cls, arrays: Arrays, architecture: Mapping[str, Any]) -> "Classifier":
-        # The filters go to compiled code that trusts its indices.
-        if arrays["mel_filters"].shape != (FFT_SIZE // 2 + 1, len(arrays["training_mean"])):
-            raise ValueError("the Mel filters have the wrong shape")
+    def of_contents(cls, arrays: Arrays, description: Mapping[str, Any]) -> "Classifier":
+        """Put it together from `contents`. Format version 1 varied only the bands and bases, which its arrays show."""
+        settings = description.get("front_end") or {
+            "bands": len(arrays["training_mean"]),
+            "bases": len(arrays["context_basis"]),
+        }
+        try:
+            config = FrontEndConfig(**settings)
+        except SettingError as error:
+            raise ValueError(str(error)) from None
         normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
-        front_end = FrontEnd(arrays["mel_filters"], arrays["training_mean"], arrays["context_basis"], normalization)
-        return cls(front_end, read_network(arrays, architecture), arrays["state_frames"])
+        front_end = FrontEnd(config, arrays["training_mean"], normalization)
+        return cls(front_end, read_network(arrays, description["architecture"]), arrays["state_frames"])
 
     def on(self, device: Device) -> "Classifier":
         return replace(self, device=device)
@@ -58,22 +68,22 @@ class Classifier:
 
     @property
     def log_priors(self) -> Floats:
-        """A state without training frames gets 0, so that dividing by its prior never makes it win."""
+        """The log of each state's share of the training frames, or 0 for one without any, so that it never wins."""
         priors = np.where(self.state_frames > 0, self.state_frames / self.state_frames.sum(), 1)
         return np.log(priors, dtype=np.float32)
 
     def log_posteriors(self, frames: Floats) -> Iterator[Floats]:
-        """Blocks of (frames, states) for one utterance."""
+        """Yield the log posteriors of one utterance, in blocks (frames, states)."""
         stride = self.network.architecture.stride
         for number, block in enumerate(self._blocks(frames, Network.log_posteriors, stride)):
             yield block[: len(frames) - number * _BLOCK_POSITIONS * stride]
 
     def hidden_features(self, frames: Floats) -> Iterator[Floats]:
-        """Blocks of the output layer's inputs, with a row for every `stride`-th frame."""
+        """Yield blocks of the output layer's inputs, with a row for every `stride`-th frame."""
         return self._blocks(frames, Network.hidden_features, 1)
 
     def _blocks(self, frames: Floats, outputs: Callable[[Network, Floats], Floats], rows: int) -> Iterator[Floats]:
-        """`outputs` gives that many `rows` per position."""
+        """Run the network over the frames in blocks. `outputs` gives that many `rows` per position."""
         if not len(frames):
             return
         front_end, network = self._placed
@@ -87,7 +97,7 @@ class Classifier:
             yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])
 
     def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
-        """Scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""
+        """Return scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""
         log_priors = self.log_priors
         log_priors.reshape(-1, STATES_PER_PHONE)[silence] = -np.log(len(log_priors))
         scores: Floats = np.maximum(log_posteriors, _LOWEST_ALIGNMENT_SCORE) - log_priors

@@ -8,13 +8,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.audio import SAMPLE_RATE, array_to_mono, channel_index, read_blocks
+from pipeline.audio import array_to_mono, channel_index, read_blocks
 from pipeline.base.arrays import Floats
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, PhoneSpans
 from pipeline.decode.alignment import Aligned, AlignmentGraph
 from pipeline.decode.recognition import Recognizer
+from pipeline.features.config import FrontEndConfig
 from pipeline.features.detection import is_steady
-from pipeline.features.front_end import FrontEnd
+from pipeline.features.logmel import log_mel
 from pipeline.model.classifier import Classifier, sum_states
 
 Audio: TypeAlias = str | PathLike[str] | ArrayLike
@@ -28,27 +29,30 @@ class Speech(NamedTuple):
     duration_s: float
 
 
-def sample_blocks(audio: Audio, sample_rate: int | None = None, channel: int | None = None) -> Iterable[Floats]:
-    """Mono blocks at the models' rate. `channel` counts from 1; without it the channels are mixed."""
+def sample_blocks(
+    audio: Audio, config: FrontEndConfig, sample_rate: int | None = None, channel: int | None = None
+) -> Iterable[Floats]:
+    """Return mono blocks at the front end's rate. `channel` counts from 1; without it the channels are mixed."""
     index = channel_index(channel)
     if isinstance(audio, str | PathLike):
-        return read_blocks(Path(audio), channel=index)
-    return [array_to_mono(audio, sample_rate, channel=index)]
+        return read_blocks(Path(audio), channel=index, sample_rate=config.sample_rate)
+    return [array_to_mono(audio, sample_rate, channel=index, sample_rate=config.sample_rate)]
 
 
 def read_speech(
-    front_end: FrontEnd, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
+    config: FrontEndConfig, audio: Audio, *, sample_rate: int | None = None, channel: int | None = None
 ) -> Speech:
+    """Return the log-Mel frames and the duration of a file, or of an array with its `sample_rate`."""
     sample_count = 0
 
     def counted_blocks() -> Iterator[Floats]:
         nonlocal sample_count
-        for block in sample_blocks(audio, sample_rate, channel):
+        for block in sample_blocks(audio, config, sample_rate, channel):
             sample_count += len(block)
             yield block
 
-    frames = front_end.log_mel(counted_blocks())
-    return Speech(frames, sample_count / SAMPLE_RATE)
+    frames = log_mel(counted_blocks(), config)
+    return Speech(frames, sample_count / config.sample_rate)
 
 
 class Recognized(NamedTuple):
@@ -67,12 +71,12 @@ def mean_posteriors(phone_posteriors: Floats, spans: PhoneSpans) -> Floats:
 
 
 def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) -> Recognized:
-    if is_steady(frames):
-        return Recognized(PhoneSpans(*np.array([[0], [len(frames)], [recognizer.silence]])), np.ones(1))
+    """Return the phones of one utterance, with their confidences."""
     kept = _room_for_phone_posteriors(classifier, frames)
-    phones = recognizer.recognize(_keeping(classifier.log_posteriors(frames), kept)).with_runs_merged(
-        recognizer.silence
-    )
+    phones = decode(recognizer, frames, _keeping(classifier.log_posteriors(frames), kept))
+    phones = phones.with_runs_merged(recognizer.silence)
+    if is_steady(frames):
+        return Recognized(phones, np.ones(1))
     return Recognized(phones, recognizer.calibration.confidences(phones, mean_posteriors(kept, phones)))
 
 
@@ -98,3 +102,10 @@ def _keeping(log_posteriors: Iterable[Floats], phone_posteriors: Floats) -> Iter
         phone_posteriors[: len(block)] = sum_states(block)
         phone_posteriors = phone_posteriors[len(block) :]
         yield block
+
+
+def decode(recognizer: Recognizer, frames: Floats, log_posteriors: Iterable[Floats]) -> PhoneSpans:
+    """The phones in one utterance, with runs of silence unmerged. A steady sound is silence."""
+    if is_steady(frames):
+        return PhoneSpans(*np.array([[0], [len(frames)], [recognizer.silence]]))
+    return recognizer.recognize(log_posteriors)

@@ -15,6 +15,7 @@ from pipeline.base.phones import Inventory
 from pipeline.base.provenance import Provenance, SpeechRecord
 from pipeline.decode.confidence import Calibration
 from pipeline.decode.recognition import DecoderWeights, Recognizer
+from pipeline.features.config import FrontEndConfig
 from pipeline.features.detection import is_narrowband
 from pipeline.formats import tensors
 from pipeline.model.classifier import Classifier
@@ -30,6 +31,8 @@ ModelSource: TypeAlias = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Model:
+    """The phones, the classifier that hears them, the recognizer that strings them, and what it was trained on."""
+
     inventory: Inventory
     classifier: Classifier
     recognizer: Recognizer
@@ -39,14 +42,19 @@ class Model:
         return replace(self, classifier=self.classifier.on(device))
 
     @property
+    def config(self) -> FrontEndConfig:
+        """The settings of its front end."""
+        return self.classifier.front_end.config
+
+    @property
     def has_heard_narrowband(self) -> bool:
         """Whether its training speech was narrow-band, or was made so by the recipe."""
         is_distorted = self.provenance.recipe.get("narrowband", 0) > 0
-        return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None])
+        return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None], self.config)
 
     def is_unused_to(self, frames: Floats) -> bool:
         """Whether these log-Mel frames are narrow-band, and the model has heard only wide-band speech."""
-        return not self.has_heard_narrowband and is_narrowband(frames)
+        return not self.has_heard_narrowband and is_narrowband(frames, self.config)
 
     def digest(self) -> str:
         """A hash of all that decides the model's results."""
@@ -62,13 +70,9 @@ class Model:
         tensors.write(path, _KIND, MODEL_VERSION, arrays, description | {"provenance": asdict(self.provenance)})
 
     def _contents(self, half_precision: bool) -> tuple[Arrays, dict[str, Any]]:
-        arrays = self.classifier.arrays(half_precision=half_precision)
+        arrays, description = self.classifier.contents(half_precision=half_precision)
         arrays |= {"language_model": self.recognizer.language_model, "calibration": self.recognizer.calibration.weights}
-        description = {
-            "phones": self.inventory.phones,
-            "architecture": asdict(self.classifier.network.architecture),
-            "decoder": self.recognizer.weights._asdict(),
-        }
+        description |= {"phones": self.inventory.phones, "decoder": self.recognizer.weights._asdict()}
         return arrays, description
 
     @classmethod
@@ -82,17 +86,15 @@ class Model:
     @classmethod
     def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "Model":
         inventory = Inventory(tuple(description["phones"]))
-        classifier = Classifier.of_arrays(arrays, description["architecture"])
+        classifier = Classifier.of_contents(arrays, description)
         weights = DecoderWeights(**description["decoder"])
         calibration = Calibration(arrays["calibration"])
         recognizer = Recognizer(
             arrays["language_model"], classifier.log_priors, weights, inventory.silence, calibration
         )
 
-        if not np.isfinite(classifier.front_end.filters).all():
-            raise ValueError("the Mel filters are not finite")
         # The search is compiled code that trusts its indices, so the shapes are proved here.
-        probe = next(classifier.log_posteriors(classifier.front_end.log_mel([np.zeros(160, np.float32)])))
+        probe = next(classifier.log_posteriors(np.zeros((1, classifier.front_end.config.bands), np.float32)))
         if {probe.shape[1], len(classifier.state_frames)} != {inventory.state_count}:
             raise ValueError("the outputs are not three per phone")
         if recognizer.language_model.shape not in [(len(inventory.phones),) * order for order in (2, 3)]:

@@ -14,7 +14,6 @@ from pipeline.base.arrays import Floats, Ints
 from pipeline.base.files import whole_file
 from pipeline.base.phones import SILENCE
 from pipeline.base.segments import Segment
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.report.page import MUTED, PALE_BLUE, PALE_GREY, PALE_ORANGE, RULE, plot
 
 _MOST_ROWS = 36
@@ -34,6 +33,7 @@ class Example:
     """
 
     name: str
+    duration_s: float
     log_mel: Floats
     phone_posteriors: Floats
     phones: tuple[str, ...]
@@ -66,7 +66,7 @@ def _heights(example: Example) -> list[float]:
 
 
 def _draw(example: Example, figure: Figure) -> None:
-    duration_s = len(example.log_mel) / FRAMES_PER_SECOND
+    duration_s = example.duration_s
     rows, heights = likely_phones(example.phone_posteriors), _heights(example)
     spectrogram, *tiers, posteriorgram = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     _draw_frames(spectrogram, example.log_mel[:, ::-1], duration_s, cmap="gray_r")

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pipeline.base.messages import counted, duration
-from pipeline.base.phones import IGNORED, Inventory, PhoneSpans
+from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.provenance import SpeechRecord
 from pipeline.base.segments import Segment
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.model.classifier import sum_states
+from pipeline.model.inference import decode
 from pipeline.model.model import Model
 from pipeline.report.example import Example, plot_example
 from pipeline.report.page import BLUE, MUTED, ORANGE, confusion_matrix, plot, write_page
-from pipeline.scoring.evaluation import Evaluation, decode
+from pipeline.scoring.evaluation import Evaluation
 from pipeline.scoring.results import Scores
 from pipeline.store.store import Store
 
@@ -63,18 +63,19 @@ def _example(model: Model, store: Store) -> Example:
     shown = min(len(frames), _EXAMPLE_FRAMES)
     return Example(
         name=utterance.name,
+        duration_s=shown / model.config.frames_per_second,
         log_mel=frames[:shown],
         phone_posteriors=sum_states(np.concatenate(blocks)[:shown]),
         phones=model.inventory.phones,
-        reference=_excerpt(reference, model.inventory, skipped, shown) if reference else None,
-        recognized=_excerpt(decode(model.recognizer, frames, blocks), model.inventory, 0, shown),
+        reference=_excerpt(reference, model, skipped, shown) if reference else None,
+        recognized=_excerpt(decode(model.recognizer, frames, blocks), model, 0, shown),
     )
 
 
-def _excerpt(spans: PhoneSpans, inventory: Inventory, first: int, length: int) -> list[Segment]:
-    start_s, end_s = (np.clip(edges - first, 0, length) / FRAMES_PER_SECOND for edges in spans[:2])
+def _excerpt(spans: PhoneSpans, model: Model, first: int, length: int) -> list[Segment]:
+    start_s, end_s = (np.clip(edges - first, 0, length) / model.config.frames_per_second for edges in spans[:2])
     return [
-        Segment(start, end, inventory.phones[phone])
+        Segment(start, end, model.inventory.phones[phone])
         for start, end, phone in zip(start_s, end_s, spans.phone, strict=True)
         if end > start and phone != IGNORED
     ]

@@ -1,7 +1,7 @@
 """Scoring a model on a store."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,9 +12,8 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress, counted, some
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, PhoneSpans
-from pipeline.decode.recognition import Recognizer
-from pipeline.features.detection import is_steady
 from pipeline.model.classifier import Classifier
+from pipeline.model.inference import decode
 from pipeline.model.model import Model
 from pipeline.scoring import protocols
 from pipeline.scoring.held_out import find_overlap
@@ -49,7 +48,7 @@ def evaluate(
 ) -> Evaluation:
     """Score `model` on a reference that suits its `rivals` too. `whole` is the store that this one is a part of."""
     rules = protocols.choose(protocol, model.inventory)
-    store.require_bands(model.classifier.front_end.bands, "the model")
+    store.require_front_end(model.config, "the model")
     heard = model.provenance.train, model.provenance.dev
     reasons, doubts = find_overlap(*heard, store.utterances, store.corpus, (whole or store).utterances)
     store, unscored, caveats = _with_references(store, model, rivals)
@@ -58,7 +57,7 @@ def evaluate(
         rules = rules if store.labelled().utterances else protocols.choose("default", model.inventory)
     rules = replace(rules, is_folded=any(each.inventory == ENGLISH for each in (model, *rivals)))
 
-    total, copies = Tally(rules), []
+    total, copies = Tally(rules, store.config.frames_per_second), []
     for utterance in unscored:
         total.add_time(np.full(len(utterance.frames), IGNORED))
     for number, (tally, is_copy) in enumerate(parallel_map(lambda u: _tally(model, u, rules), store.utterances)):
@@ -95,13 +94,6 @@ def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) 
     tally.add_time(states)
     theirs, ours = (_spoken(spans, model.inventory.silence) for spans in (reference, recognized))
     return tally, len(theirs & ours) > _COPIED_SHARE * len(theirs)
-
-
-def decode(recognizer: Recognizer, frames: Floats, log_posteriors: Iterable[Floats]) -> PhoneSpans:
-    """The phones in one utterance, with runs of silence unmerged. A steady sound is silence."""
-    if is_steady(frames):
-        return PhoneSpans(*np.array([[0], [len(frames)], [recognizer.silence]]))
-    return recognizer.recognize(log_posteriors)
 
 
 def _spoken(spans: PhoneSpans, silence: int) -> set[tuple[int, int, int]]:

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.messages import counted, duration
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE
-from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.scoring import edits
 from pipeline.scoring.edits import closest_reading
 from pipeline.scoring.intervals import has_interval, ratio_interval, share_interval
@@ -43,8 +43,8 @@ def summed_nats(log_posteriors: Floats, states: Ints) -> Any:
 class Tally:
     """Frames may be added in blocks of any size; phones are added one utterance at a time."""
 
-    def __init__(self, protocol: Protocol) -> None:
-        self.protocol = protocol
+    def __init__(self, protocol: Protocol, frames_per_second: float = DEFAULT_FRONT_END.frames_per_second) -> None:
+        self.protocol, self._frames_per_second = protocol, frames_per_second
         self._class_of_state = np.repeat(protocol.class_of_phone, STATES_PER_PHONE)
         self._state_in_class = np.eye(len(protocol.classes), dtype=np.float32)[self._class_of_state]
         self._sums: defaultdict[str | None, Sums] = defaultdict(Counter)
@@ -102,7 +102,7 @@ class Tally:
             intervals=Intervals(**{name: _interval(by_speaker, *rate) for name, rate in _RATES.items()}),
             protocol=self.protocol.name,
             protocol_description=self.protocol.description,
-            **_unscored(self._coverage),
+            **_unscored(self._coverage, self._frames_per_second),
             held_out=held_out,
             caveats=tuple(caveats),
             speakers=tuple(SpeakerFigures(**_figures(sums), speaker=who) for who, sums in by_speaker.items()),
@@ -121,12 +121,12 @@ def _figures(sums: Sums) -> dict[str, Any]:
     return rates | {name: sums[name] for name in (*Edits._fields, "frames")}
 
 
-def _unscored(sums: Sums) -> dict[str, Any]:
+def _unscored(sums: Sums, frames_per_second: float) -> dict[str, Any]:
     """Transcripts are counted in words and timed labels in frames. Each kind weighs as much as its frames."""
     frames = sums["unscored_frames"] + sums["transcribed_frames"] * sums["unscored_words"] / max(sums["words"], 1)
     counts = [f"{sums['unscored_words']:,} of {counted(sums['words'], 'transcribed word')}"] if sums["words"] else []
     if sums["timed_frames"]:
-        part, whole = (duration(sums[key] / FRAMES_PER_SECOND / 3600) for key in ("unscored_frames", "timed_frames"))
+        part, whole = (duration(sums[key] / frames_per_second / 3600) for key in ("unscored_frames", "timed_frames"))
         counts.append(f"{part} of {whole} of timed speech")
     share = 100 * frames / max(sums["timed_frames"] + sums["transcribed_frames"], 1)
     return {"unscored_share": share, "unscored_description": " and ".join(counts) or "no speech"}

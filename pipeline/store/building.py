@@ -10,15 +10,25 @@ import numpy as np
 
 from pipeline import audio
 from pipeline.base.arrays import Floats, Ints
-from pipeline.base.errors import AudioError
-from pipeline.base.messages import LeftOut, Progress
+from pipeline.base.errors import AudioError, CorpusError
+from pipeline.base.messages import SILENT, LeftOut, Progress
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import Corpus, LabelsEnd, PhoneTimes, Utterance
-from pipeline.features.logmel import FRAMES_PER_SECOND, log_mel, mel_filters
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.logmel import log_mel
 from pipeline.store.sources import SourceFile
-from pipeline.store.store import STORE_VERSION, Detail, Origin, Store, StoredUtterance, write_store
+from pipeline.store.store import (
+    STORE_VERSION,
+    Detail,
+    Excerpt,
+    Origin,
+    Store,
+    StoredUtterance,
+    with_frames,
+    write_store,
+)
 
 _EDGE_SAMPLES = 400
 """Resampling a constant signal leaves ripples at its ends."""
@@ -42,9 +52,14 @@ def origin_of(corpus: Corpus, recordings: dict[Path, SourceFile]) -> Origin:
     return Origin(sources=[*recordings.values(), *hashed(files)], guesses=hashed(guesses), search=search)
 
 
-def content_digest(corpus: Corpus, sources: dict[Path, SourceFile], bands: int, version: int = STORE_VERSION) -> str:
+def content_digest(
+    corpus: Corpus, sources: dict[Path, SourceFile], config: FrontEndConfig, version: int = STORE_VERSION
+) -> str:
     """The same for two corpora exactly when they give the same store, wherever they lie."""
-    digest = hashlib.sha256(repr((version, bands, corpus.inventory.phones)).encode())
+    # Version 1 varied only the bands, and the digests of its stores must come out as they did.
+    is_usual = not config.options_unlike(DEFAULT_FRONT_END.changed(bands=config.bands))
+    settings = config.bands if is_usual else config.frame_settings()
+    digest = hashlib.sha256(repr((version, settings, corpus.inventory.phones)).encode())
     for utterance in corpus.utterances:
         recording = utterance.recording
         stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)
@@ -57,14 +72,20 @@ def content_digest(corpus: Corpus, sources: dict[Path, SourceFile], bands: int, 
 
 
 def fill_store(
-    folder: Path, corpus: Corpus, sources: dict[Path, SourceFile], *, digest: str, bands: int, progress: Progress
+    folder: Path,
+    corpus: Corpus,
+    sources: dict[Path, SourceFile],
+    *,
+    digest: str,
+    config: FrontEndConfig,
+    progress: Progress,
 ) -> int:
     """Return how many utterances were stored. What is wrong with the others is added to the corpus's findings."""
     names: set[str] = set()
     faults: list[LeftOut] = []
 
     def usable() -> Iterator[StoredUtterance]:
-        for done, (stored, fault) in enumerate(_compute_all(corpus.utterances, sources, bands), 1):
+        for done, (stored, fault) in enumerate(_compute_all(corpus.utterances, sources, config), 1):
             if fault:
                 faults.append(fault)
             if stored:
@@ -74,7 +95,7 @@ def fill_store(
 
     origin = origin_of(corpus, sources)
     write_store(
-        folder, usable(), corpus=corpus.root, digest=digest, bands=bands, inventory=corpus.inventory, origin=origin
+        folder, usable(), corpus=corpus.root, digest=digest, config=config, inventory=corpus.inventory, origin=origin
     )
     add_faults(corpus, faults, names)
     return len(names)
@@ -85,7 +106,7 @@ def faults_in(store: Store, corpus: Corpus, sources: dict[Path, SourceFile]) -> 
     names = {utterance.name for utterance in store.utterances}
     doubtful = [u for u in corpus.utterances if u.name not in names or (u.labels_end and u.labels_end.is_declared)]
     faults = []
-    for stored, fault in _compute_all(doubtful, sources, store.bands):
+    for stored, fault in _compute_all(doubtful, sources, store.config):
         if stored and stored.name not in names:
             return None
         faults += [fault] if fault else []
@@ -102,48 +123,87 @@ def add_faults(corpus: Corpus, faults: list[LeftOut], stored: set[str]) -> None:
                 corpus.findings.files[file] = "left out"
 
 
-def read_blocks(utterance: Utterance) -> Iterator[Floats]:
-    """The samples of an utterance. Raises AudioError at their end if they are all the same."""
+def with_front_end(store: Store, config: FrontEndConfig, progress: Progress = SILENT) -> Store:
+    """Return the store with the frames that `config` makes, from its audio if they are not the stored ones."""
+    if not (options := config.options_unlike(store.config)):
+        return store
+    if config.step_ms != store.config.step_ms:  # The labels lie on the stored frames.
+        store.require_front_end(config, "the other front end")
+
+    def compute(utterance: StoredUtterance) -> Floats:
+        excerpt, length = utterance.excerpt or Excerpt(""), len(utterance.frames)
+        try:
+            frames = log_mel(read_blocks(excerpt, config), config)
+            if abs(len(frames) - length) > 1 or not len(frames):
+                raise AudioError("the store does not say which part of its recording it is")
+        except AudioError as error:
+            raise CorpusError(
+                f"{store.path} was prepared with {store.config.options_unlike(config)}, and {options} needs its "
+                f"audio, which cannot be read for {utterance.name}: {error}. Prepare the corpus again with --overwrite."
+            ) from None
+        # At another rate, the last frame may fall on the other side of the rounding.
+        return np.pad(frames, ((0, 1), (0, 0)), "edge")[:length]
+
+    def computed() -> Iterator[Floats]:
+        for done, frames in enumerate(parallel_map(compute, store.utterances), 1):
+            yield frames
+            progress.advance(f"Computing features with {options}", done, len(store.utterances))
+
+    return with_frames(store, config, computed())
+
+
+def excerpt_of(utterance: Utterance) -> Excerpt:
+    """Return where an utterance's samples are. The stated length of compressed audio may fall short of its end."""
     recording = utterance.recording
     end_s = utterance.end_s if utterance.end_s < recording.duration_s else None
+    return Excerpt(str(recording.path), recording.channel, utterance.start_s, end_s)
+
+
+def read_blocks(excerpt: Excerpt, config: FrontEndConfig) -> Iterator[Floats]:
+    """Yield the samples of an excerpt, and raise AudioError at their end if they are all the same."""
+    path, channel, start_s, end_s = excerpt
     level, varies = None, False
-    for block in audio.read_blocks(recording.path, channel=recording.channel, start_s=utterance.start_s, end_s=end_s):
+    for block in audio.read_blocks(
+        Path(path), channel=channel, start_s=start_s, end_s=end_s, sample_rate=config.sample_rate
+    ):
         if len(block) and not varies:
             level = block[len(block) // 2] if level is None else level
             changes = np.count_nonzero(np.abs(block - level) > 1e-4 * abs(level))
             varies = bool(changes > (min(_EDGE_SAMPLES, len(block) // 4) if level else 0))
         yield block
     if level is not None and not varies:
-        raise AudioError(f"{recording.path}: holds no sound; every sample is {'the same' if level else 'zero'}")
+        raise AudioError(f"{path}: holds no sound; every sample is {'the same' if level else 'zero'}")
 
 
 def _compute_all(
-    utterances: Sequence[Utterance], sources: dict[Path, SourceFile], bands: int
+    utterances: Sequence[Utterance], sources: dict[Path, SourceFile], config: FrontEndConfig
 ) -> Iterator[tuple[StoredUtterance | None, LeftOut | None]]:
     with_sources = ((utterance, sources[utterance.recording.path]) for utterance in utterances)
-    return parallel_map(partial(_compute, filters=mel_filters(bands)), with_sources, portable=True)
+    return parallel_map(partial(_compute, config=config), with_sources, portable=True)
 
 
 def _compute(
-    with_source: tuple[Utterance, SourceFile], filters: Floats
+    with_source: tuple[Utterance, SourceFile], config: FrontEndConfig
 ) -> tuple[StoredUtterance | None, LeftOut | None]:
     """The utterance as it is stored, unless it cannot be, and what is wrong with it."""
     utterance, source = with_source
-    samples_hash = hashlib.sha256()
+    excerpt, samples_hash = excerpt_of(utterance), hashlib.sha256()
 
     def hashed_blocks() -> Iterator[Floats]:
-        for block in read_blocks(utterance):
+        for block in read_blocks(excerpt, config):
             samples_hash.update(np.ascontiguousarray(block).data)
             yield block
 
     try:
-        frames = log_mel(hashed_blocks(), filters)
+        frames = log_mel(hashed_blocks(), config)
     except AudioError as error:
         return None, LeftOut(utterance.name, str(error))
     if not len(frames):
-        return None, LeftOut(utterance.name, "it is shorter than one frame of 10 ms")
+        return None, LeftOut(utterance.name, f"it is shorter than one frame of {config.step_ms:g} ms")
     fault = None
-    if (end := utterance.labels_end) and _has_speech_from(frames, _unlabelled_from_s(utterance, end)):
+    if (end := utterance.labels_end) and _has_speech_from(
+        frames, _unlabelled_from_s(utterance, end) * config.frames_per_second
+    ):
         lengths = (
             f"the labels end at {end.end_s:.6g} s, but speech goes on, and the audio ends at {utterance.end_s:.6g} s"
         )
@@ -153,7 +213,7 @@ def _compute(
             return None, fault
     times = utterance.times
     detail: Detail = "none" if times is None else "phones" if times.state is None else "states"
-    labels, closure_of = (None, None) if times is None else _on_frames(times, len(frames))
+    labels, closure_of = (None, None) if times is None else _on_frames(times, len(frames), config.frames_per_second)
     stored = StoredUtterance(
         name=utterance.name,
         speaker=utterance.speaker,
@@ -166,6 +226,7 @@ def _compute(
         closure_of=closure_of,
         words=utterance.words,
         model_labelled=utterance.model_labelled,
+        excerpt=excerpt,
     )
     return stored, fault
 
@@ -177,19 +238,19 @@ def _unlabelled_from_s(utterance: Utterance, end: LabelsEnd) -> float:
     return end.last_phone_end_s - utterance.start_s if is_much_too_short else end_s
 
 
-def _has_speech_from(frames: Floats, start_s: float) -> bool:
-    """Whether the frames from that time on hold more loud sound than a click, a breath or steady noise explains."""
+def _has_speech_from(frames: Floats, first_frame: float) -> bool:
+    """Whether the frames from that one on hold more loud sound than a click, a breath or steady noise explains."""
     level_db = 10 * np.log10(np.exp(frames).mean(axis=1))
     quiet_db, loud_db = np.percentile(level_db, 5), np.sort(level_db)[-_LEAST_SPEECH_FRAMES:][0]
     is_speech = level_db > max(loud_db - _SPEECH_RANGE_DB, quiet_db + _ABOVE_NOISE_DB, (loud_db + quiet_db) / 2)
     enough = np.clip(_LEAST_SPEECH_SHARE * is_speech.sum(), _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES)
-    return bool(is_speech[round(start_s * FRAMES_PER_SECOND) :].sum() >= enough)
+    return bool(is_speech[round(first_frame) :].sum() >= enough)
 
 
-def _on_frames(times: PhoneTimes, frame_count: int) -> tuple[FrameLabels, Ints | None]:
+def _on_frames(times: PhoneTimes, frame_count: int, frames_per_second: float) -> tuple[FrameLabels, Ints | None]:
     """A frame takes the label at its centre."""
     start, end = (
-        np.clip(np.ceil(np.round(seconds * FRAMES_PER_SECOND - 0.5, 4)), 0, frame_count).astype(np.int32)
+        np.clip(np.ceil(np.round(seconds * frames_per_second - 0.5, 4)), 0, frame_count).astype(np.int32)
         for seconds in (times.start_s, times.end_s)
     )
     spans = PhoneSpans(start, end, times.phone)

@@ -11,7 +11,7 @@ from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus
 from pipeline.corpus.summary import require_complete
-from pipeline.features.logmel import BANDS
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
 from pipeline.formats import ledger
 from pipeline.store.building import add_faults, content_digest, faults_in, fill_store, hash_recordings, origin_of
 from pipeline.store.sources import SourceFile
@@ -27,7 +27,6 @@ from pipeline.store.store import (
     renew_origin,
 )
 
-MAX_BANDS = 80
 _OWN_FILES = {*STORE_FILES, *summary.STORE_LISTS}
 
 
@@ -50,14 +49,14 @@ def prepare(
     output: Path,
     options: CorpusOptions | None = None,
     *,
-    bands: int = BANDS,
+    config: FrontEndConfig = DEFAULT_FRONT_END,
     strict: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Prepared:
     """Check a corpus and compute its features. With `strict`, anything left out is an error."""
     read = read_corpus(corpus, options or CorpusOptions(), progress=progress)
-    return store_corpus(read, output, bands=bands, strict=strict, overwrite=overwrite, progress=progress)
+    return store_corpus(read, output, config=config, strict=strict, overwrite=overwrite, progress=progress)
 
 
 class StorePlan(NamedTuple):
@@ -68,7 +67,7 @@ class StorePlan(NamedTuple):
 
     corpus: Corpus
     output: Path
-    bands: int
+    config: FrontEndConfig
     strict: bool
     overwrite: bool
     sources: dict[Path, SourceFile]
@@ -86,39 +85,37 @@ class StorePlan(NamedTuple):
                     summary.write_store_lists(corpus.findings, output)
                 return Prepared(self.current, corpus.findings, header.version < STORE_VERSION)
             _require_unedited_lists(output)
-            digest = content_digest(corpus, self.sources, self.bands) if self.current else self.digest
+            digest = content_digest(corpus, self.sources, self.config) if self.current else self.digest
             with whole_folder(output, replacing=_OWN_FILES) as scratch:
-                stored = fill_store(scratch, corpus, self.sources, digest=digest, bands=self.bands, progress=progress)
+                stored = fill_store(scratch, corpus, self.sources, digest=digest, config=self.config, progress=progress)
                 require_complete(corpus.findings, self.strict or not stored)
                 summary.write_store_lists(corpus.findings, scratch)
         return Prepared(open_store(output, allow_stale=True), corpus.findings)
 
 
-def plan_store(corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool) -> StorePlan:
+def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: bool, overwrite: bool) -> StorePlan:
     """Make every check that comes before the features, and write nothing.
 
     A store of an earlier format stays while its corpus is unchanged, because runs and studies know it by its digest.
     """
-    if not 1 <= bands <= MAX_BANDS:
-        raise SettingError(f"--bands must be from 1 to {MAX_BANDS}, not {bands}.")
     require_complete(corpus.findings, strict)
     header = _replaceable_header(output, corpus, overwrite)
     sources = hash_recordings(corpus)
     current = None
-    if header and not overwrite and header.digest == content_digest(corpus, sources, bands, header.version):
+    if header and not overwrite and header.digest == content_digest(corpus, sources, config, header.version):
         current = _if_complete(output, corpus, sources)
         require_complete(corpus.findings, strict)
     if not current:
         _require_unedited_lists(output)
-    digest = current.digest if current else content_digest(corpus, sources, bands)
-    return StorePlan(corpus, output, bands, strict, overwrite, sources, digest, current, bool(header and not current))
+    digest = current.digest if current else content_digest(corpus, sources, config)
+    return StorePlan(corpus, output, config, strict, overwrite, sources, digest, current, bool(header and not current))
 
 
 def store_corpus(
-    corpus: Corpus, output: Path, *, bands: int, strict: bool, overwrite: bool, progress: Progress
+    corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: bool, overwrite: bool, progress: Progress
 ) -> Prepared:
     """An earlier store of the same corpus is brought up to date; one of another needs `overwrite`."""
-    return plan_store(corpus, output, bands=bands, strict=strict, overwrite=overwrite).carry_out(progress)
+    return plan_store(corpus, output, config=config, strict=strict, overwrite=overwrite).carry_out(progress)
 
 
 def _replaceable_header(output: Path, corpus: Corpus, overwrite: bool) -> Header | None:

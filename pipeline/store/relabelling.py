@@ -78,6 +78,6 @@ def _closures_merged(utterance: StoredUtterance, stops: list[int]) -> StoredUtte
 
 def in_terms_of(training: Store, other: Store) -> Store:
     """`other`, fit to measure a network that is trained on `training`."""
-    other.require_bands(training.bands, str(training.path))
+    other.require_front_end(training.config, str(training.path))
     other = in_inventory(other, training.inventory)
     return other if has_closures(training) else with_closures_merged(other)

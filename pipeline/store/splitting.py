@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import counted, some
 from pipeline.corpus.records import Corpus, Split
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.store.store import Store
 
 _SHARES: dict[Split, float] = {"dev": 0.1, "test": 0.15}
@@ -112,7 +111,12 @@ def _parted(store: Store, names: set[str]) -> tuple[Store, Store]:
 
 def _turns(store: Store) -> list[Turn]:
     return [
-        Turn(u.name, u.speaker, len(u.frames) / FRAMES_PER_SECOND, not u.model_labelled or bool(u.labels and u.words))
+        Turn(
+            u.name,
+            u.speaker,
+            len(u.frames) / store.config.frames_per_second,
+            not u.model_labelled or bool(u.labels and u.words),
+        )
         for u in store.utterances
     ]
 

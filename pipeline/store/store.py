@@ -1,9 +1,11 @@
 """The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,12 +13,13 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from pipeline.base.arrays import Floats, Ints
-from pipeline.base.errors import CorpusError
+from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.files import write_text
 from pipeline.base.messages import counted, duration, some
 from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels, Inventory, PhoneSpans
+from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import LabelSearch, Split
-from pipeline.features.logmel import FRAMES_PER_SECOND
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
 from pipeline.store.sources import SourceFile, changes
 from pipeline.text.transcripts import Word
 
@@ -30,10 +33,21 @@ Detail = Literal["states", "phones", "none"]
 """How finely the corpus timed an utterance."""
 
 
+class Excerpt(NamedTuple):
+    """A stretch of a recording. `channel` counts from 0 and None is the mix; an `end_s` of None is its end."""
+
+    path: str
+    channel: int | None = None
+    start_s: float = 0.0
+    end_s: float | None = None
+
+
 @dataclass(frozen=True)
 class StoredUtterance:
-    """The fingerprints know the samples, and the file that they are from, under any name.
+    """An utterance's frames, with its labels and words if it has them.
 
+    The fingerprints know the samples, and the file that they are from, under any name. `excerpt` says where the
+    samples are; a store of format version 1 knows only the file.
     `closure_of` is as in `PhoneTimes`, or None. `model_labelled` says that the labels are phonepipe's own
     unedited output, which may be trained on but is never a reference.
     """
@@ -50,13 +64,14 @@ class StoredUtterance:
     words: tuple[Word, ...] | None
     first_frame: int = 0
     model_labelled: bool = False
+    excerpt: Excerpt | None = None
 
 
 @dataclass(frozen=True)
 class Store:
     """Some or all of a store's utterances. `digest` changes with anything that the content depends on.
 
-    `corpus` is the folder that it was made from.
+    `corpus` is the folder that it was made from, and `config` says how its `frames` were made.
     """
 
     path: Path
@@ -65,10 +80,11 @@ class Store:
     frames: Floats
     utterances: Sequence[StoredUtterance]
     corpus: str = ""
+    config: FrontEndConfig = DEFAULT_FRONT_END
 
     @property
     def bands(self) -> int:
-        return int(self.frames.shape[1])
+        return self.config.bands
 
     @property
     def frame_count(self) -> int:
@@ -76,16 +92,18 @@ class Store:
 
     @property
     def hours(self) -> float:
-        return self.frame_count / FRAMES_PER_SECOND / 3600
+        return self.frame_count / self.config.frames_per_second / 3600
 
     @property
     def speakers(self) -> list[str]:
         return sorted({utterance.speaker for utterance in self.utterances if utterance.speaker is not None})
 
-    def require_bands(self, bands: int, whose: str) -> None:
-        if self.bands != bands:
+    def require_front_end(self, config: FrontEndConfig, whose: str) -> None:
+        """Raise CorpusError, with both settings, unless the frames are those that `config` makes."""
+        if needed := config.options_unlike(self.config):
             raise CorpusError(
-                f"{self.path} has {self.bands} bands and {whose} {bands}. Prepare it with --bands {bands}."
+                f"{self.path} was prepared with {self.config.options_unlike(config)}, and {whose} has {needed}. "
+                f"Prepare it with {needed}."
             )
 
     def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
@@ -113,6 +131,7 @@ class _IndexRow(NamedTuple):
     phone_count: int
     words: list[int] | None
     model_labelled: bool = False
+    stretch: tuple[int | None, float, float | None] = (None, 0.0, None)
 
 
 class _Versioned(BaseModel):
@@ -134,9 +153,28 @@ class Origin(BaseModel):
 
 class _Index(Header, Origin):
     bands: int
+    front_end: dict[str, float] = {}
     phones: tuple[str, ...]
     vocabulary: list[Word]
     utterances: list[_IndexRow]
+
+
+def with_frames(store: Store, config: FrontEndConfig, frames: Iterable[Floats]) -> Store:
+    """Return the store with other `frames` for each of its utterances.
+
+    They live in a nameless temporary file, so they need no memory of their own and leave nothing behind.
+    """
+    with tempfile.TemporaryFile() as file:
+        for each in frames:
+            file.write(np.ascontiguousarray(each).data)
+        file.flush()
+        joined = np.asarray(np.memmap(file, np.float32, "r", shape=(store.frame_count, config.bands)))
+    ends = accumulate(len(utterance.frames) for utterance in store.utterances)
+    utterances = [
+        replace(utterance, frames=joined[end - len(utterance.frames) : end], first_frame=end - len(utterance.frames))
+        for utterance, end in zip(store.utterances, ends, strict=True)
+    ]
+    return replace(store, config=config, frames=joined, utterances=utterances)
 
 
 def write_store(
@@ -145,7 +183,7 @@ def write_store(
     *,
     corpus: Path,
     digest: str,
-    bands: int,
+    config: FrontEndConfig,
     inventory: Inventory,
     origin: Origin,
 ) -> None:
@@ -167,12 +205,13 @@ def write_store(
                 utterance.file_fingerprint,
             )
             content = (len(frames), utterance.detail, len(phones), words or None, utterance.model_labelled)
-            entries.append(_IndexRow(*identity, *content))
+            entries.append(_IndexRow(*identity, *content, (utterance.excerpt or Excerpt(""))[1:]))
     index = _Index(
         version=STORE_VERSION,
         corpus=str(corpus.resolve()),
         digest=digest,
-        bands=bands,
+        bands=config.bands,
+        front_end=asdict(config),
         phones=inventory.phones,
         vocabulary=list(vocabulary),
         utterances=entries,
@@ -235,23 +274,25 @@ def open_store(path: Path, *, allow_stale: bool = False) -> Store:
         raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
     try:
         index = _Index.model_validate_json((path / INDEX).read_bytes())
+        config = DEFAULT_FRONT_END.changed(**index.front_end | {"bands": index.bands})
         frame_count = sum(entry.frame_count for entry in index.utterances)
         phone_count = sum(entry.phone_count for entry in index.utterances)
         frames = np.asarray(np.memmap(path / _FRAMES, "<f4", "r")).reshape(frame_count, index.bands)
         states = np.asarray(np.memmap(path / _STATES, "<i2", "r")).reshape(frame_count)
         phones = np.fromfile(path / _PHONES, "<i4").reshape(phone_count, _PHONE_COLUMNS)
-    except (OSError, ValueError) as error:
+    except (OSError, SettingError, TypeError, ValueError) as error:
         raise CorpusError(
             f"The store {path} is damaged: a file of it is missing or cut short. Run phonepipe prepare again."
         ) from error
     if not allow_stale and (change := next(changes(index.sources, index.guesses, index.search), None)):
         raise CorpusError(f"The store {path} is stale: {change}. Run phonepipe prepare again.")
     utterances = list(_utterances(index, frames, states, phones))
-    return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus)
+    return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus, config)
 
 
 def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> Iterator[StoredUtterance]:
     first_frame = first_phone = 0
+    paths = {fingerprint_of(source.sha256): source.path for source in index.sources}
     for entry in index.utterances:
         rows = slice(first_frame, first_frame + entry.frame_count)
         start, end, phone, closure_of = phones[first_phone : first_phone + entry.phone_count].T
@@ -268,6 +309,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
             words=None if entry.words is None else tuple(index.vocabulary[word] for word in entry.words),
             first_frame=first_frame,
             model_labelled=entry.model_labelled,
+            excerpt=Excerpt(paths.get(entry.file_fingerprint, ""), *entry.stretch),
         )
         first_frame += entry.frame_count
         first_phone += entry.phone_count

@@ -16,7 +16,7 @@ from pipeline.scoring.evaluation import cross_entropy
 from pipeline.store.store import Store
 from pipeline.training.recipe import Recipe
 
-_SHAPE = ("bases", "hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")
+_SHAPE = ("hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")
 _SHARES = (1, 0.8, 0.6, 0.45, 0.3, 0.15, 0)
 _BLENDING_FRAMES = 60_000
 _PRIOR_FRAMES = 30_000
@@ -29,6 +29,7 @@ def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
     """The recipe, with the settings that shape the network taken from the model."""
     shape = {key: model.provenance.recipe[key] for key in _SHAPE}
     architecture = model.classifier.network.architecture
+    shape |= {"context": model.config.context, "bases": model.config.bases}
     shape |= {"quadratic": architecture.quadratic, "recurrent": architecture.recurrent}
     return Recipe.model_validate(recipe.model_dump() | shape | {"cepstra": 0, "neighbour_targets": False})
 

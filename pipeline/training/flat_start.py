@@ -14,7 +14,7 @@ from pipeline.base.messages import Progress
 from pipeline.base.parallel import threads
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels
 from pipeline.decode.alignment import AlignmentGraph
-from pipeline.features.context import CONTEXT_FRAMES, context_features, with_mean_removal
+from pipeline.features.context import context_features, with_mean_removal
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import band_cosines
 from pipeline.store.store import Store, StoredUtterance
@@ -34,7 +34,7 @@ _PHONES_IN_UNKNOWN_WORD = 6
 def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
     """Some of the transcribed utterances, with labels."""
     utterances, state_count = _easiest(store), store.inventory.state_count
-    bases = with_mean_removal(_differences()), band_cosines(store.bands, _CEPSTRA)
+    bases = with_mean_removal(_differences(front_end.config.context)), band_cosines(store.bands, _CEPSTRA)
 
     def features(utterance: StoredUtterance) -> Floats:
         windows = front_end.windows(utterance.frames)
@@ -80,11 +80,11 @@ def _easiest(store: Store) -> list[StoredUtterance]:
     return ranked[: np.searchsorted(before, _FRAMES)]
 
 
-def _differences() -> Floats:
-    """(3, 31): the centre frame, and its first and second differences."""
+def _differences(context: int) -> Floats:
+    """Return the basis (3, context) that gives the centre frame, and its first and second differences."""
     slope = np.arange(-2, 3) / 10
     kernels = (np.ones(1), slope, np.convolve(slope, slope))
-    return np.array([np.pad(kernel, (CONTEXT_FRAMES - len(kernel)) // 2) for kernel in kernels], np.float32)
+    return np.array([np.pad(kernel, (context - len(kernel)) // 2) for kernel in kernels], np.float32)
 
 
 def _even_states(utterance: StoredUtterance, silence: int) -> Ints:

@@ -8,29 +8,31 @@ from pipeline.base.arrays import HOST, Device, Floats
 from pipeline.base.parallel import parallel_map
 from pipeline.features.context import (
     Windows,
-    context_basis,
-    context_features,
+    block_means,
     overall_mean,
     speech_sums,
-    with_mean_removal,
 )
 from pipeline.features.front_end import FrontEnd, Normalization
-from pipeline.features.logmel import band_cosines, mel_filters
+from pipeline.features.logmel import band_cosines
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store
+from pipeline.training.recipe import Recipe
 
 _SAMPLED_FRAMES = 300_000
 _NORMALIZATION_FRAMES = 20_000
 
 
-def store_windows(store: Store, training_mean: Floats, device: Device = HOST) -> Windows:
+def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST, means: Floats | None = None) -> Windows:
+    """Return the context windows of a store's utterances, around their speech means unless `means` are given."""
     starts = np.array([utterance.first_frame for utterance in store.utterances])
     lengths = np.array([len(utterance.frames) for utterance in store.utterances])
     frames = store.frames
     if device.of_torch:  # The store's other utterances, such as the rest of a split, would only take up room there.
         frames, starts = device.joined([each.frames for each in store.utterances]), np.cumsum(lengths) - lengths
-    return Windows.around_speech_mean(frames, starts, lengths, _speech_sums(store), training_mean, device)
+    if means is None:
+        means = np.concatenate([block_means(s, front_end.training_mean, front_end.config) for s in _speech_sums(store)])
+    return Windows(frames, starts, lengths, means, front_end.config.context, device)
 
 
 def _speech_sums(store: Store) -> list[Floats]:
@@ -49,28 +51,30 @@ class Inputs:
     trained: FrontEnd
 
     @classmethod
-    def fit(cls, store: Store, bases: int, cepstra: int) -> "Inputs":
-        some = store.sample(_SAMPLED_FRAMES)
-        training_mean = overall_mean(np.concatenate(_speech_sums(some)))
-        windows = store_windows(some, training_mean)
+    def fit(cls, store: Store, recipe: Recipe) -> "Inputs":
+        """Measure the speech mean and the normalization on a sample of the store."""
+        some, config = store.sample(_SAMPLED_FRAMES), recipe.front_end(store.config)
+        plain = FrontEnd(config, overall_mean(np.concatenate(_speech_sums(some))))
+        windows = store_windows(some, plain)
         sample = windows[np.arange(0, len(windows), -(-len(windows) // _NORMALIZATION_FRAMES))]
-        basis = context_basis(bases)
 
         def fitted(band_basis: Floats | None) -> FrontEnd:
-            normalization = Normalization.fit(context_features(sample, with_mean_removal(basis), band_basis))
-            return FrontEnd(mel_filters(store.bands), training_mean, basis, normalization, band_basis)
+            unscaled = replace(plain, band_basis=band_basis)
+            return replace(unscaled, normalization=Normalization.fit(unscaled.features(sample)))
 
-        full = fitted(None)
-        return cls(full, fitted(band_cosines(store.bands, cepstra)) if 0 < cepstra < store.bands else full)
+        full, has_fewer = fitted(None), 0 < recipe.cepstra < config.bands
+        return cls(full, fitted(band_cosines(config.bands, recipe.cepstra)) if has_fewer else full)
 
     def widened(self, classifier: Classifier) -> Classifier:
         """The classifier that gives on `full` features what this one gives on `trained` ones."""
         if self.trained.band_basis is None:
             return classifier
+        assert self.trained.normalization
+        assert self.full.normalization
         network = classifier.network
         first, *others = network.parameters
         per_cepstrum = first[:-1] / self.trained.normalization.std[:, None]
-        per_band = self.trained.band_basis @ per_cepstrum.reshape(len(self.full.basis), -1, first.shape[1])
+        per_band = self.trained.band_basis @ per_cepstrum.reshape(self.full.config.bases, -1, first.shape[1])
         weights = per_band.reshape(-1, first.shape[1]) * self.full.normalization.std[:, None]
         architecture = replace(network.architecture, inputs=self.full.size)
         widened = Network(architecture, [np.vstack([weights, first[-1]]), *others])

@@ -51,8 +51,8 @@ def train(
     speech = TrainingSpeech.of(open_store(store), open_store(dev) if dev else None)
     training, folder = speech.training, RunFolder(output)
     if start_from:
-        training.require_bands(start_from.classifier.front_end.bands, "the model")
-    request = Request(recipe or RecipeChoice(), start_from, overwrite, training.bands, training.inventory.state_count)
+        training.require_front_end(start_from.config, "the model")
+    request = Request(recipe or RecipeChoice(), start_from, overwrite, training.config, training.inventory.state_count)
     if team.is_leader:
         with request.working_folder(output) as working:
             train_in(working, speech, request, team, progress)
@@ -117,7 +117,7 @@ class _Run:
     def inputs(self) -> Inputs:
         if self.start_from:
             return Inputs(self.start_from.classifier.front_end, self.start_from.classifier.front_end)
-        return Inputs.fit(self.training, self.recipe.bases, self.recipe.cepstra)
+        return Inputs.fit(self.training, self.recipe)
 
     @property
     def _stores(self) -> dict[str, Store]:

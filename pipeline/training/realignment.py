@@ -13,7 +13,6 @@ from pipeline.base.messages import LeftOut, Progress, duration
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, FrameLabels, Inventory, PhoneSpans
 from pipeline.decode.alignment import LOWEST_CONFIDENCE, TOO_LONG, AlignmentGraph, doubtful_spans, misfit, refine_states
-from pipeline.features.logmel import FRAMES_PER_SECOND
 from pipeline.formats import tensors
 from pipeline.model import inference
 from pipeline.model.classifier import Classifier
@@ -114,7 +113,7 @@ def _adapted_aligner(
 
 def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
     settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
-    inputs = Inputs.fit(train, settings.bases, settings.cepstra)
+    inputs = Inputs.fit(train, settings)
     timed = train.labelled()
     is_all_timed = len(timed.utterances) == len(train.utterances)
     if is_all_timed or timed.frame_count >= _ENOUGH_TIMED_FRAMES:
@@ -122,7 +121,7 @@ def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progr
     elif not timed.utterances and train.frame_count < _FEWEST_FRAMES:
         raise CorpusError(
             f"{train.path} leaves {duration(train.hours)} of speech for training, and learning from transcripts "
-            f"alone takes at least {_FEWEST_FRAMES // FRAMES_PER_SECOND} s. {_HOW_MUCH}"
+            f"alone takes at least {_FEWEST_FRAMES / train.config.frames_per_second:.0f} s. {_HOW_MUCH}"
         )
     else:
         started = flat_start(train, inputs.full, progress).utterances
@@ -210,7 +209,9 @@ def _relabelled(
     in_doubt = np.repeat(doubtful, phones.end - phones.start)
     is_speech = np.repeat(phones.phone != inventory.silence, phones.end - phones.start)
     if 2 * in_doubt.sum() > is_speech.sum():
-        return LeftOut(utterance.name, str(misfit(aligned, lowest=lowest)))
+        return LeftOut(
+            utterance.name, str(misfit(aligned, classifier.front_end.config.frames_per_second, lowest=lowest))
+        )
     trusted = phones._replace(phone=np.where(doubtful, IGNORED, phones.phone))
     return replace(utterance, labels=FrameLabels(np.where(in_doubt, IGNORED, states), trusted))
 

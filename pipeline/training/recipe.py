@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from pipeline.base.errors import SettingError
 from pipeline.base.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
-from pipeline.features.context import CONTEXT_FRAMES
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
 from pipeline.network.architecture import ActivationName, Architecture
 from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.losses import LossName
@@ -50,7 +50,8 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     seed: _Count
-    bases: Annotated[int, Field(ge=1, le=CONTEXT_FRAMES)]
+    context: Annotated[int, Field(ge=1)] = 31
+    bases: Annotated[int, Field(ge=1)]
     cepstra: _Count
     hidden: tuple[Annotated[int, Field(ge=1)], ...]
     bottlenecks: tuple[_Count, ...]
@@ -92,6 +93,10 @@ class Recipe(BaseModel):
     blend: bool
     realignments: _Count
     ngram: Literal[2, 3]
+
+    def front_end(self, of_frames: FrontEndConfig) -> FrontEndConfig:
+        """Return the front end that puts this recipe's context and bases on frames that were made so."""
+        return of_frames.changed(context=self.context, bases=self.bases)
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
         architecture = Architecture(
@@ -193,6 +198,7 @@ def layered_recipe(
         rule_settings = [field.name for field in dataclasses.fields(RULES[recipe.optimizer])]
         check_names(recipe.rule, rule_settings, f"{recipe.optimizer} setting")
         recipe.update_rule()
+    recipe.front_end(DEFAULT_FRONT_END)
     if len(recipe.bottlenecks) > len(recipe.hidden) + 1:
         raise SettingError(
             f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "
@@ -222,6 +228,8 @@ def _merged(defaults: dict[str, Any], settings: dict[str, Any], changes: Mapping
             merged |= resets
     if changes.get("optimizer", settings["optimizer"]) != settings["optimizer"]:
         merged |= _change_of_method(str(settings["optimizer"]), str(changes["optimizer"]), defaults)
+    if isinstance(context := changes.get("context"), int) and isinstance(settings["bases"], int):
+        merged["bases"] = min(settings["bases"], max(context, 1))
     if not isinstance(rule := changes.get("rule", {}), dict):
         raise SettingError(f"The setting rule cannot be {rule!r}: it holds the optimizer's settings, such as beta1.")
     return merged | dict(changes) | {"rule": merged["rule"] | rule}

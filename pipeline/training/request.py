@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.base.errors import FormatError, PhonepipeError, SettingError
+from pipeline.features.config import FrontEndConfig
 from pipeline.model.model import Model
 from pipeline.store.store import Store
 from pipeline.training import adaptation
@@ -17,12 +18,12 @@ from pipeline.training.run_folder import RunFolder, RunRecord, speech_digest
 
 @dataclass(frozen=True)
 class Request:
-    """A command's `choice` of settings, for frames of that many `bands` and a network with `state_count` outputs."""
+    """A command's `choice` of settings, for frames made by `config` and a network with `state_count` outputs."""
 
     choice: Recipe | RecipeChoice
     start_from: Model | None
     overwrite: bool
-    bands: int
+    config: FrontEndConfig
     state_count: int
 
     def speech(self, training: Store, tuning: Store) -> str:
@@ -48,7 +49,9 @@ class Request:
         if record.recipe and not changes and speech == record.speech:
             return True
         if folder.has_work and not self.overwrite:
-            difference = f"other settings ({', '.join(changes[:4])})" if changes else "other speech, labels or bands"
+            difference = (
+                f"other settings ({', '.join(changes[:4])})" if changes else "other speech, labels or front end"
+            )
             raise SettingError(
                 f"{folder.path} holds a run with {difference}. Name another folder with -o, or add --overwrite."
             )
@@ -72,14 +75,14 @@ class Request:
         recipe = choice if isinstance(choice, Recipe) else choice.recipe(adapting=bool(start_from), shipped=shipped)
         if start_from:
             recipe = adaptation.in_shape_of(start_from, recipe)
-        return recipe.resolved(recipe.architecture(recipe.bases * self.bands, self.state_count))
+        return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
 
     def _changes(self, record: RunRecord) -> list[str]:
         """The recorded settings that this request would change. A default that has changed since is no change."""
         if not record.recipe or (self._asked and self._asked == record.asked):
             return []
         recipe = Recipe.model_validate(record.recipe)
-        before = recipe.resolved(recipe.architecture(recipe.bases * self.bands, self.state_count))
+        before = recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
         wanted = self._settings(self.choice, SHIPPED | SHIPPED_IN_VERSION_1 if record.version == 1 else SHIPPED)
         return [f"{key} was {value}" for key, value in before.items() if value != wanted[key]]
 

@@ -1,6 +1,6 @@
 """The frames of a store as examples, with the distortions that training asks for."""
 
-import tempfile
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,10 +9,17 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED
 from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
-from pipeline.features.context import Windows, block_means, context_features, speech_sums, with_mean_removal
+from pipeline.features.context import (
+    Windows,
+    block_means,
+    context_basis,
+    context_features,
+    speech_sums,
+    with_mean_removal,
+)
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import relative_log
-from pipeline.store.store import Store
+from pipeline.store.store import Store, with_frames
 from pipeline.training.batches import Examples, keyed_random
 from pipeline.training.heads import neighbour_targets
 from pipeline.training.inputs import store_windows
@@ -39,7 +46,7 @@ class SpeechExamples(Examples):
         if recipe.neighbour_targets:
             self._neighbours = device.put(np.concatenate(list(map(neighbour_targets, labels))))
         self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, recipe.run_length, recipe.stride))
-        self._windows = self._training_windows = store_windows(self._store, front_end.training_mean, device)
+        self._windows = self._training_windows = store_windows(self._store, front_end, device)
         is_distorted = recipe.tempo or recipe.warp or recipe.mask_bands
         self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
 
@@ -55,15 +62,13 @@ class SpeechExamples(Examples):
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
         windows, targets = self._gather(self._training_windows, runs, stock.tempos[in_time])
         features = context_features(windows, stock.bases[in_time], stock.band_bases[in_frequency])
-        return self._front_end.normalization.apply_in_place(features), targets
+        return self._front_end.normalized(features), targets
 
     def begin_epoch(self, epoch: int) -> None:
         recipe = self._recipe
         if recipe.noise or recipe.babble or recipe.reverberation or recipe.narrowband:
             self._training_windows = self._windows  # Frees the last copy before the next is made.
-            self._training_windows = corrupted_windows(
-                self._store, self._front_end.training_mean, recipe, epoch, self.device
-            )
+            self._training_windows = corrupted_windows(self._store, self._front_end, recipe, epoch, self.device)
 
     def _gather(self, windows: Windows, runs: Ints, tempos: Floats | None = None) -> tuple[Floats, Ints]:
         """Windows and targets, with each run played at its tempo. A run wraps around at the end."""
@@ -88,11 +93,11 @@ class _Distortions:
 
     def __init__(self, front_end: FrontEnd, recipe: Recipe, device: Device) -> None:
         random = keyed_random(recipe.seed, "distortions")
-        bands = front_end.bands
+        config = front_end.config
         tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
-        bases = with_mean_removal(front_end.basis @ tempo_changes(tempos))
-        warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), bands)
-        band_bases = warps * band_masks(_DISTORTIONS, bands, recipe.mask_bands, random)[:, None, :]
+        bases = with_mean_removal(context_basis(config) @ tempo_changes(tempos, config.context))
+        warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), config)
+        band_bases = warps * band_masks(_DISTORTIONS, config.bands, recipe.mask_bands, random)[:, None, :]
         if front_end.band_basis is not None:
             band_bases = band_bases @ front_end.band_basis
         self.tempos, self.bases, self.band_bases = device.put(tempos), device.put(bases), device.put(band_bases)
@@ -101,11 +106,10 @@ class _Distortions:
 _SHORT_CLIP_SHARE = 0.1
 
 
-def corrupted_windows(
-    store: Store, training_mean: Floats, recipe: Recipe, epoch: int, device: Device = HOST
-) -> Windows:
-    """The copy lives in a nameless temporary file, so it needs no memory of its own and leaves nothing behind."""
-    corrupter = Corrupter(store.bands)
+def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: int, device: Device = HOST) -> Windows:
+    """Return the windows of a copy of the speech in which some utterances were recorded badly."""
+    config, means = front_end.config, []
+    corrupter = Corrupter(config)
 
     def corrupt(number: int) -> tuple[Floats, Floats]:
         random = keyed_random(recipe.seed, "corruption", epoch, number)
@@ -120,17 +124,15 @@ def corrupted_windows(
         power = corrupter.colour(power, random)
         if random.random() < recipe.narrowband:
             power = corrupter.narrow(power, random)
-        frames = relative_log(power)
+        frames = relative_log(power, config)
         # A single word's mean is a poor one, so some utterances get the mean of each second alone.
-        if random.random() < _SHORT_CLIP_SHARE:
-            return frames, block_means(speech_sums(frames), training_mean, reach_blocks=0)
-        return frames, block_means(speech_sums(frames), training_mean)
+        reach = config.changed(mean_reach_s=0) if random.random() < _SHORT_CLIP_SHARE else config
+        return frames, block_means(speech_sums(frames), front_end.training_mean, reach)
 
-    means = []
-    with tempfile.TemporaryFile() as file:
-        for frames, utterance_means in parallel_map(corrupt, range(len(store.utterances))):
-            file.write(frames.data)
-            means.append(utterance_means)
-        copy = np.asarray(np.memmap(file, np.float32, "r", shape=(store.frame_count, store.bands)))
-    lengths = np.array([len(utterance.frames) for utterance in store.utterances])
-    return Windows(copy, np.cumsum(lengths) - lengths, lengths, np.concatenate(means), device)
+    def corrupted() -> Iterator[Floats]:
+        for frames, own_means in parallel_map(corrupt, range(len(store.utterances))):
+            means.append(own_means)
+            yield frames
+
+    copy = with_frames(store, config, corrupted())
+    return store_windows(copy, front_end, device, np.concatenate(means))

@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.audio import SAMPLE_RATE
 from pipeline.base.arrays import Floats
 from pipeline.features.augmentation import frequency_warps
-from pipeline.features.logmel import FRAMES_PER_SECOND, WINDOW, band_cosines, mel_power, relative_log
+from pipeline.features.logmel import band_cosines, mel_power, relative_log
 from pipeline.model.classifier import Classifier, sum_states
 from pipeline.words import lpc
 from pipeline.words.recipe import Features
@@ -57,9 +56,11 @@ class WordFrames(NamedTuple):
 
 @dataclass(frozen=True)
 class WordFrontEnd(ABC):
-    sample_rate: ClassVar[int]
-
     settings: Features
+
+    @property
+    @abstractmethod
+    def sample_rate(self) -> int: ...
 
     @abstractmethod
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames: ...
@@ -73,7 +74,9 @@ class WordFrontEnd(ABC):
 
 
 class LpcFrontEnd(WordFrontEnd):
-    sample_rate = lpc.LPC_RATE
+    @property
+    def sample_rate(self) -> int:
+        return lpc.LPC_RATE
 
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
         settings = self.settings
@@ -112,21 +115,24 @@ _FLOOR = 0.003
 
 @dataclass(frozen=True)
 class PhoneFrontEnd(WordFrontEnd):
-    sample_rate = SAMPLE_RATE
-
     classifier: Classifier
+
+    @property
+    def sample_rate(self) -> int:
+        return self.classifier.front_end.config.sample_rate
 
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
         settings, stride = self.settings, self.classifier.network.architecture.stride
+        config = self.classifier.front_end.config
         # Gain must not matter, and the phone path takes what is very quiet for silence.
-        samples = np.pad(samples / np.abs(samples).max(), (0, max(WINDOW - len(samples), 0)))
-        power = mel_power([samples], self.classifier.front_end.filters)
-        word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / FRAMES_PER_SECOND)
+        samples = np.pad(samples / np.abs(samples).max(), (0, max(config.window - len(samples), 0)))
+        power = mel_power([samples], config)
+        word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / config.frames_per_second)
         power = _with_quiet_margins(power)[word.start : word.stop + 2 * _MARGIN_FRAMES]
         powers = spectral_copies(power, copies, random, colour_db=settings.colour_db, noise=settings.noise)
         factors = np.exp(np.append(0, random.uniform(-2, 2, copies) * settings.warp))
-        versions = np.stack([relative_log(each) for each in powers.astype(np.float32)])
-        versions = versions @ frequency_warps(factors, power.shape[1])
+        versions = np.stack([relative_log(each, config) for each in powers.astype(np.float32)])
+        versions = versions @ frequency_warps(factors, config)
         kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
         vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
         if settings.spectrum_weight:

@@ -10,6 +10,7 @@ from pipeline.base.arrays import Floats
 from pipeline.base.provenance import SpeechRecord
 from pipeline.features.front_end import Normalization
 from pipeline.formats import tensors
+from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Arrays, network_arrays, read_network
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
 from pipeline.words.kl import KlTransform
@@ -60,8 +61,9 @@ class WordClassifier:
             "tuned_on": asdict(self.tuned_on),
         }
         if classifier := getattr(self.front_end, "classifier", None):
-            arrays |= {_PHONES + name: array for name, array in classifier.arrays().items()}
-            description["phone_architecture"] = asdict(classifier.network.architecture)
+            of_phones, about_phones = classifier.contents()
+            arrays |= {_PHONES + name: array for name, array in of_phones.items()}
+            description |= {f"phone_{key}": value for key, value in about_phones.items()}
         tensors.write(path, _KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
@@ -76,9 +78,7 @@ class WordClassifier:
     def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "WordClassifier":
         classifier = None
         if "phone_architecture" in description:
-            from pipeline.model.classifier import Classifier  # Numba is slow to import.
-
-            classifier = Classifier.of_arrays(_under(_PHONES, arrays), description["phone_architecture"])
+            classifier = Classifier.of_contents(_under(_PHONES, arrays), _under("phone_", description))
         front_end = word_front_end(Features.model_validate(description["recipe"]), classifier)
         recognizer = WordRecognizer(
             KlTransform(**_under("kl.", arrays)),
@@ -101,5 +101,5 @@ class WordClassifier:
         return model
 
 
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+def _under(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in named.items() if name.startswith(prefix)}

@@ -15,7 +15,17 @@ SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
 DEFAULT_RECIPE = "lpc"
 FRONT_ENDS = ("lpc", "posteriors")
 
-_FOR_PHONES_ONLY = {"bases", "cepstra", "stack", "stack_width", "stride", "run_length", "neighbour_targets", "tempo"}
+_FOR_PHONES_ONLY = {
+    "context",
+    "bases",
+    "cepstra",
+    "stack",
+    "stack_width",
+    "stride",
+    "run_length",
+    "neighbour_targets",
+    "tempo",
+}
 _FOR_PHONES_ONLY |= {"mask_bands", "babble", "reverberation", "narrowband", "blend", "realignments", "ngram"}
 
 _Count = Annotated[int, Field(ge=0)]

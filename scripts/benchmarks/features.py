@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from workbench import LIBRISPEECH, save
 
 from pipeline import audio
+from pipeline.features.logmel import log_mel
 from pipeline.model.model import Model
 
 ROUNDS = 5
@@ -21,7 +22,7 @@ CONTEXT_WINDOW = np.hamming(31).astype(np.float32)
 
 
 def our_log_mel(samples: np.ndarray) -> np.ndarray:
-    return front_end.log_mel([samples])
+    return log_mel([samples], front_end.config)
 
 
 def our_context(samples: np.ndarray) -> None:

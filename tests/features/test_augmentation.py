@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
-from pipeline.features.logmel import band_corners_hz
+from pipeline.features.config import DEFAULT_FRONT_END
 from tests.builders import normal
 
 LOG_MEL = normal(200, 40, dtype=np.float32)
@@ -11,18 +11,18 @@ LOG_MEL = normal(200, 40, dtype=np.float32)
 
 @pytest.fixture(scope="module")
 def corrupter():
-    return Corrupter(40)
+    return Corrupter(DEFAULT_FRONT_END)
 
 
 def test_a_tempo_change_plays_the_window_faster_about_its_centre():
     factors, ramp = np.array([0.5, 1, 2]), np.arange(-15, 16)
-    assert_allclose(tempo_changes(factors) @ ramp, np.clip(factors[:, None] * ramp, -15, 15), atol=1e-5)
+    assert_allclose(tempo_changes(factors, 31) @ ramp, np.clip(factors[:, None] * ramp, -15, 15), atol=1e-5)
 
 
 @pytest.mark.parametrize("factor", [0.9, 1, 1.1])
 def test_a_warp_reads_each_band_at_a_multiple_of_its_frequency(factor):
-    centres_hz = band_corners_hz(40)[1:-1]
-    (warp,) = frequency_warps(np.array([factor]), 40)
+    centres_hz = DEFAULT_FRONT_END.corners_hz[1:-1]
+    (warp,) = frequency_warps(np.array([factor]), DEFAULT_FRONT_END)
     assert_allclose(centres_hz @ warp, np.clip(factor * centres_hz, *centres_hz[[0, -1]]), rtol=1e-5)
 
 

@@ -4,6 +4,7 @@ import scipy.fft
 import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.features.context import Windows, context_basis, context_features, with_mean_removal
 from pipeline.features.front_end import Normalization
 from tests.builders import normal
@@ -11,13 +12,13 @@ from tests.builders import normal
 
 def features(frames, mean=0.0):
     """(frames, bases, bands) for an utterance of at most one block."""
-    windows = Windows(frames, np.array([0]), np.array([len(frames)]), np.full((1, frames.shape[1]), mean))
-    flat = context_features(windows[np.arange(len(frames))], with_mean_removal(context_basis()))
+    windows = Windows(frames, np.array([0]), np.array([len(frames)]), np.full((1, frames.shape[1]), mean), 31)
+    flat = context_features(windows[np.arange(len(frames))], with_mean_removal(context_basis(DEFAULT_FRONT_END)))
     return flat.reshape(len(frames), 16, frames.shape[1])
 
 
 def test_the_basis_has_the_known_entries():
-    basis = context_basis()
+    basis = context_basis(DEFAULT_FRONT_END)
     assert basis.shape == (16, 31)
     assert_allclose([basis[0, 15], basis[1, 0]], [0.254000, 0.020294], atol=1e-6)
 
@@ -43,7 +44,7 @@ def test_reversing_time_flips_the_odd_bases():
 
 def test_windows_stay_in_their_utterance_and_end_with_its_blocks_mean():
     frames = np.arange(200.0)[:, None]
-    windows = Windows(frames, np.array([50, 10]), np.array([120, 3]), np.array([[-1], [-2], [-3]]))
+    windows = Windows(frames, np.array([50, 10]), np.array([120, 3]), np.array([[-1], [-2], [-3]]), 31)
     first, last_of_first, first_of_second = windows[np.array([0, 119, 120])][..., 0]
     assert len(windows) == 123
     assert_array_equal(first, [*[50] * 15, *range(50, 66), -1])

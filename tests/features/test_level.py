@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pipeline
-from pipeline.features.level import BLOCK_FRAMES, DECIBEL, REACH_BLOCKS
-from pipeline.features.logmel import log_mel, mel_filters
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.level import DECIBEL
+from pipeline.features.logmel import log_mel
 from tests.builders import normal
 
 RATE = 16000
-FILTERS = mel_filters()
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +43,9 @@ def beep(seconds, hz):
 @pytest.mark.parametrize("down_db", [20, 30])
 def test_a_quiet_talker_between_loud_ones_gets_a_level_of_their_own(sentences, down_db, bands):
     before, quiet, after = sentences[:3]
-    frames = log_mel([before, quiet * 10 ** (-down_db / 20), after], mel_filters(bands))
+    frames = log_mel([before, quiet * 10 ** (-down_db / 20), after], FrontEndConfig(bands=bands))
     turn = frames[len(before) // 160 :][: len(quiet) // 160]
-    assert speech_db(turn) == pytest.approx(speech_db(log_mel([quiet], mel_filters(bands))), abs=5)
+    assert speech_db(turn) == pytest.approx(speech_db(log_mel([quiet], FrontEndConfig(bands=bands))), abs=5)
 
 
 def test_a_quiet_talker_is_recognized(sentences, model):
@@ -57,8 +57,8 @@ def test_a_quiet_talker_is_recognized(sentences, model):
 @pytest.mark.parametrize(("seconds", "hz"), [(0.3, 440), (1.5, 1000)])
 def test_a_beep_is_silence_and_leaves_the_speech_as_it_is(sentences, model, seconds, hz):
     tone, quiet = beep(seconds, hz), 0.03 * sentences[0]
-    frames = log_mel([tone, quiet], FILTERS)
-    assert_allclose(frames[len(tone) // 160 + 15 :], log_mel([quiet], FILTERS)[15:], atol=0.3)
+    frames = log_mel([tone, quiet], DEFAULT_FRONT_END)
+    assert_allclose(frames[len(tone) // 160 + 15 :], log_mel([quiet], DEFAULT_FRONT_END)[15:], atol=0.3)
     assert spoken(model, np.append(tone, quiet), end=len(tone)) == []
 
 
@@ -73,24 +73,26 @@ def test_a_minute_of_room_tone_stays_silence(sentences, model, hum):
 
 def test_a_breath_in_a_pause_is_not_raised(sentences):
     breath = 0.003 * normal(8000, dtype=np.float32) * np.hanning(8000).astype(np.float32)
-    frames = log_mel([sentences[0], np.pad(breath, 16000), sentences[0]], FILTERS)
+    frames = log_mel([sentences[0], np.pad(breath, 16000), sentences[0]], DEFAULT_FRONT_END)
     assert speech_db(frames[len(sentences[0]) // 160 + 100 :][:50]) < -25
 
 
 def test_a_clap_40_db_above_the_speech_leaves_its_level_alone(sentences):
     sentence, clap = sentences[0], np.pad(10 * normal(1600, dtype=np.float32), 800)
-    assert_allclose(log_mel([sentence, clap], FILTERS)[:100], log_mel([sentence], FILTERS)[:100], atol=0.1)
+    assert_allclose(
+        log_mel([sentence, clap], DEFAULT_FRONT_END)[:100], log_mel([sentence], DEFAULT_FRONT_END)[:100], atol=0.1
+    )
 
 
 @given(st.integers(0, 5), st.floats(-30, 30))
 def test_a_frame_needs_only_the_sound_within_reach(sentences, number, later_db):
-    reach = 3 * REACH_BLOCKS * BLOCK_FRAMES * 160 // 2
+    reach = 23 * RATE
     so_far = np.resize(sentences[number], RATE + reach)
-    with_more = log_mel([so_far, sentences[0] * 10 ** (later_db / 20)], FILTERS)
-    assert_allclose(with_more[:100], log_mel([so_far], FILTERS)[:100], atol=1e-4)
+    with_more = log_mel([so_far, sentences[0] * 10 ** (later_db / 20)], DEFAULT_FRONT_END)
+    assert_allclose(with_more[:100], log_mel([so_far], DEFAULT_FRONT_END)[:100], atol=1e-4)
 
 
 def test_a_hum_that_is_cut_off_is_no_talker(sentences):
     hum = 0.002 * np.sign(beep(2, 100))
-    frames = log_mel([sentences[0], hum, np.zeros(3200, np.float32)], FILTERS)
+    frames = log_mel([sentences[0], hum, np.zeros(3200, np.float32)], DEFAULT_FRONT_END)
     assert speech_db(frames[-120:-25]) < -25

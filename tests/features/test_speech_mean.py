@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.features.context import block_means, overall_mean, speech_sums
 
 TRAINING_MEAN = np.array([-2, -2], np.float32)
@@ -12,7 +13,7 @@ def frames(*stretches):
 
 
 def means(*stretches):
-    return block_means(speech_sums(frames(*stretches)), TRAINING_MEAN)
+    return block_means(speech_sums(frames(*stretches)), TRAINING_MEAN, DEFAULT_FRONT_END)
 
 
 def test_silence_has_no_say_in_the_mean():

@@ -41,7 +41,7 @@ def test_tensors_train_to_the_weights_that_numpy_does(settings):
 
 def test_speech_batches_are_the_same_on_tensors(tiny_store):
     recipe = tiny_recipe(**EVERY_PART)
-    front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
+    front_end = Inputs.fit(tiny_store, recipe).trained
     part = tiny_store.only(tiny_store.utterances[1::2])
     plain, placed = (SpeechExamples(part, front_end, recipe, device) for device in (HOST, TENSORS))
     expected = plain.training_batch(plain.spread(500), np.random.default_rng(0))
@@ -69,7 +69,7 @@ class NothingFromTheHost(torch.overrides.TorchFunctionMode):
 def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, settings):
     """PyTorch's meta device has shapes but no values, so any look at one is an error."""
     recipe, meta = tiny_recipe(**settings), Device("meta")
-    front_end = Inputs.fit(tiny_store, recipe.bases, recipe.cepstra).trained
+    front_end = Inputs.fit(tiny_store, recipe).trained
     examples = SpeechExamples(tiny_store, front_end, recipe, meta)
     architecture = recipe.architecture(front_end.size, 135 + examples.speaker_count)
     architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS * recipe.neighbour_targets)

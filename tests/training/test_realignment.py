@@ -77,5 +77,5 @@ def test_too_little_speech_is_refused_before_any_training(tiny_store):
 
 def test_a_flat_start_finds_the_phones_in_half_a_minute(tiny_store):
     store = transcribed(tiny_store.sample(3000))
-    started = flat_start(store, Inputs.fit(store, 4, 0).full, SILENT)
+    started = flat_start(store, Inputs.fit(store, tiny_recipe(bases=4, cepstra=0)).full, SILENT)
     assert agreement(started, tiny_store) > 0.65

@@ -11,7 +11,8 @@ from pipeline.api.align import align
 from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.phones import ENGLISH, IGNORED
 from pipeline.corpus.options import CorpusOptions
-from pipeline.features.logmel import log_mel, mel_filters
+from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.logmel import log_mel
 from pipeline.store.planning import prepare
 from pipeline.store.store import INDEX, STORE_FILES, STORE_VERSION, open_store
 from pipeline.training.phone_model import train
@@ -41,7 +42,7 @@ def first_labels(corpus, store, intervals):
 def test_a_store_holds_each_recordings_frames_and_words(tiny_corpus, tiny_store):
     last = tiny_store.utterances[-1]
     assert (len(tiny_store.utterances), len(tiny_store.speakers)) == (48, 6)
-    assert_allclose(last.frames, log_mel([audio.read(tiny_corpus / f"{last.name}.wav")], mel_filters()), atol=1e-4)
+    assert_allclose(last.frames, log_mel([audio.read(tiny_corpus / f"{last.name}.wav")], DEFAULT_FRONT_END), atol=1e-4)
     assert len(last.words) == len((tiny_corpus / f"{last.name}.txt").read_text().split())
 
 
@@ -72,7 +73,7 @@ def test_audio_replaced_under_the_same_name_makes_a_store_stale(corpus, store):
 
 
 def test_a_changed_front_end_setting_renews_a_store(corpus, store):
-    assert prepare(corpus, store, bands=23).store.bands == 23
+    assert prepare(corpus, store, config=FrontEndConfig(bands=23)).store.bands == 23
 
 
 def test_a_store_travels_without_its_corpus(corpus, store):
