@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pipeline import audio
 from pipeline.estimators import ContextDct, LogMel, MlpClassifier
-from pipeline.features.logmel import band_corners_hz
+from pipeline.features.config import FrontEndConfig
 from pipeline.formats import textgrid
 from pipeline.optim import RULES
 
@@ -25,7 +25,7 @@ def test_every_optimizer_learns_small_data_at_its_default_rate(optimizer):
 
 
 def test_log_mel_follows_a_tone_through_the_clip():
-    low, high = np.sin(2 * np.pi * band_corners_hz(40)[[11, 21], None] * np.arange(2000) / 8000)
+    low, high = np.sin(2 * np.pi * FrontEndConfig(bands=40).corners_hz[[11, 21], None] * np.arange(2000) / 8000)
     spectra = LogMel(points=2, sample_rate=8000).fit_transform([np.r_[low, high]])
     assert spectra.reshape(2, 40).argmax(axis=1).tolist() == [10, 20]
 
