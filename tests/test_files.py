@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.base.errors import SettingError
-from pipeline.base.files import Names, sole_writer, whole_file, whole_folder, write_text
+from pipeline.base.files import Names, whole_file, whole_folder, write_lock, write_text
 
 
 def interrupt(writer, name=""):
@@ -27,7 +27,7 @@ def test_an_interrupted_folder_does_not_appear(tmp_path):
 
 def test_a_second_writer_is_refused_until_the_first_is_done(tmp_path):
     for _ in range(2):
-        with sole_writer(tmp_path / "x"), pytest.raises(SettingError, match="Another"), sole_writer(tmp_path / "x"):
+        with write_lock(tmp_path / "x"), pytest.raises(SettingError, match="Another"), write_lock(tmp_path / "x"):
             pass
 
 
@@ -46,7 +46,7 @@ def test_two_writers_of_one_file_do_not_share_a_scratch_file(tmp_path):
 
 @pytest.mark.parametrize("inside", [False, True])
 def test_a_lock_leaves_nothing_behind(tmp_path, inside):
-    with sole_writer(tmp_path / "new/out", inside=inside):
+    with write_lock(tmp_path / "new/out", inside=inside):
         pass
     assert not list(tmp_path.iterdir())
 
@@ -55,7 +55,7 @@ def test_what_a_killed_command_left_is_swept(tmp_path):
     (tmp_path / ".phonepipe-99999999-ab.partial").write_text("half")
     with whole_file(tmp_path / "x") as scratch:
         scratch.write_text("whole")
-        with sole_writer(tmp_path, inside=True):
+        with write_lock(tmp_path, inside=True):
             pass
     assert [path.name for path in tmp_path.iterdir()] == ["x"]
 

@@ -118,10 +118,10 @@ def align(
 
     with output_folder(output) as folder:
         _require_transcripts_safe(by_file)
-        standings = {path: ledger.standing(path) for path in lists}
+        statuses = {path: ledger.status(path) for path in lists}
         in_the_way = {
             path: state
-            for path, (state, written) in standings.items()
+            for path, (state, written) in statuses.items()
             if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
         }
         folder.plan(keys, overwrite=overwrite, inputs=read.inputs.files, others=in_the_way)
@@ -133,7 +133,7 @@ def align(
         summary.write_lists(read.findings, output)
         summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
         for path in lists:
-            state, written = ledger.standing(path)
+            state, written = ledger.status(path)
             if state == "edited":
                 folder.kept.append(path)
             elif state == "unedited" and written.key != corpus_key:
@@ -154,7 +154,7 @@ def _require_transcripts_safe(by_file: Mapping[Path, Sequence[Utterance]]) -> No
     """An alignment that the user has corrected may be the transcript by now, and is kept like any edited file."""
     for file, utterances in by_file.items():
         for grid in {utterance.textgrid for utterance in utterances}:
-            if grid and file.exists() and grid.samefile(file) and ledger.standing(file).state != "edited":
+            if grid and file.exists() and grid.samefile(file) and ledger.status(file).state != "edited":
                 raise SettingError(
                     f"{grid} holds a transcript, which its alignment would replace. Name another folder with -o."
                 )

@@ -11,21 +11,16 @@ from typing import NamedTuple
 
 from pipeline.api.word_commands import front_end_of
 from pipeline.base.errors import CorpusError, SettingError
-from pipeline.base.files import sole_writer
+from pipeline.base.files import write_lock
 from pipeline.base.messages import SILENT, Progress, counted
 from pipeline.base.parallel import parallel_map, worker_count
 from pipeline.corpus import summary
 from pipeline.formats import ledger
 from pipeline.store.store import read_header
-from pipeline.studies import tables
-from pipeline.studies.folder import StudyFolder
-from pipeline.studies.phone_task import PhoneTask
-from pipeline.studies.results import StudyResults, cell_result, pairs_of_interest
-from pipeline.studies.runs import Outcome, Packed, run_packed
-from pipeline.studies.search import RateSearch
+from pipeline.studies.results import StudyResults, cell_result, cells_csv, pairs_csv, pairs_of_interest
+from pipeline.studies.runs import Outcome, Packed, RateSearch, StudyFolder, run_packed
 from pipeline.studies.study import Cell, Study
-from pipeline.studies.toy_task import ToyTask
-from pipeline.studies.word_task import WordTask
+from pipeline.studies.tasks import PhoneTask, ToyTask, WordTask
 from pipeline.words.corpus import WordOptions, read_word_corpus
 
 REPORT_FILE = "report.html"
@@ -64,18 +59,18 @@ def compare(
     from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
 
     folder = StudyFolder(output)
-    slots = _slots(data, study, folder, scale_width, progress)
+    searches = _searches(data, study, folder, scale_width, progress)
     files = [output / name for name in ("results.json", "results.csv", "pairs.csv", REPORT_FILE)]
     ledger.require_replaceable(files, overwrite=True, presumed=True)
     folder.claim()
-    with sole_writer(output / REPORT_FILE):
-        for task in {slot.task for slot in slots}:
+    with write_lock(output / REPORT_FILE):
+        for task in {search.task for search in searches}:
             if isinstance(task, PhoneTask):
                 task.label(folder, progress)
-        _run_missing(slots, folder, progress)
-        results = _results(study, slots, folder)
+        _run_missing(searches, folder, progress)
+        results = _results(study, searches, folder)
         as_json = json.dumps(results.to_json(), ensure_ascii=False) + "\n"
-        for file, text in zip(files[:-1], (as_json, tables.cells_csv(results), tables.pairs_csv(results)), strict=True):
+        for file, text in zip(files[:-1], (as_json, cells_csv(results), pairs_csv(results)), strict=True):
             ledger.write_recorded(file, text)
         write_study_report(output / REPORT_FILE, results)
     return results
@@ -86,37 +81,39 @@ def forecast(
 ) -> Forecast:
     """Time a few steps of each kind of run. Nothing is written."""
     folder = StudyFolder(output)
-    slots = _slots(data, study, folder, scale_width, progress)
-    left = [slot.standing(folder).runs_left for slot in slots]
+    searches = _searches(data, study, folder, scale_width, progress)
+    left = [search.state(folder).runs_left for search in searches]
     paces: dict[str, float] = {}
     seconds = longest = 0.0
-    for done, (slot, count) in enumerate(zip(slots, left, strict=True), 1):
+    for done, (search, count) in enumerate(zip(searches, left, strict=True), 1):
         if count:
-            kind = repr({key: value for key, value in slot.cell.settings.items() if key != "rate"})
+            kind = repr({key: value for key, value in search.cell.settings.items() if key != "rate"})
             if kind not in paces:
-                paces[kind] = slot.job({}).pace()
+                paces[kind] = search.job({}).pace()
             seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
-        progress.advance("Timing a few steps", done, len(slots))
+        progress.advance("Timing a few steps", done, len(searches))
     workers = worker_count()
-    return Forecast(sum(slot.run_count for slot in slots), sum(left), max(seconds / workers, longest), workers)
+    return Forecast(sum(search.run_count for search in searches), sum(left), max(seconds / workers, longest), workers)
 
 
-def _results(study: Study, slots: Sequence[RateSearch], folder: StudyFolder) -> StudyResults:
+def _results(study: Study, searches: Sequence[RateSearch], folder: StudyFolder) -> StudyResults:
     cells, trials = [], {}
-    for _, group in groupby(slots, lambda slot: slot.cell):
+    for _, group in groupby(searches, lambda search: search.cell):
         parts = list(group)
-        standings = [slot.standing(folder) for slot in parts]
-        cells.append(cell_result(parts[0], standings))
-        trials[cells[-1].name] = standings[0].trials
-    tasks = list(dict.fromkeys(slot.task for slot in slots))
+        states = [search.state(folder) for search in parts]
+        cells.append(cell_result(parts[0], states))
+        trials[cells[-1].name] = states[0].trials
+    tasks = list(dict.fromkeys(search.task for search in searches))
     caveats = [caveat for task in tasks for caveat in task.caveats]
-    if folder.choosing_seed < study.seeds and any(slot.tries > 1 or "rate" in slot.cell.of_condition for slot in slots):
+    if folder.choosing_seed < study.seeds and any(
+        search.tries > 1 or "rate" in search.cell.of_condition for search in searches
+    ):
         caveats.append(_SEED_CAVEAT)
     data = " ".join(task.description for task in tasks)
     return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
 
 
-def _slots(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[RateSearch]:
+def _searches(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[RateSearch]:
     toys = ToyTask(study, folder.defaults)
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
@@ -124,14 +121,14 @@ def _slots(data: Data, study: Study, folder: StudyFolder, scale_width: float, pr
         study = study.changed(arms={name: {"optimizer": name} for name in usual})
     if scale_width != 1:
         study = study.narrowed(scale_width, task.recipe({}).model_dump())
-    slots = []
+    searches = []
     for cell in study.cells():
         own = toys if _is_toy(cell) else task
-        slots += [RateSearch(study, cell, own, part, folder.choosing_seed) for part in range(own.parts)]
+        searches += [RateSearch(study, cell, own, part, folder.choosing_seed) for part in range(own.parts)]
         for changes in cell.grid or [{}]:  # A bad setting must show before any run does.
-            slots[-1].job(changes)
+            searches[-1].job(changes)
     progress.note(" ".join([task.description, *task.caveats]))
-    return slots
+    return searches
 
 
 def _is_toy(cell: Cell) -> bool:
@@ -179,19 +176,19 @@ def _corpus_task(data: Data, study: Study, folder: StudyFolder, progress: Progre
     return task
 
 
-def _run_missing(slots: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> None:
-    total = sum(slot.run_count for slot in slots)
-    standings = [slot.standing(folder) for slot in slots]
-    progress.note(f"{counted(total, 'run')}, with {sum(each.runs_left for each in standings):,} still to do.")
-    while jobs := list({job.key: job for standing in standings for job in standing.missing}.values()):
-        done = total - sum(standing.runs_left for standing in standings)
+def _run_missing(searches: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> None:
+    total = sum(search.run_count for search in searches)
+    states = [search.state(folder) for search in searches]
+    progress.note(f"{counted(total, 'run')}, with {sum(each.runs_left for each in states):,} still to do.")
+    while jobs := list({job.key: job for state in states for job in state.missing}.values()):
+        done = total - sum(state.runs_left for state in states)
         progress.advance("Runs", done, total)
         numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
         for number, outcome in parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False):
             folder.keep(jobs[number], outcome)
             done += 1
             progress.advance("Runs", done, total)
-        standings = [slot.standing(folder) for slot in slots]
+        states = [search.state(folder) for search in searches]
     progress.advance("Runs", total, total)
 
 

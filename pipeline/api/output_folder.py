@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.base.errors import SettingError
-from pipeline.base.files import naming, scratch_beside, sole_writer, sweep
+from pipeline.base.files import naming, scratch_beside, sweep, write_lock
 from pipeline.base.messages import counted, some
 from pipeline.base.segments import Segment, Tier
 from pipeline.formats import ledger
@@ -81,7 +81,7 @@ class OutputFolder:
         to_make: dict[Path, ledger.State] = {}
         for path, key in keys.items():
             self._stamps[path] = stamp(path)
-            state, written = ledger.standing(path)
+            state, written = ledger.status(path)
             if written.key == key:
                 self.notes[path] = written.notes
             if state == "edited":
@@ -122,7 +122,7 @@ def output_folder(path: Path) -> Iterator[OutputFolder]:
     if path.is_file():
         raise SettingError(f"{path} is a file. Name a folder with -o.")
     folder = OutputFolder()
-    with sole_writer(path, inside=True):
+    with write_lock(path, inside=True):
         try:
             yield folder
         except OSError as error:

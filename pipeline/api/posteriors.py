@@ -16,7 +16,7 @@ from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import reachable
 from pipeline.base.phones import STATES_PER_PHONE
 from pipeline.formats import ledger
-from pipeline.formats.matrices import MATRIX_FORMATS, Matrix, render_scp
+from pipeline.formats.outputs import MATRIX_FORMATS, Matrix, render_scp
 from pipeline.model.classifier import sum_states
 from pipeline.model.model import Model
 
@@ -96,9 +96,9 @@ def write_posteriors(
             columns_file.is_file() and columns_file.read_bytes() == encoded(columns_text)
         ):
             _require_no_other_matrices(place, keys)
-            others[columns_file] = ledger.standing(columns_file).state
+            others[columns_file] = ledger.status(columns_file).state
         if has_index and not _only_grows(index_file, render_scp(files)):
-            others[index_file] = ledger.standing(index_file).state
+            others[index_file] = ledger.status(index_file).state
         folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others=others)
         listed = {name: [file] for name, file in files.items()}
         written = write_missing(found, listed, folder, write, "Computing posteriors", progress)

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.api.recordings import process_recordings, require_file
 from pipeline.audio import channel_index, recordings_at
 from pipeline.base.errors import AudioError, SettingError
-from pipeline.base.files import sole_writer
+from pipeline.base.files import write_lock
 from pipeline.base.messages import SILENT, Progress, counted
 from pipeline.corpus import summary
 from pipeline.datasets import synthetic
@@ -21,12 +21,10 @@ from pipeline.training.run_folder import RUN_FILE
 from pipeline.words import evaluation
 from pipeline.words.corpus import WordCorpus, WordOptions, read_word_corpus
 from pipeline.words.evaluation import WordScores, cross_validate
-from pipeline.words.folds import make_fold
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
-from pipeline.words.model import Recognition, WordClassifier
+from pipeline.words.model import Recognition, WordClassifier, fit_recognizer, stops_on_dev
 from pipeline.words.recipe import WordRecipe, load_word_recipe
-from pipeline.words.recognizer import fit_recognizer, stops_on_dev
-from pipeline.words.templates import Templates, make_templates, read_clip
+from pipeline.words.templates import Templates, make_fold, make_templates, read_clip
 
 
 class RecognizedWords(NamedTuple):
@@ -90,7 +88,7 @@ def train_words(
     """Write `output/model.safetensors`. The corpus's own test part is not trained on."""
     if output.is_file():
         raise SettingError(f"{output} is a file. Name a folder with -o; the model will be its {MODEL_FILE}.")
-    with sole_writer(output, inside=True):
+    with write_lock(output, inside=True):
         require_model_place(output, overwrite, phone_model)
         read = read_word_corpus(corpus, options, progress)
         front_end = front_end_of(recipe, phone_model)
@@ -104,7 +102,7 @@ def train_words(
         progress.note(
             f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate."
         )
-        trained_on, tuned_on = (record_in(corpus, templates.heard(rows)) for rows in (fold.train, fold.dev))
+        trained_on, tuned_on = (record_in(corpus, templates.speech_record(rows)) for rows in (fold.train, fold.dev))
         model = WordClassifier(
             templates.vocabulary, front_end, fitted.recognizer, trained_on, tuned_on, recipe.settings()
         )

@@ -142,7 +142,7 @@ def _swap(new: Path, path: Path, replaceable: set[str]) -> None:
 
 
 @contextmanager
-def sole_writer(path: Path, *, inside: bool = False) -> Iterator[None]:
+def write_lock(path: Path, *, inside: bool = False) -> Iterator[None]:
     """Keep other phonepipe commands from writing to `path`. The lock ends with the process, however it ends.
 
     The lock file lies beside `path`, or `inside` a folder that is not replaced whole. It is removed afterwards, as

@@ -76,11 +76,11 @@ def compare(
 
 def _print_results(results: "StudyResults") -> None:
     from pipeline.cli.terminal import print_table
-    from pipeline.studies import tables
+    from pipeline.studies.results import cell_table, notes, pair_table
 
     print("\n".join(filter(None, (results.title, results.claim and f"Claim: {results.claim}"))))
-    for table in (tables.cell_table(results), tables.pair_table(results)):
+    for table in (cell_table(results), pair_table(results)):
         if table.rows:
             print()
             print_table(table.header, table.rows, text_columns=table.text_columns)
-    print("", *tables.notes(results), sep="\n")
+    print("", *notes(results), sep="\n")

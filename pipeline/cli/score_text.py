@@ -3,8 +3,7 @@
 import json
 
 from pipeline.cli.terminal import print_table
-from pipeline.scoring.intervals import compare_scores
-from pipeline.scoring.results import Figures, Scores
+from pipeline.scoring.results import Figures, Scores, compare_scores
 
 _RATES = {
     "phone_error_rate": ("Phone error rate", "{:.1f}%"),

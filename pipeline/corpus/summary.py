@@ -23,7 +23,7 @@ def write_list(
 ) -> None:
     """Write a CSV list, or remove it if there are no rows, so that the files show what needs a look.
 
-    A list that the user has edited stays. `presumed` is as for `ledger.standing`.
+    A list that the user has edited stays. `presumed` is as for `ledger.status`.
     """
     ledger.update(path, table.render_rows(header, rows) if rows else None, presumed=presumed)
 

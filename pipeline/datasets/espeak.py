@@ -45,7 +45,7 @@ class Phoneme(NamedTuple):
     word: int
 
 
-class Speech(NamedTuple):
+class Synthesis(NamedTuple):
     samples: Floats
     phonemes: list[Phoneme]
 
@@ -70,7 +70,7 @@ class _VoiceHeader(ctypes.Structure):
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(_Event))
 
 
-def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Speech]:
+def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Synthesis]:
     """The result also depends on what this process has spoken before: the seed does not reset espeak-ng."""
     library = _library()
     _select(library, voice)
@@ -101,7 +101,7 @@ def _select(library: ctypes.CDLL, voice: Voice) -> None:
     library.espeak_SetParameter(_VOLUME, _UNCLIPPED_VOLUME, 0)
 
 
-def _synthesize(library: ctypes.CDLL, sentence: str) -> Speech:
+def _synthesize(library: ctypes.CDLL, sentence: str) -> Synthesis:
     audio = bytearray()
     phonemes = []
     word = -1
@@ -121,7 +121,7 @@ def _synthesize(library: ctypes.CDLL, sentence: str) -> Speech:
     library.espeak_SetSynthCallback(callback)
     text = ctypes.create_string_buffer(sentence.replace(" ", _WORD_BREAK).encode())
     library.espeak_Synth(text, ctypes.c_size_t(len(text)), 0, 0, 0, _UTF8 | _END_PAUSE, None, None)
-    return Speech(np.frombuffer(audio, np.int16).astype(np.float32) / 2**15, phonemes)
+    return Synthesis(np.frombuffer(audio, np.int16).astype(np.float32) / 2**15, phonemes)
 
 
 PHONES_OF_SYMBOL = {
@@ -145,7 +145,7 @@ class _Sound(NamedTuple):
     word: int
 
 
-def english_tiers(speech: Speech, words: Sequence[str]) -> list[Tier]:
+def english_tiers(speech: Synthesis, words: Sequence[str]) -> list[Tier]:
     """The `words` tier, and a `phones` tier that covers the whole recording."""
     phones, spans = [], []
     reached_s = 0.0
@@ -159,7 +159,7 @@ def english_tiers(speech: Speech, words: Sequence[str]) -> list[Tier]:
     return [Tier("words", spans), Tier("phones", [phone for phone in phones if phone.end_s > phone.start_s])]
 
 
-def _sounds(speech: Speech) -> list[_Sound]:
+def _sounds(speech: Synthesis) -> list[_Sound]:
     """espeak-ng dates a stop from its burst. The digital silence before that is its closure, and joins it."""
     sounds: list[_Sound] = []
     limits = [phoneme.onset for phoneme in speech.phonemes[1:]] + [len(speech.samples)]

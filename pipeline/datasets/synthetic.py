@@ -21,7 +21,7 @@ from pipeline.base.files import whole_folder
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.segments import Annotation
 from pipeline.datasets import espeak
-from pipeline.datasets.espeak import Speech, Voice, english_tiers
+from pipeline.datasets.espeak import Synthesis, Voice, english_tiers
 from pipeline.formats import textgrid
 
 _LANGUAGE_CODES = {"english": "en-us", "catalan": "ca"}
@@ -128,13 +128,13 @@ def new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
 
 
-def with_lead_in(speech: Speech, seconds: float) -> Speech:
+def with_lead_in(speech: Synthesis, seconds: float) -> Synthesis:
     lead = round(seconds * espeak.SAMPLE_RATE)
     phonemes = [phoneme._replace(onset=phoneme.onset + lead) for phoneme in speech.phonemes]
-    return Speech(np.pad(speech.samples, (lead, 0)), phonemes)
+    return Synthesis(np.pad(speech.samples, (lead, 0)), phonemes)
 
 
-def write_audio(path: Path, speech: Speech, rng: np.random.Generator) -> None:
+def write_audio(path: Path, speech: Synthesis, rng: np.random.Generator) -> None:
     """Faint noise is added, since digital silence would give away every pause and closure."""
     samples = soxr.resample(speech.samples, espeak.SAMPLE_RATE, SAMPLE_RATE)
     samples *= _PEAK / np.abs(samples).max()
@@ -143,12 +143,12 @@ def write_audio(path: Path, speech: Speech, rng: np.random.Generator) -> None:
     soundfile.write(path, samples, SAMPLE_RATE, subtype="PCM_16")
 
 
-def _write_textgrid(path: Path, speech: Speech, words: list[str]) -> None:
+def _write_textgrid(path: Path, speech: Synthesis, words: list[str]) -> None:
     annotation = Annotation(path.stem, len(speech.samples) / espeak.SAMPLE_RATE, english_tiers(speech, words))
     path.write_text(textgrid.render(annotation), encoding="utf-8")
 
 
-def _lexicon_lines(speech: Speech, words: list[str]) -> Iterator[str]:
+def _lexicon_lines(speech: Synthesis, words: list[str]) -> Iterator[str]:
     for word, phonemes in groupby(speech.phonemes, key=lambda phoneme: phoneme.word):
         yield f"{words[word].lower()}\t{' '.join(phoneme.symbol for phoneme in phonemes)}\n"
 

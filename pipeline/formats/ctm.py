@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from pipeline.base.segments import Annotation, Segment
 from pipeline.base.text_files import excerpt, format_number, one_token, parse_number, read_text
-from pipeline.formats.entries import MAX_BYTES, BadLineError, Entries, phone_segments
-from pipeline.formats.htk import without_biphone_contexts
+from pipeline.formats.htk import MAX_BYTES, BadLineError, Entries, phone_segments, without_biphone_contexts
 
 # The bound on the repeat keeps the matcher's own memory small.
 _LINES_OF_ONE_RECORDING = re.compile(r"^[^\S\n]*(?!;;|#\s)(\S+).*(?:\n\1[ \t].*){0,10000}", re.MULTILINE)

@@ -7,7 +7,7 @@ from pipeline.base.errors import FormatError
 from pipeline.base.segments import Segment
 from pipeline.base.text_files import excerpt, line_error, numbered_lines, parse_number, read_text
 from pipeline.formats import htk
-from pipeline.formats.entries import BadLineError
+from pipeline.formats.htk import BadLineError
 
 _NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _TWO_NUMBERS = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")

@@ -37,29 +37,29 @@ class Written(NamedTuple):
     tiers: str | None = None
 
 
-class Standing(NamedTuple):
+class FileStatus(NamedTuple):
     """What is at a path, with the ledger's line for it: for an edited file, the last one."""
 
     state: State
     written: Written = Written("")
 
 
-def standing(path: Path, *, presumed: bool = False) -> Standing:
+def status(path: Path, *, presumed: bool = False) -> FileStatus:
     """Whose the file at `path` is. With `presumed`, as in a run or store, one that no ledger lists is ours."""
     if not os.path.lexists(path):
-        return Standing("absent")
+        return FileStatus("absent")
     if not path.is_file():
-        return Standing("foreign")
+        return FileStatus("foreign")
     if lines := _lines(path):
         digest = _sha256(path)
         same = next((line for line in reversed(lines) if line.sha256 == digest), None)
-        return Standing("unedited", same) if same else Standing("edited", lines[-1])
-    return Standing("unedited" if presumed else _state_by_content(path))
+        return FileStatus("unedited", same) if same else FileStatus("edited", lines[-1])
+    return FileStatus("unedited" if presumed else _state_by_content(path))
 
 
 def is_unedited(path: Path) -> bool:
     """Whether phonepipe wrote this file and nobody has changed it since."""
-    return standing(path).state == "unedited"
+    return status(path).state == "unedited"
 
 
 def is_own_guess(path: Path) -> bool:
@@ -74,7 +74,7 @@ def require_replaceable(
     paths: Iterable[Path], *, overwrite: bool, inputs: Iterable[Path] = (), presumed: bool = False
 ) -> None:
     """Refuse, before any work, unless every path is free or, with `overwrite`, holds our own unedited file."""
-    refuse({path: standing(path, presumed=presumed).state for path in paths}, overwrite=overwrite, inputs=inputs)
+    refuse({path: status(path, presumed=presumed).state for path in paths}, overwrite=overwrite, inputs=inputs)
 
 
 def require_report_place(path: Path, overwrite: bool) -> None:
@@ -135,7 +135,7 @@ def update(path: Path, text: str | None, *, presumed: bool = False) -> bool:
     Returns:
         False if an edited or foreign file is there, which is then left as it is.
     """
-    state = standing(path, presumed=presumed).state
+    state = status(path, presumed=presumed).state
     if state in ("edited", "foreign"):
         return False
     if text is None:
@@ -148,8 +148,8 @@ def update(path: Path, text: str | None, *, presumed: bool = False) -> bool:
 def _lines(path: Path) -> Sequence[Written]:
     ledger = path.parent / LEDGER_FILE
     try:
-        status = ledger.stat()
-        return _read(ledger.absolute(), status.st_size, status.st_mtime_ns).get(path.name, ())
+        stat = ledger.stat()
+        return _read(ledger.absolute(), stat.st_size, stat.st_mtime_ns).get(path.name, ())
     except OSError:
         return ()
 
@@ -206,10 +206,10 @@ def _sha256(path: Path) -> str:
 def _identity(path: Path) -> tuple[int, int] | None:
     """The same for every name of a file, through links and on disks that ignore case."""
     try:
-        status = path.stat()
+        stat = path.stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    return stat.st_dev, stat.st_ino
 
 
 class FolderMark(NamedTuple):

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pipeline.report.page import plot, write_page
-from pipeline.studies import tables
-from pipeline.studies.results import CellResult, StudyResults
+from pipeline.studies.results import CellResult, StudyResults, cell_table, notes, pair_table
 
 _MOST_CURVE_PLOTS = 60
 _ROW_INCHES = 2.8
@@ -33,9 +32,9 @@ def write_study_report(path: Path, results: StudyResults) -> None:
         title=results.title,
         results=results,
         overviews=[plot(partial(_draw_overview, cells), height_inches=3.6) for cells in by_measure.values()],
-        cells=tables.cell_table(results),
-        pairs=tables.pair_table(results),
-        notes=tables.notes(results),
+        cells=cell_table(results),
+        pairs=pair_table(results),
+        notes=notes(results),
         curves=curves,
     )
 

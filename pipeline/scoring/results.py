@@ -1,7 +1,12 @@
-"""The figures that scoring yields."""
+"""The figures that scoring yields, their confidence intervals over speakers, and the differences between two models."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -82,3 +87,113 @@ class Scores(Figures):
             "classes": list(self.classes),
             "confusions": [confusion._asdict() for confusion in self.confusions],
         }
+
+
+_TAIL = 0.025
+
+
+def share_interval(parts: ArrayLike, wholes: ArrayLike) -> Interval:
+    """Korn and Graubard's 95% interval of `sum(parts) / sum(wholes)` in percent. Both have an entry per speaker.
+
+    It is the exact binomial interval for as many independent trials as the speakers' spread is worth.
+    """
+    from scipy.special import betaincinv, ndtri
+
+    share, variance, quantile = _over_speakers(parts, wholes)
+    trials = min(float(np.sum(wholes)), share * (1 - share) / variance if variance else math.inf)
+    trials *= (ndtri(1 - _TAIL) / quantile) ** 2
+    hits, misses = share * trials, (1 - share) * trials
+    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+    return Interval(100 * float(low), 100 * float(high))
+
+
+def ratio_interval(
+    parts: ArrayLike, wholes: ArrayLike, *, are_counts: bool, lowest: float = 0, highest: float = math.inf
+) -> Interval:
+    """Student's 95% interval of `sum(parts) / sum(wholes)` over speakers, in percent if the parts are counts.
+
+    Counts vary at least as Poisson's do, even where a few speakers happen to agree.
+    """
+    ratio, variance, quantile = _over_speakers(parts, wholes)
+    if are_counts:
+        least = float((np.abs(parts).sum() + 1) / float(np.sum(wholes)) ** 2)
+        ratio, variance = 100 * ratio, 100**2 * max(variance, least)
+    half = quantile * math.sqrt(variance)
+    return Interval(max(ratio - half, lowest), min(ratio + half, highest))
+
+
+def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, float]:
+    """The ratio, its jackknife variance and Student's quantile. Speakers of unequal size count as fewer (Kish)."""
+    from scipy.special import stdtrit
+
+    above, below = np.asarray(parts, float), np.asarray(wholes, float)
+    ratio = above.sum() / below.sum()
+    without_each = (above.sum() - above) / (below.sum() - below)
+    variance = (len(below) - 1) * np.mean((without_each - ratio) ** 2)
+    freedom = max(below.sum() ** 2 / np.sum(below**2) - 1, 1)
+    return float(ratio), float(variance), float(stdtrit(freedom, 1 - _TAIL))
+
+
+def mean_interval(values: ArrayLike) -> Interval | None:
+    """Student's 95% interval of a mean, or None for fewer than two values."""
+    each = np.asarray(values, float)
+    return ratio_interval(each, np.ones(len(each)), are_counts=False, lowest=-math.inf) if len(each) > 1 else None
+
+
+def has_interval(speakers: Iterable[str | None]) -> bool:
+    """Whether two or more of the speakers are known."""
+    return len(set(speakers) - {None}) > 1
+
+
+NO_CLEAR_DIFFERENCE = "no clear difference"
+
+
+def verdict(first: str, second: str, interval: Interval | None) -> str:
+    """`interval` is that of the second's figure less the first's, where lower is better."""
+    if interval is None or interval.low <= 0 <= interval.high:
+        return NO_CLEAR_DIFFERENCE
+    return f"{first if interval.low > 0 else second} is better"
+
+
+_RATES = {
+    "phone_error_rate": ("reference_phones", 1),
+    "phone_accuracy": ("frames", -1),
+    "state_accuracy": ("frames", -1),
+    "cross_entropy": ("frames", 1),
+}
+"""What each is counted over, and its sign as a cost."""
+
+
+class Difference(NamedTuple):
+    """The second model's figure less the first's, with its 95% interval over the speakers."""
+
+    first: float
+    second: float
+    difference: float
+    interval: Interval | None
+    verdict: str
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"interval": self.interval and self.interval._asdict()}
+
+
+def compare_scores(first: Scores, second: Scores, names: tuple[str, str]) -> dict[str, Difference]:
+    """Compare two scores on one reference. Speakers are paired, so what makes one hard for both drops out."""
+    others = {row.speaker: row for row in second.speakers}
+    differences = {}
+    for rate, (whole, sign) in _RATES.items():
+        pairs = [(row, others[row.speaker]) for row in first.speakers]
+        if not (pairs := [(a, b) for a, b in pairs if getattr(a, whole)]):
+            continue
+        ones, twos, weights = np.array([(getattr(a, rate), getattr(b, rate), getattr(a, whole)) for a, b in pairs]).T
+        one, two = (float(np.average(each, weights=weights)) for each in (ones, twos))
+        interval = cost = None
+        if has_interval(a.speaker for a, _ in pairs):
+            in_percent = rate != "cross_entropy"
+            most = max(100.0, one, two) if in_percent else np.inf
+            parts = (twos - ones) * weights / (100 if in_percent else 1)
+            interval = ratio_interval(parts, weights, are_counts=in_percent, lowest=-most, highest=most)
+            cost = Interval(*sorted(sign * bound for bound in interval))
+        differences[rate] = Difference(one, two, two - one, interval, verdict(*names, cost))
+    return differences

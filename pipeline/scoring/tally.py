@@ -12,9 +12,17 @@ from pipeline.base.phones import IGNORED, STATES_PER_PHONE
 from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.scoring import edits
 from pipeline.scoring.edits import closest_reading
-from pipeline.scoring.intervals import has_interval, ratio_interval, share_interval
 from pipeline.scoring.protocols import Edits, Protocol, count_edits
-from pipeline.scoring.results import Confusion, Interval, Intervals, Scores, SpeakerFigures
+from pipeline.scoring.results import (
+    Confusion,
+    Interval,
+    Intervals,
+    Scores,
+    SpeakerFigures,
+    has_interval,
+    ratio_interval,
+    share_interval,
+)
 from pipeline.text.transcripts import Word
 
 LOG_POSTERIOR_FLOOR = float(np.log(1e-20))

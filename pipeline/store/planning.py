@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.errors import CorpusError, SettingError
-from pipeline.base.files import SYSTEM_LITTER, sole_writer, whole_folder
+from pipeline.base.files import SYSTEM_LITTER, whole_folder, write_lock
 from pipeline.base.messages import SILENT, Findings, Progress
 from pipeline.corpus import summary
 from pipeline.corpus.options import CorpusOptions
@@ -77,7 +77,7 @@ class StorePlan(NamedTuple):
 
     def carry_out(self, progress: Progress = SILENT) -> Prepared:
         corpus, output = self.corpus, self.output
-        with sole_writer(output):
+        with write_lock(output):
             header = _replaceable_header(output, corpus, self.overwrite)
             if self.current and header and header.digest == self.digest:
                 if header.version == STORE_VERSION:

@@ -1,18 +1,16 @@
-"""What a study found in each cell, and the verdicts on pairs of cells."""
+"""What a study found in each cell, the verdicts on pairs of cells, and both as tables."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.scoring.intervals import mean_interval, verdict
-from pipeline.scoring.results import Interval
-from pipeline.studies.folder import STUDY_VERSION
-from pipeline.studies.runs import Outcome
-from pipeline.studies.search import RateSearch, SearchState
+from pipeline.formats import table
+from pipeline.scoring.results import Interval, mean_interval, verdict
+from pipeline.studies.runs import STUDY_VERSION, Outcome, RateSearch, SearchState
 from pipeline.studies.study import Settings, describe
 
 _BAND_POINTS = 24
@@ -94,9 +92,9 @@ class StudyResults:
         return {"version": STUDY_VERSION, **vars(self), "cells": cells, "pairs": list(map(with_interval, self.pairs))}
 
 
-def cell_result(slot: RateSearch, standings: Sequence[SearchState]) -> CellResult:
-    """`standings` has one per part."""
-    by_seed = list(zip(*(standing.outcomes for standing in standings), strict=True))
+def cell_result(search: RateSearch, states: Sequence[SearchState]) -> CellResult:
+    """`states` has one per part."""
+    by_seed = list(zip(*(state.outcomes for state in states), strict=True))
     finished = [parts for parts in by_seed if all(outcome.test is not None for outcome in parts)]
 
     def pooled(parts: Sequence[Outcome], key: str) -> float:
@@ -107,17 +105,17 @@ def cell_result(slot: RateSearch, standings: Sequence[SearchState]) -> CellResul
 
     names = finished[0][0].curves if finished else ()
     return CellResult(
-        condition=slot.cell.condition,
-        arm=slot.cell.arm,
-        of_condition=slot.cell.of_condition,
-        measure=slot.task.measure,
+        condition=search.cell.condition,
+        arm=search.cell.arm,
+        of_condition=search.cell.of_condition,
+        measure=search.task.measure,
         values=[pooled(parts, "test") if parts in finished else None for parts in by_seed],
         mean=over_seeds("test"),
         interval=mean_interval([pooled(parts, "test") for parts in finished]),
         dev=over_seeds("dev"),
         seconds=over_seeds("seconds"),
-        chosen=[standing.chosen for standing in standings],
-        is_at_edge=2 * sum(standing.is_at_edge for standing in standings) >= len(standings),
+        chosen=[state.chosen for state in states],
+        is_at_edge=2 * sum(state.is_at_edge for state in states) >= len(states),
         bands={name: {"epochs": _band(finished, name, 0), "seconds": _band(finished, name, 1)} for name in names},
     )
 
@@ -204,3 +202,118 @@ def paired(context: str, first: str, second: str, ones: Sequence[float | None], 
     elif len(differences) < 2:
         said += " from one seed"
     return Pair(context, first, second, float(np.mean(differences)) if differences else None, interval, said)
+
+
+_NOTES = (
+    "Lower is better. Intervals are 95% over the seeds, each taken by itself: among many pairs, about one in "
+    "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
+    "solved its toy problem."
+)
+_OPEN = "open: the best rate was the highest or lowest tried"
+_EDGE_NOTE = (
+    "* The best rate was the highest or lowest tried, so the verdicts on that cell are open. Repeat the command with "
+    "more --tries, or a wider search, to settle them."
+)
+
+
+class TextTable(NamedTuple):
+    """The first `text_columns` hold names and the others figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int
+
+
+def notes(results: StudyResults) -> list[str]:
+    """What stands under the tables."""
+    return [*results.caveats, _NOTES, *[_EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)]
+
+
+def cell_table(results: StudyResults) -> TextTable:
+    measures = list(dict.fromkeys(cell.measure for cell in results.cells))
+    header = [
+        "Condition",
+        "Arm",
+        "Settings",
+        " or ".join(measures).capitalize(),
+        "95% interval",
+        "Dev",
+        "Seconds",
+        "Failed",
+    ]
+    rows = [
+        [
+            *(cell.condition, cell.arm, _chosen(cell) + "*" * cell.is_at_edge),
+            *(_figure(cell.mean), _bounds(cell.interval), _figure(cell.dev), _figure(cell.seconds, 2)),
+            f"{cell.diverged} of {results.seeds}" if cell.diverged else "",
+        ]
+        for cell in results.cells
+    ]
+    return _without_empty_columns(header, rows, 3)
+
+
+def pair_table(results: StudyResults) -> TextTable:
+    header = ["Where", "Pair", "Verdict", "Difference", "95% interval"]
+    rows = [
+        [
+            pair.context,
+            f"{pair.second} less {pair.first}",
+            pair.verdict,
+            _figure(pair.difference, 3, "+"),
+            _bounds(pair.interval, 3, "+"),
+        ]
+        for pair in results.pairs
+    ]
+    return _without_empty_columns(header, rows, 3)
+
+
+def cells_csv(results: StudyResults) -> str:
+    header = ["condition", "arm", "settings", "measure", "mean", "low", "high", "dev", "seconds", "failed"]
+    rows = (
+        [
+            c.condition,
+            c.arm,
+            _chosen(c),
+            c.measure,
+            c.mean,
+            *(c.interval or (None, None)),
+            c.dev,
+            c.seconds,
+            c.diverged,
+            *c.values,
+            _OPEN * c.is_at_edge,
+        ]
+        for c in results.cells
+    )
+    return table.render_rows([*header, *(f"seed_{seed}" for seed in range(results.seeds)), "remark"], rows)
+
+
+def pairs_csv(results: StudyResults) -> str:
+    header = ["where", "first", "second", "second_less_first", "low", "high", "verdict"]
+    rows = (
+        [p.context, p.first, p.second, p.difference, *(p.interval or (None, None)), p.verdict] for p in results.pairs
+    )
+    return table.render_rows(header, rows)
+
+
+def _chosen(cell: CellResult) -> str:
+    """The commonest choice, where folds differ."""
+    own = ({key: value for key, value in each.items() if key not in cell.of_condition} for each in cell.chosen)
+    ((text, count),) = Counter(map(describe, own)).most_common(1)
+    return text if count == len(cell.chosen) else f"{text} ({count} of {len(cell.chosen)} folds)"
+
+
+def _figure(value: float | None, digits: int = 4, sign: str = "") -> str:
+    if value is None:
+        return ""
+    return f"{value:{sign}.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:{sign}#.{digits}g}"
+
+
+def _bounds(interval: Interval | None, digits: int = 4, sign: str = "") -> str:
+    return " to ".join(_figure(bound, digits, sign) for bound in interval or ())
+
+
+def _without_empty_columns(header: list[str], rows: list[list[str]], text_columns: int) -> TextTable:
+    kept = [number for number in range(len(header)) if any(row[number] for row in rows)]
+    trimmed = [[row[number] for number in kept] for row in rows]
+    return TextTable([header[number] for number in kept], trimmed, sum(number < text_columns for number in kept))

@@ -1,4 +1,7 @@
-"""Single training runs, and their way to a worker."""
+"""A study's training runs: what identifies one, where finished ones are kept, and which are still needed.
+
+A cell first needs the runs that choose its settings on dev, and then those that are reported.
+"""
 
 import copyreg
 import hashlib
@@ -6,19 +9,23 @@ import json
 import math
 import pkgutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from pipeline.base.errors import DivergedError
+from pipeline.base.errors import DivergedError, SettingError
+from pipeline.base.files import write_text
 from pipeline.base.parallel import threads
+from pipeline.formats.ledger import FolderMark
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
-from pipeline.studies.study import Settings
+from pipeline.studies.defaults import Defaults
+from pipeline.studies.study import MAX_SEEDS, Cell, Settings, Study
 from pipeline.training.batches import Examples, Shuffler
 from pipeline.training.learner import Learner
 from pipeline.training.loop import History, new_network
@@ -145,3 +152,146 @@ def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recip
             done += 1
             learner.step(examples, runs[:_MOST_RUNS], rate=0, step=done)
     return _MEASURING * steps * elapsed / done * max(len(runs) / _MOST_RUNS, 1)
+
+
+STUDY_VERSION = 2
+
+
+class StudyFolder:
+    """`choosing_seed` is that of the runs that choose settings. Only version 1 reports it too."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._known: dict[str, Outcome] = {}
+        self._mark = FolderMark(path / "study.json", "study", STUDY_VERSION)
+        mark = self._mark.read()
+        self.is_new = not mark
+        if mark.get("version") == 1:
+            self.defaults, self.choosing_seed = Defaults.of_version_1(), 0
+            return
+        self.choosing_seed = MAX_SEEDS
+        try:
+            self.defaults = Defaults.model_validate(mark.get("defaults")) if mark else Defaults.current()
+        except ValidationError:
+            raise SettingError(f"{self._mark.path} is damaged. Name another folder with -o.") from None
+
+    def claim(self) -> None:
+        if self.is_new:
+            self._mark.write({"defaults": self.defaults.model_dump()})
+
+    def version_1_digest(self, description: str, features: Settings) -> str | None:
+        """What a finished version 1 study of the words so described called their features, if that is certain."""
+        if self.choosing_seed:
+            return None
+        try:
+            data = json.loads((self.path / "results.json").read_bytes())["data"]
+            inputs = [json.loads(file.read_bytes())["inputs"] for file in self.path.glob("runs/*.json")]
+        except (OSError, KeyError, ValueError):
+            return None
+        digests = {each[0] for each in inputs if each[-1] == features}
+        return digests.pop() if len(digests) == 1 and description in data else None
+
+    def find(self, job: Job) -> Outcome | None:
+        if job.key not in self._known:
+            try:
+                self._known[job.key] = Outcome.model_validate_json(self._file(job).read_bytes())
+            except (FileNotFoundError, ValidationError):
+                return None
+        return self._known[job.key]
+
+    def keep(self, job: Job, outcome: Outcome) -> None:
+        self._known[job.key] = outcome
+        write_text(self._file(job), json.dumps(job.description | outcome.model_dump()) + "\n")
+
+    def _file(self, job: Job) -> Path:
+        return self.path / "runs" / f"{job.key}.json"
+
+
+_RATE_STEP = 3.0
+_FIRST_TRIES = 3
+
+
+def next_rates(tried: Mapping[float, tuple[float, float]], start: float, budget: int) -> list[float]:
+    """`tried` has each rate's rank. Start around `start`; then go on past a best edge, or close in on the best."""
+    if not tried:
+        return [start, _rounded(start / _RATE_STEP), _rounded(start * _RATE_STEP)][: min(budget, _FIRST_TRIES)]
+    if len(tried) >= budget:
+        return []
+    rates = sorted(tried)
+    best = rates.index(min(rates, key=tried.__getitem__))
+    if best in (0, len(rates) - 1):
+        return [_rounded(rates[best] * (_RATE_STEP if best else 1 / _RATE_STEP))]
+    neighbour = min(rates[best - 1], rates[best + 1], key=tried.__getitem__)
+    between = _rounded(math.sqrt(rates[best] * neighbour))
+    return [] if between in tried else [between]
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}")
+
+
+class SearchState(NamedTuple):
+    """`outcomes` has one per seed once nothing is `missing`.
+
+    `is_at_edge` says that the best rate was the highest or lowest tried. `trials` are the runs that rank the cell
+    on dev against others that differ from it in the rate alone.
+    """
+
+    missing: list[Job]
+    runs_left: int
+    chosen: Settings
+    outcomes: list[Outcome]
+    is_at_edge: bool = False
+    trials: Sequence[Outcome] = ()
+
+
+@dataclass(frozen=True)
+class RateSearch:
+    """One cell on one part of its task. Each part chooses for itself, so its test clips have no say."""
+
+    study: Study
+    cell: Cell
+    task: Task
+    part: int
+    choosing_seed: int
+
+    @property
+    def tries(self) -> int:
+        return len(self.cell.grid) or (1 if "rate" in self.cell.settings else self.study.tries)
+
+    @property
+    def _competes_on_rate(self) -> bool:
+        return "rate" in self.cell.of_condition and self.task.parts == 1
+
+    @property
+    def run_count(self) -> int:
+        is_choosing = self.choosing_seed >= self.study.seeds and (self.tries > 1 or self._competes_on_rate)
+        return self.tries + self.study.seeds - (0 if is_choosing else 1)
+
+    def job(self, changes: Settings, seed: int = 0) -> Job:
+        return self.task.job(self.cell.settings | changes | {"seed": seed}, self.part)
+
+    def state(self, folder: StudyFolder) -> SearchState:
+        """The runs that are missing or, if none is, the chosen settings and their outcomes."""
+        tried: list[tuple[Settings, Outcome]] = []
+        while self.tries > 1 and (candidates := self._next_candidates(tried)):
+            jobs = [self.job(changes, self.choosing_seed) for changes in candidates]
+            found = list(map(folder.find, jobs))
+            tried += [(changes, outcome) for changes, outcome in zip(candidates, found, strict=True) if outcome]
+            if missing := [job for job, outcome in zip(jobs, found, strict=True) if not outcome]:
+                return SearchState(missing, self.run_count - len(tried), {}, [])
+        chosen = min(tried, key=lambda pair: pair[1].rank_on_dev())[0] if tried else next(iter(self.cell.grid), {})
+        jobs = [self.job(chosen, seed) for seed in range(self.study.seeds)]
+        trials = [self.job(chosen, self.choosing_seed)] if self._competes_on_rate else []
+        trials = trials if self.choosing_seed else jobs  # Version 1 ranked such cells by their reported runs.
+        missing = list({job.key: job for job in jobs + trials if not folder.find(job)}.values())
+        rates = sorted({changes["rate"] for changes, _ in tried if "rate" in changes})
+        is_at_edge = len(rates) > 1 and chosen["rate"] in (rates[0], rates[-1])
+        outcomes, ranking = (list(filter(None, map(folder.find, each))) for each in (jobs, trials))
+        return SearchState(missing, len(missing), {"rate": jobs[0].rate} | chosen, outcomes, is_at_edge, ranking)
+
+    def _next_candidates(self, tried: list[tuple[Settings, Outcome]]) -> list[Settings]:
+        if self.cell.grid:
+            return [] if tried else self.cell.grid
+        ranks = {changes["rate"]: outcome.rank_on_dev() for changes, outcome in tried}
+        return [{"rate": rate} for rate in next_rates(ranks, self.job({}).rate, self.tries)]

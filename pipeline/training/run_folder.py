@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from pipeline.base.errors import PhonepipeError
-from pipeline.base.files import sole_writer, whole_folder
+from pipeline.base.files import whole_folder, write_lock
 from pipeline.base.messages import LeftOut
 from pipeline.corpus.summary import MISFITS_FILE, STORE_LISTS
 from pipeline.formats import ledger, table
@@ -110,7 +110,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keep other commands out, and complete a replacement that was killed while its files were being moved."""
         self._mark.read()
-        with sole_writer(self.path, inside=True):
+        with write_lock(self.path, inside=True):
             self._move_replacement_in()
             yield
 
@@ -125,10 +125,10 @@ class RunFolder:
     def _state(self, path: Path) -> ledger.State:
         """Version 1 kept no ledger. Its recipe can be compared with the record, and its tables are taken for ours."""
         record = self.record
-        standing = ledger.standing(path, presumed=record.version == 1 and path.suffix in (".csv", ".json"))
-        if path == self.recipe and standing.state == "foreign" and path.is_file():
+        status = ledger.status(path, presumed=record.version == 1 and path.suffix in (".csv", ".json"))
+        if path == self.recipe and status.state == "foreign" and path.is_file():
             return "unedited" if path.read_bytes() == tomli_w.dumps(record.recipe or {}).encode() else "edited"
-        return standing.state
+        return status.state
 
     def _is_free(self, path: Path) -> bool:
         return self._state(path) in ("absent", "unedited")
@@ -171,7 +171,7 @@ class RunFolder:
         if new.model.exists():
             for store in filter(read_header, new.path.glob("[!.]*")):
                 old = self.path / store.name
-                lists = [name for name in STORE_LISTS if ledger.standing(old / name).state != "edited"]
+                lists = [name for name in STORE_LISTS if ledger.status(old / name).state != "edited"]
                 with whole_folder(old, replacing=[*STORE_FILES, *lists]) as scratch:
                     shutil.copytree(store, scratch, dirs_exist_ok=True)
             self._remove(path for path in self._results if path != self.model)
@@ -179,7 +179,7 @@ class RunFolder:
             for file in filter(Path.exists, [*new._results, new.recipe]):
                 target = self.path / file.name
                 if self._is_free(target):
-                    if ledger.standing(file).written.sha256:
+                    if ledger.status(file).written.sha256:
                         ledger.record(target, file)
                     file.replace(target)
             (new.path / RUN_FILE).replace(self.path / RUN_FILE)

@@ -8,8 +8,7 @@ from scipy.spatial.distance import cdist
 
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.compiled import compiled
-from pipeline.words.folds import Fold
-from pipeline.words.templates import Labelled
+from pipeline.words.templates import Fold, Labelled
 
 REFERENCES_PER_WORD = 20
 

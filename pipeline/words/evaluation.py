@@ -16,14 +16,11 @@ from pipeline.base.parallel import parallel_map
 from pipeline.base.provenance import Provenance
 from pipeline.corpus.speakers import spelling_key
 from pipeline.scoring.held_out import find_overlap
-from pipeline.scoring.intervals import has_interval, share_interval
-from pipeline.scoring.results import Confusion, Interval
+from pipeline.scoring.results import Confusion, Interval, has_interval, share_interval
 from pipeline.words.corpus import Clip
-from pipeline.words.folds import Fold, Plan, plan_folds
-from pipeline.words.model import WordClassifier
+from pipeline.words.model import Fitted, WordClassifier, fit_recognizer, stops_on_dev
 from pipeline.words.recipe import WordRecipe
-from pipeline.words.recognizer import Fitted, fit_recognizer, stops_on_dev
-from pipeline.words.templates import Templates
+from pipeline.words.templates import Fold, Plan, Templates, plan_folds
 
 
 class SpeakerErrors(NamedTuple):

@@ -1,21 +1,139 @@
-"""A trained word recognizer with its front end, in one file."""
+"""The word model: the KL transform and the network, their fitting on one fold, and the file that holds them."""
 
+import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import Floats, Ints
 from pipeline.base.provenance import SpeechRecord
 from pipeline.features.front_end import Normalization
 from pipeline.formats import tensors
 from pipeline.model.classifier import Classifier
-from pipeline.network.mlp import Arrays, network_arrays, read_network
+from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
+from pipeline.training.loop import History
+from pipeline.training.rows import RowExamples, train_on_rows
+from pipeline.training.workers import ONE_THREAD
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
-from pipeline.words.kl import KlTransform
-from pipeline.words.recipe import Features
-from pipeline.words.recognizer import WordRecognizer
+from pipeline.words.recipe import Features, WordRecipe
+from pipeline.words.templates import Fold, Labelled
+
+
+class KlTransform(NamedTuple):
+    """`joint.T @ flatten(temporal.T @ (template - mean) @ frequency)`. A basis that is None is skipped."""
+
+    mean: Floats
+    temporal: Floats | None = None
+    frequency: Floats | None = None
+    joint: Floats | None = None
+
+    @classmethod
+    def fit(cls, templates: Floats, *, temporal: int = 0, frequency: int = 0, joint: int = 0) -> "KlTransform":
+        """Keep at most that many bases of each kind. `joint` alone is ordinary PCA of the flattened templates."""
+        mean = templates.mean(axis=0)
+        centred = templates - mean
+        separable = cls(mean, _main_axes(centred.swapaxes(1, 2), temporal), _main_axes(centred, frequency))
+        return separable._replace(joint=_main_axes(separable.apply(templates), joint)) if joint else separable
+
+    def apply(self, templates: Floats) -> Floats:
+        """(templates, features)."""
+        features = templates - self.mean
+        if self.temporal is not None:
+            features = self.temporal.T @ features
+        if self.frequency is not None:
+            features = features @ self.frequency
+        flat: Floats = features.reshape(len(templates), -1)
+        return flat if self.joint is None else flat @ self.joint
+
+
+def _main_axes(vectors: Floats, count: int) -> Floats | None:
+    """Columns by falling eigenvalue. Each has its largest entry positive, so that equal data give equal bases."""
+    if not count:
+        return None
+    rows = vectors.reshape(-1, vectors.shape[-1])
+    axes = np.linalg.eigh(rows.T @ rows).eigenvectors[:, ::-1][:, :count]
+    signed: Floats = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return signed
+
+
+@dataclass(frozen=True)
+class WordRecognizer:
+    kl: KlTransform
+    normalization: Normalization
+    network: Network
+
+    def probabilities(self, templates: Floats) -> Floats:
+        """From (clips, frames, coefficients) to (clips, words)."""
+        features = self.normalization.apply_in_place(self.kl.apply(templates))
+        return np.exp(self.network.log_posteriors(features[:, None]))
+
+
+class Fitted(NamedTuple):
+    """`errors` has a percentage per epoch for each part of the fold that is not empty. `epoch` counts from 1."""
+
+    recognizer: WordRecognizer
+    epoch: int
+    errors: dict[str, list[float]]
+    history: History
+
+
+def stops_on_dev(recipe: WordRecipe) -> bool:
+    """A rate that decays to zero ends where it was meant to."""
+    return recipe.training.schedule != "warmup-decay"
+
+
+class FoldRows(NamedTuple):
+    """The standardized features and the targets of each part's clips, and those to train on, with the copies."""
+
+    kl: KlTransform
+    normalization: Normalization
+    parts: dict[str, tuple[Floats, Ints]]
+    examples: RowExamples
+
+
+def fold_rows(data: Labelled, fold: Fold, recipe: WordRecipe) -> FoldRows:
+    settings, versions = recipe.features, data.values.shape[1]
+    kl = KlTransform.fit(
+        data.values[fold.train, 0],
+        temporal=settings.temporal_bases,
+        frequency=settings.frequency_bases,
+        joint=settings.joint_bases,
+    )
+    features = kl.apply(data.values[fold.train].reshape(-1, *data.values.shape[2:]))
+    normalization = Normalization.fit(features)
+    if not settings.whiten:
+        normalization.std[:] = np.sqrt(np.mean(normalization.std**2))
+    targets, speakers = (labels[fold.train].repeat(versions) for labels in (data.targets, data.speakers))
+    parts = {
+        name: (normalization.apply_in_place(kl.apply(data.values[rows, 0])), data.targets[rows])
+        for name, rows in fold._asdict().items()
+        if len(rows)
+    }
+    return FoldRows(kl, normalization, parts, RowExamples(normalization.apply_in_place(features), targets, speakers))
+
+
+def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
+    """The test part is only measured. The weights are those of the last epoch, or of the best on dev."""
+    kl, normalization, parts, examples = fold_rows(data, fold, recipe)
+    errors: dict[str, list[float]] = {name: [] for name in parts}
+    chooses = "dev" in parts and stops_on_dev(recipe)
+    chosen: list[tuple[int, Network]] = []
+
+    @np.errstate(all="ignore")
+    def measure(network: Network) -> None:
+        for name, (inputs, targets) in parts.items():
+            errors[name].append(100 * float(np.mean(network.logits(inputs[:, None]).argmax(axis=1) != targets)))
+        if chooses and errors["dev"][-1] == min(errors["dev"]):
+            chosen[:] = [(len(errors["dev"]), copy.deepcopy(network))]
+
+    dev = RowExamples(*parts.get("dev", parts["train"]))
+    class_count = int(data.targets.max()) + 1
+    last, history = train_on_rows(examples, class_count, recipe.training, dev=dev, team=ONE_THREAD, after_epoch=measure)
+    epoch, network = chosen[0] if chosen else (len(errors["train"]), last)
+    return Fitted(WordRecognizer(kl, normalization, network), epoch, errors, history)
+
 
 WORD_MODEL_VERSION = 2
 _KIND = "word model"

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from pipeline.words import lpc
 from pipeline.words.front_ends import word_front_end
-from pipeline.words.kl import KlTransform
+from pipeline.words.model import KlTransform
 from pipeline.words.recipe import load_word_recipe
 from pipeline.words.time_axis import find_word, interpolate, step_lengths
 from tests.builders import normal

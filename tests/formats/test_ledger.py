@@ -24,7 +24,7 @@ def test_a_copied_textgrid_is_our_guess_until_it_is_corrected(grid, tmp_path):
     copy = shutil.copy(grid, tmp_path / "copy.TextGrid")
     assert (ledger.is_own_guess(copy), ledger.is_unedited(copy)) == (True, True)
     copy.write_bytes(copy.read_bytes().replace(b"0.7", b"0.71"))
-    assert (ledger.is_own_guess(copy), ledger.standing(copy).state) == (False, "edited")
+    assert (ledger.is_own_guess(copy), ledger.status(copy).state) == (False, "edited")
 
 
 def test_saving_a_textgrid_again_is_no_correction(grid):
@@ -35,7 +35,7 @@ def test_saving_a_textgrid_again_is_no_correction(grid):
 def test_a_textgrid_is_unmarked_unless_a_model_made_it(tmp_path):
     (tmp_path / "x.TextGrid").write_text(textgrid.render(ANNOTATION), encoding="utf-8")
     assert not ledger.is_own_guess(tmp_path / "x.TextGrid")
-    assert ledger.standing(tmp_path / "x.TextGrid").state == "foreign"
+    assert ledger.status(tmp_path / "x.TextGrid").state == "foreign"
 
 
 def test_a_ledger_that_was_cut_short_loses_one_line(tmp_path):
@@ -43,7 +43,7 @@ def test_a_ledger_that_was_cut_short_loses_one_line(tmp_path):
         ledger.write_recorded(tmp_path / name, name)
         if name == "b":
             (tmp_path / LEDGER_FILE).write_bytes((tmp_path / LEDGER_FILE).read_bytes()[:-9])
-    assert [ledger.standing(tmp_path / name).state for name in "abc"] == ["unedited", "foreign", "unedited"]
+    assert [ledger.status(tmp_path / name).state for name in "abc"] == ["unedited", "foreign", "unedited"]
 
 
 def test_a_list_is_neither_replaced_nor_removed_once_edited(tmp_path):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from pipeline.scoring.intervals import NO_CLEAR_DIFFERENCE, mean_interval
+from pipeline.scoring.results import NO_CLEAR_DIFFERENCE, mean_interval
 from pipeline.studies.results import paired
-from pipeline.studies.search import next_rates
+from pipeline.studies.runs import next_rates
 
 
 def share_called_different(seeds, gap):

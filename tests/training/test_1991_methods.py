@@ -6,7 +6,7 @@ from pipeline.base.errors import SettingError
 from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import paralysed_units
 from pipeline.network.mlp import Network
-from pipeline.studies.toy_task import toy_problem
+from pipeline.studies.tasks import toy_problem
 from pipeline.training import loop
 from pipeline.training.heads import with_hint_outputs
 from pipeline.training.rows import RowExamples, train_on_rows

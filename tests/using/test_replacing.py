@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.base.files import LEDGER_FILE, sole_writer
+from pipeline.base.files import LEDGER_FILE, write_lock
 from pipeline.formats import ledger
 from pipeline.model.model import BUNDLED_MODEL
 
@@ -110,7 +110,7 @@ def test_an_interrupted_command_resumes_to_the_same_files(job, monkeypatch, is_r
 
 def test_a_second_command_on_the_folder_is_refused(job):
     run, files = job
-    with sole_writer(files[0].parent, inside=True):
+    with write_lock(files[0].parent, inside=True):
         assert "Another phonepipe command" in run().err
     assert not files[0].parent.exists()
 

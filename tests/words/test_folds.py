@@ -5,10 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pipeline.words.corpus import Clip
-from pipeline.words.folds import plan_folds
+from pipeline.words.model import fit_recognizer
 from pipeline.words.recipe import load_word_recipe
-from pipeline.words.recognizer import fit_recognizer
-from pipeline.words.templates import Labelled, Token
+from pipeline.words.templates import Labelled, Token, plan_folds
 from tests.builders import normal
 
 

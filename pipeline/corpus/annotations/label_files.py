@@ -88,7 +88,7 @@ class LabelFile:
 
     def has_unheard_blanks(self) -> bool:
         """Whether this began as a TextGrid of ours, which says `sil` for pauses and is blank between utterances."""
-        return self.kind == "TextGrid" and ledger.standing(self.path).state in ("unedited", "edited")
+        return self.kind == "TextGrid" and ledger.status(self.path).state in ("unedited", "edited")
 
     def check_coverage(self, track: Track, duration_s: float) -> None:
         """A `.phn` file counts samples, so it fits its audio only at the rate that it was made for."""

@@ -6,14 +6,14 @@ import pytest
 
 from pipeline.base.phones import ENGLISH
 from pipeline.datasets import espeak, synthetic
-from pipeline.datasets.espeak import SAMPLE_RATE, Phoneme, Speech, Voice, english_tiers
+from pipeline.datasets.espeak import SAMPLE_RATE, Phoneme, Synthesis, Voice, english_tiers
 
 
 def planted(phonemes, sounding_s, duration_s):
     samples = np.zeros(round(duration_s * SAMPLE_RATE), np.float32)
     for start, end in sounding_s:
         samples[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)] = 0.1
-    return Speech(samples, [Phoneme(symbol, round(s * SAMPLE_RATE), word) for symbol, s, word in phonemes])
+    return Synthesis(samples, [Phoneme(symbol, round(s * SAMPLE_RATE), word) for symbol, s, word in phonemes])
 
 
 def rounded(tier):
