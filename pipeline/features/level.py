@@ -68,29 +68,38 @@ def spectral_flux(log_power: Floats) -> Floats:
 def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Floats:
     """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
     frame_power = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64)
-    levels: Floats = _block_levels(frame_power, np.log(frame_power), log_power, *rule)
+    measures = _measure_blocks(frame_power, np.log(frame_power), log_power, rule.first, rule.end)
+    levels: Floats = _block_levels(measures, rule.reach, rule.most_flux)
     return levels.repeat(BLOCK_FRAMES)[: len(frame_power)]
 
 
 @compiled("reassoc", "contract")
-def _block_levels(power: Any, loudness: Any, log_power: Any, reach: int, first: int, end: int, most_flux: float) -> Any:
+def _measure_blocks(power: Any, loudness: Any, log_power: Any, first: int, end: int) -> Any:
+    """Return rows with a column per block, in the order in which `_block_levels` names them."""
     count = -(-len(power) // BLOCK_FRAMES)
-    peak, trough = np.full(count, -FAR), np.full(count, FAR)
-    weight, weighted, flux, voice, spectrum, strong_bands = np.zeros((6, count))
-    frame_flux = _flux(log_power, first, end)
-    for place in range(count * BLOCK_FRAMES):
-        block, frame = place // BLOCK_FRAMES, min(place, len(power) - 1)
-        peak[block], trough[block] = max(peak[block], loudness[frame]), min(trough[block], loudness[frame])
-        if place == frame:
-            weight[block] += power[frame]
-            weighted[block] += power[frame] * loudness[frame]
-        flux[block] += frame_flux[frame] / BLOCK_FRAMES
-        voice[block] += _mean(log_power[frame], first, end) / BLOCK_FRAMES
-        spectrum[block] += _mean(log_power[frame], 0, log_power.shape[1]) / BLOCK_FRAMES
+    measures, frame_flux = np.zeros((7, count)), _flux(log_power, first, end)
+    peak, weight, weighted, flux, voice, spectrum, strong_bands = measures
     for block in range(count):
-        bands = log_power[block * BLOCK_FRAMES]
-        is_flat = peak[block] - trough[block] < TONE_WAVER
+        peak[block], trough = -FAR, FAR
+        for place in range(block * BLOCK_FRAMES, (block + 1) * BLOCK_FRAMES):
+            frame = min(place, len(power) - 1)
+            peak[block], trough = max(peak[block], loudness[frame]), min(trough, loudness[frame])
+            if place == frame:
+                weight[block] += power[frame]
+                weighted[block] += power[frame] * loudness[frame]
+            flux[block] += frame_flux[frame] / BLOCK_FRAMES
+            voice[block] += _mean(log_power[frame], first, end) / BLOCK_FRAMES
+            spectrum[block] += _mean(log_power[frame], 0, log_power.shape[1]) / BLOCK_FRAMES
+        bands, is_flat = log_power[block * BLOCK_FRAMES], peak[block] - trough < TONE_WAVER
         strong_bands[block] = (bands > bands.max() - TONE_RANGE).sum() if is_flat else FAR
+    return measures
+
+
+@compiled()
+def _block_levels(measures: Any, reach: int, most_flux: float) -> Any:
+    """Find the beeps, the voiced blocks and the turns, and give each block its level."""
+    peak, weight, weighted, flux, voice, spectrum, strong_bands = measures
+    count = len(peak)
 
     # Three blocks of a pure tone in a row, and the two that hold its clicks.
     is_tone = -_highest(-_highest(strong_bands, 1, FAR), 2, -FAR) <= TONE_BANDS
@@ -125,7 +134,7 @@ def _block_levels(power: Any, loudness: Any, log_power: Any, reach: int, first: 
 
 @compiled()
 def _turn_peaks(peak: Any, voiced_peak: Any, rises: Any, falls: Any) -> Any:
-    """Per block, the peak of the quietest stretch of speech that it lies in, or FAR.
+    """Return per block the peak of the quietest stretch of speech that it lies in, or FAR.
 
     Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
     """
@@ -149,7 +158,7 @@ def _turn_peaks(peak: Any, voiced_peak: Any, rises: Any, falls: Any) -> Any:
 
 @compiled("reassoc", "contract", "nnan", "nsz")
 def _level_of(talker: float, weight: Any, weighted: Any, heard_at: Any) -> float:
-    """The weighted mean of the blocks that are not heard far above the peak of the `talker`."""
+    """Return the weighted mean of the blocks that are not heard far above the peak of the `talker`."""
     total, total_weight = LOWEST_POWER * np.log(LOWEST_POWER), LOWEST_POWER
     for block in range(len(weight)):
         say = min(max((talker + OTHER_TALKER - heard_at[block]) * (1 / (OTHER_TALKER - SAME_TALKER)), 0.0), 1.0)
@@ -168,7 +177,7 @@ def _padded(values: Any, reach: int, beyond: float) -> Any:
 
 @compiled()
 def _highest(values: Any, reach: int, beyond: float) -> Any:
-    """The maximum within `reach` of each value, where those past the ends count as `beyond`."""
+    """Return the maximum within `reach` of each value, where those past the ends count as `beyond`."""
     padded = _padded(values, reach, beyond)
     covered = 1
     while covered <= 2 * reach:

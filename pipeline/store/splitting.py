@@ -1,4 +1,4 @@
-"""Splitting by speaker."""
+"""Setting speakers aside for dev and test."""
 
 import hashlib
 from collections import defaultdict
@@ -15,8 +15,9 @@ _SHARES: dict[Split, float] = {"dev": 0.1, "test": 0.15}
 _MOST_SECONDS: dict[Split, float] = {"dev": 3600, "test": 3 * 3600}
 
 
-class Turn(NamedTuple):
-    """`can_be_scored` is False where all that is known of its content is a model's guess."""
+class Candidate(NamedTuple):
+    """An utterance that could be set aside. `can_be_scored` is False
+    where all that is known of its content is a model's guess."""
 
     name: str
     speaker: str | None
@@ -24,23 +25,23 @@ class Turn(NamedTuple):
     can_be_scored: bool = True
 
 
-def hold_out(turns: Sequence[Turn], split: Split) -> tuple[set[str], str]:
-    """The names of the utterances to set aside, and a sentence on how they were chosen.
+def hold_out(candidates: Sequence[Candidate], split: Split) -> tuple[set[str], str]:
+    """Return the names of the utterances to set aside, and a sentence on how they were chosen.
 
     Whole speakers are set aside where one can be spared. The choice depends on names and durations alone,
     so that runs with different seeds stay comparable.
     """
-    target_s = min(_SHARES[split] * sum(turn.seconds for turn in turns), _MOST_SECONDS[split])
-    by_speaker = _seconds([(turn.speaker, turn.seconds) for turn in turns if turn.speaker is not None])
+    target_s = min(_SHARES[split] * sum(each.seconds for each in candidates), _MOST_SECONDS[split])
+    by_speaker = _seconds([(each.speaker, each.seconds) for each in candidates if each.speaker is not None])
     # With two speakers, the one that can be spared is worth more as a test than for tuning.
     if len(by_speaker) >= (2 if split == "test" else 3):
-        scorable = {turn.speaker for turn in turns if turn.can_be_scored}
+        scorable = {each.speaker for each in candidates if each.can_be_scored}
         if split == "test" and (fit := {name: s for name, s in by_speaker.items() if name in scorable}):
             by_speaker = fit
         speakers = _choose(by_speaker, target_s) or set(by_speaker)
-        names = {turn.name for turn in turns if turn.speaker in speakers}
+        names = {each.name for each in candidates if each.speaker in speakers}
         return names, f"Held out for {split}: {counted(len(speakers), 'speaker')} ({some(sorted(speakers))})."
-    names = _choose(_seconds([(turn.name, turn.seconds) for turn in turns]), target_s)
+    names = _choose(_seconds([(each.name, each.seconds) for each in candidates]), target_s)
     cause = "too few to hold one out" if by_speaker else "unknown; name them with --speakers"
     return (
         names,
@@ -56,7 +57,7 @@ def _seconds(pairs: list[tuple[str, float]]) -> dict[str, float]:
 
 
 def _choose(seconds: dict[str, float], target_s: float) -> set[str]:
-    """Names in a fixed, scrambled order while they bring the total nearer the target; never all of them."""
+    """Take names in a fixed, scrambled order while they bring the total nearer the target; never all of them."""
     chosen: set[str] = set()
     total = 0.0
     for name in sorted(seconds, key=lambda name: hashlib.sha256(name.encode()).digest()):
@@ -69,36 +70,37 @@ def _choose(seconds: dict[str, float], target_s: float) -> set[str]:
 
 
 def with_test_split(corpus: Corpus) -> Corpus:
-    """A corpus that has its own test part keeps it."""
+    """Return the corpus with some speakers marked for testing, unless it has a test part of its own."""
     if any(utterance.split == "test" for utterance in corpus.utterances):
         return corpus
-    turns = [
-        Turn(u.name, u.speaker, u.end_s - u.start_s, not u.model_labelled or bool(u.times and u.words))
+    candidates = [
+        Candidate(u.name, u.speaker, u.end_s - u.start_s, not u.model_labelled or bool(u.times and u.words))
         for u in corpus.utterances
         if u.split != "dev"
     ]
-    names, note = hold_out(turns, "test")
+    names, note = hold_out(candidates, "test")
     corpus.findings.notes.append(note)
     return replace(corpus, utterances=[replace(u, split="test") if u.name in names else u for u in corpus.utterances])
 
 
 def part(store: Store, split: Split) -> Store:
-    """Utterances of no split count as training speech."""
+    """Return the utterances of one split. Those of no split count as training speech."""
     return store.only(utterance for utterance in store.utterances if (utterance.split or "train") == split)
 
 
 def part_or_all(store: Store, split: Split) -> Store:
+    """Return the utterances of one split, or all if it has none."""
     chosen = part(store, split)
     return chosen if chosen.utterances else store
 
 
 def with_test_part(store: Store, test: Store | None) -> tuple[Store, Store]:
-    """The rest, and the test speech: that of `test`, the store's own, or speakers held out as in `with_test_split`."""
+    """Return the rest and the test speech: that of `test`, the store's own, or speakers who are held out."""
     if test is not None:
         return store, part_or_all(test, "test")
     if (own := part(store, "test")).utterances:
         return store, own
-    names, _ = hold_out(_turns(part(store, "train")), "test")
+    names, _ = hold_out(_candidates(part(store, "train")), "test")
     if not names:
         raise CorpusError(f"{store.path} has too few utterances to set some aside for testing.")
     return _parted(store, names)
@@ -109,9 +111,9 @@ def _parted(store: Store, names: set[str]) -> tuple[Store, Store]:
     return rest, store.only(utterance for utterance in store.utterances if utterance.name in names)
 
 
-def _turns(store: Store) -> list[Turn]:
+def _candidates(store: Store) -> list[Candidate]:
     return [
-        Turn(
+        Candidate(
             u.name,
             u.speaker,
             len(u.frames) / store.config.frames_per_second,
@@ -122,7 +124,7 @@ def _turns(store: Store) -> list[Turn]:
 
 
 def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
-    """Never the test part. The sentence says where the dev speech comes from."""
+    """Return the training and the dev speech, never the test part, and a sentence on where the latter is from."""
     train = part(store, "train")
     if not train.utterances:
         raise CorpusError(f"{store.path} has only dev and test speech, and nothing to train on.")
@@ -133,7 +135,7 @@ def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
         return train, chosen, f"Dev speech: {dev.path}."
     if (own := part(store, "dev")).utterances:
         return train, own, "Dev speech: the corpus's own dev part."
-    names, note = hold_out(_turns(train), "dev")
+    names, note = hold_out(_candidates(train), "dev")
     if not names:
         return train, train, "There is only one utterance, so it serves for tuning too."
     return *_parted(train, names), note

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pipeline.features.context import CONTEXT_FRAMES, MEAN_BLOCK_FRAMES, block_means, speech_sums
+from pipeline.features.context import MEAN_BLOCK_FRAMES, block_means, context_basis, speech_sums
 from pipeline.features.front_end import FrontEnd
 from pipeline.store.store import Store
 
@@ -28,18 +28,19 @@ class Frames:
     """Mean-subtracted, edge-padded frames in one tensor, so that a batch is one gather and one product."""
 
     def __init__(self, store: Store, front_end: FrontEnd, device: str = "cpu") -> None:
-        half = CONTEXT_FRAMES // 2
+        config = front_end.config
+        half = config.context // 2
         padded, targets = [], []
         for utterance in store.utterances:
-            means = block_means(speech_sums(utterance.frames), front_end.training_mean)
+            means = block_means(speech_sums(utterance.frames), front_end.training_mean, config)
             centred = utterance.frames - np.repeat(means, MEAN_BLOCK_FRAMES, axis=0)[: len(utterance.frames)]
             padded.append(np.pad(centred, ((half, half), (0, 0)), mode="edge"))
             targets.append(np.pad(utterance.labels.states, (0, 2 * half), constant_values=-1))
         put = partial(torch.as_tensor, device=device)
-        self.windows = put(np.concatenate(padded)).unfold(0, CONTEXT_FRAMES, 1).transpose(1, 2)
+        self.windows = put(np.concatenate(padded)).unfold(0, config.context, 1).transpose(1, 2)
         self.targets = put(np.concatenate(targets)).long()
         self.positions = torch.nonzero(self.targets >= 0).ravel()
-        self.basis = put(front_end.basis)
+        self.basis = put(context_basis(config))
         self.mean, self.std = map(put, front_end.normalization)
 
     def batch(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

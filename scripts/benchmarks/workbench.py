@@ -57,7 +57,7 @@ def figures(model: Path, scored: Path, *options: str) -> dict[str, Any]:
     scores = json.loads(phonepipe("score", model, scored, "--json", *options).output)
     rates = ("phone_error_rate", "phone_accuracy", "state_accuracy", "cross_entropy")
     interval = [round(bound, 1) for bound in scores["intervals"]["phone_error_rate"].values()]
-    return {rate: round(scores[rate], 3) for rate in rates} | {"error_interval": interval}
+    return {rate: round(scores[rate], 3) for rate in rates if scores[rate] is not None} | {"error_interval": interval}
 
 
 def save(name: str, result: object) -> None:
