@@ -11,10 +11,9 @@ import numpy as np
 from pipeline.base.messages import Progress
 from pipeline.base.phones import FrameLabels, Inventory, PhoneSpans
 from pipeline.network.initialization import initial_parameters
-from pipeline.network.layers import Tape
+from pipeline.network.layers import Sums, Tape
 from pipeline.network.losses import cross_entropy
 from pipeline.network.mlp import Network
-from pipeline.network.sums import Sums
 from pipeline.store.store import Store, StoredUtterance
 from pipeline.training.recipe import load_recipe
 

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.model.classifier import Classifier
 from pipeline.network.losses import log_softmax
-from pipeline.training.inputs import Inputs
-from pipeline.training.speech_examples import SpeechExamples
+from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from tests.builders import STACKED, random_network, tiny_recipe
 
 

@@ -61,18 +61,18 @@ def train(
     **settings: Any,
 ) -> PhoneModel:
     """Train into the run folder `output`, or adapt `start_from`. The same call resumes."""
-    with joined_workers(device) as team:
+    with joined_workers(device) as workers:
         model = train_model(
             Path(store),
             Path(output),
             dev=optional_path(dev),
             recipe=_recipe(recipe, settings, adapting=start_from is not None),
             start_from=_parts(start_from),
-            team=team,
+            workers=workers,
             overwrite=overwrite,
             progress=progress,
         )
-    return PhoneModel(model.on(team.device))
+    return PhoneModel(model.on(workers.device))
 
 
 def run(

@@ -113,7 +113,9 @@ def _results(study: Study, searches: Sequence[RateSearch], folder: StudyFolder) 
     return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
 
 
-def _searches(data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress) -> list[RateSearch]:
+def _searches(
+    data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress
+) -> list[RateSearch]:
     toys = ToyTask(study, folder.defaults)
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:

@@ -26,8 +26,7 @@ from pipeline.store.splitting import train_and_dev, with_test_split
 from pipeline.store.store import read_header
 from pipeline.training.phone_model import TrainingSpeech, shared_speakers, train_in
 from pipeline.training.recipe import Recipe, RecipeChoice
-from pipeline.training.request import Request
-from pipeline.training.run_folder import RunFolder
+from pipeline.training.run_folder import Request, RunFolder
 from pipeline.training.workers import Workers, is_under_torchrun
 
 

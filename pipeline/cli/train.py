@@ -42,9 +42,16 @@ def train(
     from pipeline.training.workers import joined_workers
 
     start = Model.load(start_from) if start_from else None
-    with joined_workers(device) as team, shown(resumable=True) as progress:
+    with joined_workers(device) as workers, shown(resumable=True) as progress:
         train(
-            store, output, dev=dev, recipe=chosen, start_from=start, team=team, overwrite=overwrite, progress=progress
+            store,
+            output,
+            dev=dev,
+            recipe=chosen,
+            start_from=start,
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
         )
-    if team.is_leader:
+    if workers.is_leader:
         print(f"Model: {output / MODEL_FILE}")

@@ -22,10 +22,11 @@ from pipeline.features.context import overall_mean, speech_sums
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import log_mel
 from pipeline.model.inference import Audio, sample_blocks
-from pipeline.network.architecture import ActivationName
+from pipeline.network.mlp import ActivationName
 from pipeline.optim import RULES
+from pipeline.training.batches import RowExamples
+from pipeline.training.loop import train_on_rows
 from pipeline.training.recipe import load_recipe
-from pipeline.training.rows import RowExamples, train_on_rows
 
 __all__ = ["ContextDct", "LogMel", "MlpClassifier"]
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.base.arrays import Floats, Ints
-from pipeline.network.architecture import ActivationName, Architecture, LayerShape
 from pipeline.network.layers import Affine, Sigmoid, Tanh
-from pipeline.network.mlp import Network
+from pipeline.network.mlp import ActivationName, Architecture, LayerShape, Network
 
 _Normal = Literal["negative-bias", "zero-bias", "glorot", "he"]
 Initialization = Literal[_Normal, "uniform", "paralysis-free", "scawi"]

@@ -1,16 +1,10 @@
-"""Update rules: one module each, and one table of names."""
+"""The update rules, and the table of their names."""
 
 from pipeline.optim.adamw import AdamW
-from pipeline.optim.ambp import Ambp
-from pipeline.optim.franzini import Franzini
-from pipeline.optim.mean_normalized import MeanNormalizedSgd
-from pipeline.optim.momentum import Momentum
-from pipeline.optim.normalized import NormalizedBackpropagation
-from pipeline.optim.quickprop import Quickprop
+from pipeline.optim.backpropagation import Ambp, Franzini, Momentum, NormalizedBackpropagation, Quickprop, Vogl
 from pipeline.optim.rule import Rule
-from pipeline.optim.sgd import Sgd
+from pipeline.optim.sgd import MeanNormalizedSgd, Sgd
 from pipeline.optim.soap import Soap
-from pipeline.optim.vogl import Vogl
 
 RULES: dict[str, type[Rule]] = {
     "sgd": Sgd,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import NonNegativeFloat
 
 from pipeline.base.arrays import Floats, filled, namespace
-from pipeline.network.architecture import Architecture
-from pipeline.network.sums import Sums
+from pipeline.network.layers import Sums
+from pipeline.network.mlp import Architecture
 from pipeline.optim.rule import Decay, Rule, State
 
 _EPSILON = 1e-8

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pipeline.base.arrays import Floats
-from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import Initialization
-from pipeline.network.sums import Sums
+from pipeline.network.layers import Sums
+from pipeline.network.mlp import Architecture
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 Growth = Annotated[float, Field(ge=1)]

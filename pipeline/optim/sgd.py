@@ -1,11 +1,11 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent, plain and mean-normalized."""
 
 from dataclasses import dataclass
 
-from pipeline.base.arrays import Floats
-from pipeline.network.architecture import Architecture
-from pipeline.network.sums import Sums
-from pipeline.optim.rule import Rule, State
+from pipeline.base.arrays import Floats, filled, is_on_host
+from pipeline.network.layers import Sums
+from pipeline.network.mlp import Architecture
+from pipeline.optim.rule import Decay, Rule, State
 
 _RATES = {"sigmoid": (0.008, 512), "tanh": (0.0002, 512), "relu": (0.0005, 2048), "silu": (0.0005, 2048)}
 """Each with the largest batch that it suits."""
@@ -27,3 +27,42 @@ class Sgd(Rule):
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         sums.gradient *= rate
         parameters -= sums.gradient
+
+
+_ROWS_IN_CACHE = 64
+
+
+@dataclass(frozen=True)
+class MeanNormalizedSgd(Sgd):
+    """An SGD step on the layer rewritten for inputs less their running mean `m` (Wiesler et al., 2014).
+
+        U = G - outer(m, g);   W -= rate U;   a -= rate (g - m U)
+
+    `m` moves toward each batch's mean by `max(mean_rate, 1 / step)`. The default of 0 makes it the mean
+    of all inputs so far, which follows a drifting layer more and more slowly.
+
+    `printed_sign`, for studies, follows the formulas of Klusáček's thesis to the letter. They put `-m` for
+    `m`, which doubles the inputs' offset and does not remove it.
+    """
+
+    needs_input_sums = True
+
+    mean_rate: Decay = 0.0
+    printed_sign: bool = False
+
+    def initial_state(self, parameters: Floats) -> State:
+        return {"mean": filled(parameters, len(parameters) - 1, 0)}
+
+    def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
+        assert sums.inputs is not None
+        mean = state["mean"]
+        mean += max(self.mean_rate, 1 / step) * (sums.inputs / sums.rows - mean)
+        weight_gradient, bias_gradient = sums.gradient[:-1], sums.gradient[-1]
+        if self.printed_sign:
+            mean = -mean
+        at_once = _ROWS_IN_CACHE if is_on_host(mean) else len(mean)
+        for first in range(0, len(mean), at_once):
+            rows = slice(first, first + at_once)
+            weight_gradient[rows] -= mean[rows, None] * bias_gradient
+        bias_gradient -= mean @ weight_gradient
+        super().update(parameters, sums, state, rate=rate, step=step)

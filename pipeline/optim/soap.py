@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import NonNegativeFloat, PositiveInt
 
 from pipeline.base.arrays import Floats, namespace
-from pipeline.network.architecture import Architecture
+from pipeline.network.mlp import Architecture
 from pipeline.optim.adamw import AdamW
 from pipeline.optim.rule import Decay, State
 

@@ -24,13 +24,12 @@ from pipeline.store.store import Store, StoredUtterance, open_store
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome, StudyFolder, curve_of, longest_seconds, thinned
 from pipeline.studies.study import Settings, Study
-from pipeline.training.inputs import Inputs
-from pipeline.training.phone_classifier import train_classifier
+from pipeline.training.batches import RowExamples
+from pipeline.training.loop import train_on_rows
+from pipeline.training.phone_classifier import Inputs, SpeechExamples, train_classifier
 from pipeline.training.realignment import load_labels, needs_realignment, realign, save_labels
 from pipeline.training.recipe import Recipe, load_recipe
-from pipeline.training.rows import RowExamples, train_on_rows
 from pipeline.training.run_folder import speech_digest
-from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.corpus import WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
@@ -140,7 +139,7 @@ def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
 def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
     train, dev, test = _opened(speech).values()
     inputs = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra)
-    classifier, history = train_classifier(train, dev, inputs, recipe, team=ONE_THREAD)
+    classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
 
     on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
     if not np.isfinite(on_test + on_dev):
@@ -281,7 +280,7 @@ class ToyTask:
 
 def _run_toy(name: str, recipe: Recipe) -> Outcome:
     inputs, targets = toy_problem(name)
-    network, history = train_on_rows(RowExamples(inputs, targets), int(targets.max()) + 1, recipe, team=ONE_THREAD)
+    network, history = train_on_rows(RowExamples(inputs, targets), int(targets.max()) + 1, recipe, workers=ONE_THREAD)
     if network.largest_errors(inputs[:, None], targets).max() >= recipe.goal:
         return Outcome()
     epochs, curves = history[-1]["epoch"], {"training loss": curve_of(history, "dev_loss")}

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from pipeline.base.arrays import HOST, Device, Floats, Ints
+from pipeline.base.arrays import HOST, Device, Floats, Ints, take_rows
 from pipeline.base.phones import IGNORED
 
 
@@ -130,3 +130,17 @@ class Shuffler:
             piece, within = np.divmod(np.arange(pool * pool_runs, min((pool + 1) * pool_runs, len(starts))), piece_runs)
             starts, random = starts[dealt[piece] * piece_runs + within], keyed_random(self._seed, "pool", epoch, pool)
         return random.permutation(starts)
+
+
+class RowExamples(Examples):
+    """`inputs` is (rows, features), standardized. `speakers` tells the rows' speakers apart, for hints."""
+
+    def __init__(self, inputs: Floats, targets: Ints, speakers: Ints | None = None, device: Device = HOST) -> None:
+        # A speaker who is held out must not leave a hint output behind.
+        numbered = None if speakers is None else np.unique(speakers, return_inverse=True)[1]
+        super().__init__(targets, speakers=numbered, device=device)
+        self.feature_count = inputs.shape[1]
+        self._positions = device.put(inputs[:, None])
+
+    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
+        return take_rows(self._positions, runs), self.targets[runs]

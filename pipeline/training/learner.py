@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from pipeline.base.arrays import Floats, Ints, is_on_host, namespace, on_device_of, to_host
 from pipeline.base.parallel import Threads
-from pipeline.network.layers import Tape
+from pipeline.network.layers import Sums, Tape
 from pipeline.network.losses import Fit
 from pipeline.network.mlp import Network
-from pipeline.network.sums import Sums
 from pipeline.training.batches import Examples, step_random
 from pipeline.training.heads import class_loss, hinted_loss
 from pipeline.training.recipe import FULL_BATCH_ROWS, Recipe
@@ -31,22 +30,22 @@ _PIECE_FRAMES = 2048
 class Learner:
     """Each thread of each worker takes a share of the batch through the network; then each takes layers to update.
 
-    All workers make the same update. The network is on the team's device, and its last `hint_count` outputs
+    All workers make the same update. The network is on the workers' device, and its last `hint_count` outputs
     are hints.
     """
 
     def __init__(
-        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, team: Workers = ALONE
+        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, workers: Workers = ALONE
     ) -> None:
         self.network = network
-        self._recipe, self._hint_count, self._team = recipe, hint_count, team
+        self._recipe, self._hint_count, self._workers = recipe, hint_count, workers
         self._threads = threads
         self._step_threads = threads._replace(size=1) if 0 < recipe.batch_size < _FEWEST_ROWS_FOR_THREADS else threads
         self._rule = recipe.update_rule()
         updated = [_flat(network.parameters)] if self._rule.sees_whole_network else network.parameters
         self._states = [self._rule.initial_state(parameters) for parameters in updated]
         self._updates = np.zeros(1, np.int64)
-        most_shares = recipe.batch_size // team.size // recipe.stride // _FEWEST_ROWS_PER_THREAD
+        most_shares = recipe.batch_size // workers.size // recipe.stride // _FEWEST_ROWS_PER_THREAD
         shares = max(1, min(threads.size, most_shares)) if recipe.batch_size else threads.size
         self._sums = [self._new_sums() for _ in range(shares)]
         sizes = [math.prod(parameters.shape) for parameters in network.parameters]
@@ -71,15 +70,15 @@ class Learner:
 
     def _run_batch(self, examples: Examples, runs: Ints, step: int, *, backward: bool) -> Fit:
         """Leave the whole batch's sums in the first share's. A batch too small to split is done by every worker."""
-        team = self._team if len(runs) >= self._team.size else ALONE
-        count = min(len(self._sums), len(runs) // team.size)
-        if count * team.size == 1:
+        workers = self._workers if len(runs) >= self._workers.size else ALONE
+        count = min(len(self._sums), len(runs) // workers.size)
+        if count * workers.size == 1:
             return self._run_share(examples, runs, self._sums[0], step, 0, backward)
-        shares = _split(runs, count * team.size)
+        shares = _split(runs, count * workers.size)
 
         @np.errstate(all="ignore")
         def run_share(own: int) -> Fit:
-            share = team.rank * count + own
+            share = workers.rank * count + own
             return self._run_share(examples, shares[share], self._sums[own], step, share, backward)
 
         @np.errstate(all="ignore")
@@ -90,26 +89,26 @@ class Learner:
         fit = Fit.total(self._step_threads.map(run_share, range(count)))
         if backward and count > 1:
             self._step_threads.map(add_shares, self._largest_first)
-        if backward and team.size > 1:
-            own_runs = sum(map(len, shares[team.rank * count :][:count]))
+        if backward and workers.size > 1:
+            own_runs = sum(map(len, shares[workers.rank * count :][:count]))
             for total in self._sums[0]:
                 total.rows = total.rows // own_runs * len(runs)
-            team.add_up([array for total in self._sums[0] for array in total.arrays()])
-        return self._over_team(fit) if team.size > 1 else fit
+            workers.add_up([array for total in self._sums[0] for array in total.arrays()])
+        return self._over_workers(fit) if workers.size > 1 else fit
 
-    def _over_team(self, fit: Fit) -> Fit:
+    def _over_workers(self, fit: Fit) -> Fit:
         first = self.network.parameters[0]
         xp = namespace(first)
         figures = xp.zeros(len(fit), dtype=xp.float64, device=first.device)
         for index, figure in enumerate(fit):
             figures[index] = figure
-        self._team.add_up([figures])
+        self._workers.add_up([figures])
         return Fit(*figures).on_host() if is_on_host(figures) else Fit(*figures)
 
     def _run_share(
         self, examples: Examples, runs: Ints, sums: list[Sums], step: int, share: int, backward: bool
     ) -> Fit:
-        device, seed = self._team.device, self._recipe.seed
+        device, seed = self._workers.device, self._recipe.seed
         if self._recipe.batch_size:
             return self._run_piece(examples, runs, sums, step_random(device, seed, "step", step, share), backward)
         # Rules compare a full batch with the last one, so every step draws the same distortions and dropout.
@@ -162,7 +161,7 @@ class Learner:
 
     def evaluate(self, examples: Examples, frame_count: int) -> Fit:
         """The fit on about that many evenly spaced frames."""
-        runs, team = examples.spread(frame_count), self._team
+        runs, workers = examples.spread(frame_count), self._workers
         size = max(_EVALUATION_FRAMES // examples.run_rows, 1)
         class_count = self.network.architecture.outputs - self._hint_count
 
@@ -171,8 +170,8 @@ class Learner:
             inputs, targets = examples.batch(runs[first : first + size])
             return class_loss(self._recipe, self.network.logits(inputs)[:, :class_count], targets)[0]
 
-        fit = Fit.total(self._threads.map(measure, range(team.rank * size, len(runs), team.size * size)))
-        return (self._over_team(fit) if team.size > 1 else fit).on_host()
+        fit = Fit.total(self._threads.map(measure, range(workers.rank * size, len(runs), workers.size * size)))
+        return (self._over_workers(fit) if workers.size > 1 else fit).on_host()
 
     def _arrays(self) -> Snapshot:
         arrays: Snapshot = {"updates": self._updates}

@@ -1,4 +1,4 @@
-"""The one training loop, and its checkpoints."""
+"""The one training loop, for phones, words and any rows of features, and its checkpoints."""
 
 import math
 import time
@@ -14,12 +14,11 @@ from pipeline.base.errors import DivergedError, SettingError
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import Threads, threads
 from pipeline.formats import tensors
-from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import cure_paralysis, initial_parameters
 from pipeline.network.layers import MOST_SWEEPS
 from pipeline.network.losses import Fit
-from pipeline.network.mlp import Network
-from pipeline.training.batches import Examples, Shuffler, keyed_random
+from pipeline.network.mlp import Architecture, Network
+from pipeline.training.batches import Examples, RowExamples, Shuffler, keyed_random
 from pipeline.training.heads import copy_without_hints, with_hint_outputs
 from pipeline.training.learner import Learner, Snapshot
 from pipeline.training.recipe import Recipe
@@ -107,21 +106,21 @@ def fit(
     recipe: Recipe,
     *,
     checkpoint: Path | None = None,
-    team: Workers = ALONE,
+    workers: Workers = ALONE,
     after_epoch: Callable[[Network], None] | None = None,
     progress: Progress = SILENT,
 ) -> History:
     """Train `network` in place. With `checkpoint`, carry on from that file and keep it up to date.
 
     `after_epoch` is shown the network after each epoch, and after a last one that is not whole.
-    The network stays on the host, and the examples must be on the team's device.
+    The network stays on the host, and the examples must be on the workers' device.
     """
-    with threads(1 if team.device.of_torch else team.thread_count) as pool:
-        loop = _Loop(network, train, dev, recipe, pool, team, progress)
+    with threads(1 if workers.device.of_torch else workers.thread_count) as pool:
+        loop = _Loop(network, train, dev, recipe, pool, workers, progress)
         if checkpoint and checkpoint.exists():
             loop.resume(checkpoint)
         loop.require_same_step()
-        return loop.run(checkpoint if team.is_leader else None, after_epoch)
+        return loop.run(checkpoint if workers.is_leader else None, after_epoch)
 
 
 def _hint_count(train: Examples, recipe: Recipe) -> int:
@@ -140,12 +139,12 @@ class _Loop:
         dev: Examples,
         recipe: Recipe,
         pool: Threads,
-        team: Workers,
+        workers: Workers,
         progress: Progress,
     ) -> None:
         self._network, self._train, self._dev = network, train, dev
-        self._recipe, self._pool, self._team, self._progress = recipe, pool, team, progress
-        self._steps_at_once = _STEPS_AT_ONCE if team.device.of_torch or 0 < recipe.batch_size < _STEPS_AT_ONCE else 1
+        self._recipe, self._pool, self._workers, self._progress = recipe, pool, workers, progress
+        self._steps_at_once = _STEPS_AT_ONCE if workers.device.of_torch or 0 < recipe.batch_size < _STEPS_AT_ONCE else 1
         self._learner = learner = self._learner_of(network)
         self._shuffler = Shuffler(train, recipe.batch_size, recipe.seed)
         self._rate = recipe.initial_rate(learner.network.architecture)
@@ -166,8 +165,8 @@ class _Loop:
 
     def _learner_of(self, network: Network) -> Learner:
         hint_count = _hint_count(self._train, self._recipe)
-        placed = with_hint_outputs(network, hint_count).on(self._team.device)
-        return Learner(placed, self._recipe, self._pool, hint_count, self._team)
+        placed = with_hint_outputs(network, hint_count).on(self._workers.device)
+        return Learner(placed, self._recipe, self._pool, hint_count, self._workers)
 
     def _trained_network(self) -> Network:
         copy_without_hints(self._learner.network, self._network)
@@ -181,9 +180,9 @@ class _Loop:
     def require_same_step(self) -> None:
         """It also keeps the leader from replacing the checkpoint before all have read it."""
         own = np.array([float(self._state.step)])
-        total = self._team.device.put(own.copy())
-        self._team.add_up([total])
-        if to_host(total) != own * self._team.size:
+        total = self._workers.device.put(own.copy())
+        self._workers.add_up([total])
+        if to_host(total) != own * self._workers.size:
             raise SettingError("The workers found different checkpoints. Put -o on a file system that all share.")
 
     def run(self, checkpoint: Path | None, after_epoch: Callable[[Network], None] | None) -> History:
@@ -296,3 +295,17 @@ class _Loop:
             f"Training diverged at rate {self._rate:g}: the loss rose above the {self._useless_loss:.2f} "
             f"of guessing. Try --rate {self._rate / 5:g}, or another --optimizer."
         )
+
+
+def train_on_rows(
+    train: RowExamples,
+    class_count: int,
+    recipe: Recipe,
+    *,
+    dev: RowExamples | None = None,
+    workers: Workers = ALONE,
+    after_epoch: Callable[[Network], None] | None = None,
+) -> tuple[Network, History]:
+    """Without `dev`, a schedule that asks for a dev loss gets the training loss."""
+    network = new_network(recipe.architecture(train.feature_count, class_count), recipe, train)
+    return network, fit(network, train, dev or train, recipe, workers=workers, after_epoch=after_epoch)

@@ -1,22 +1,211 @@
-"""Training a classifier on labelled utterances."""
+"""Training a classifier on a labelled store: fitting the front end, and drawing distorted batches of frames."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import to_host
+from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace, to_host
+from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress
+from pipeline.base.parallel import parallel_map
+from pipeline.base.phones import IGNORED
+from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
+from pipeline.features.context import (
+    Windows,
+    block_means,
+    context_basis,
+    context_features,
+    overall_mean,
+    speech_sums,
+    with_mean_removal,
+)
+from pipeline.features.front_end import FrontEnd, Normalization
+from pipeline.features.logmel import band_cosines, relative_log
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
-from pipeline.store.store import Store
-from pipeline.training.heads import NEIGHBOURS, without_neighbour_head
-from pipeline.training.inputs import Inputs
+from pipeline.store.store import Store, with_frames
+from pipeline.training.batches import Examples, keyed_random
+from pipeline.training.heads import NEIGHBOURS, neighbour_targets, without_neighbour_head
 from pipeline.training.loop import History, fit, new_network
 from pipeline.training.recipe import Recipe
-from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.workers import ALONE, Workers
+
+_SAMPLED_FRAMES = 300_000
+_NORMALIZATION_FRAMES = 20_000
+
+
+def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST, means: Floats | None = None) -> Windows:
+    """Return the context windows of a store's utterances, around their speech means unless `means` are given."""
+    starts = np.array([utterance.first_frame for utterance in store.utterances])
+    lengths = np.array([len(utterance.frames) for utterance in store.utterances])
+    frames = store.frames
+    if device.of_torch:  # The store's other utterances, such as the rest of a split, would only take up room there.
+        frames, starts = device.joined([each.frames for each in store.utterances]), np.cumsum(lengths) - lengths
+    if means is None:
+        means = np.concatenate([block_means(s, front_end.training_mean, front_end.config) for s in _speech_sums(store)])
+    return Windows(frames, starts, lengths, means, front_end.config.context, device)
+
+
+def _speech_sums(store: Store) -> list[Floats]:
+    return list(parallel_map(speech_sums, (utterance.frames for utterance in store.utterances)))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The front end of the finished model, `full`, and the one to train with, `trained`.
+
+    The latter may keep only the first cosines over the bands. The first layer is then much smaller, and
+    cannot fit the training speakers' pitch harmonics. `widened` undoes this exactly.
+    """
+
+    full: FrontEnd
+    trained: FrontEnd
+
+    @classmethod
+    def fit(cls, store: Store, recipe: Recipe) -> "Inputs":
+        """Measure the speech mean and the normalization on a sample of the store."""
+        some, config = store.sample(_SAMPLED_FRAMES), recipe.front_end(store.config)
+        plain = FrontEnd(config, overall_mean(np.concatenate(_speech_sums(some))))
+        windows = store_windows(some, plain)
+        sample = windows[np.arange(0, len(windows), -(-len(windows) // _NORMALIZATION_FRAMES))]
+
+        def fitted(band_basis: Floats | None) -> FrontEnd:
+            unscaled = replace(plain, band_basis=band_basis)
+            return replace(unscaled, normalization=Normalization.fit(unscaled.features(sample)))
+
+        full, has_fewer = fitted(None), 0 < recipe.cepstra < config.bands
+        return cls(full, fitted(band_cosines(config.bands, recipe.cepstra)) if has_fewer else full)
+
+    def widened(self, classifier: Classifier) -> Classifier:
+        """The classifier that gives on `full` features what this one gives on `trained` ones."""
+        if self.trained.band_basis is None:
+            return classifier
+        assert self.trained.normalization
+        assert self.full.normalization
+        network = classifier.network
+        first, *others = network.parameters
+        per_cepstrum = first[:-1] / self.trained.normalization.std[:, None]
+        per_band = self.trained.band_basis @ per_cepstrum.reshape(self.full.config.bases, -1, first.shape[1])
+        weights = per_band.reshape(-1, first.shape[1]) * self.full.normalization.std[:, None]
+        architecture = replace(network.architecture, inputs=self.full.size)
+        widened = Network(architecture, [np.vstack([weights, first[-1]]), *others])
+        return replace(classifier, front_end=self.full, network=widened)
+
+
+_DISTORTIONS = 512
+
+
+class SpeechExamples(Examples):
+    """The labelled utterances, end to end."""
+
+    def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST) -> None:
+        labels = [utterance.labels for utterance in store.utterances if utterance.labels]
+        if not any((each.states != IGNORED).any() for each in labels):
+            raise CorpusError(
+                f"{store.path} has no frame with a known phone to train or tune on. "
+                "The summary of prepare tells which words or labels were not understood."
+            )
+        speakers = _frame_speakers(store.labelled()) if recipe.hints else None
+        states = np.concatenate([each.states for each in labels])
+        super().__init__(states, recipe.run_length * recipe.stride, speakers, device)
+        self._store, self._front_end, self._recipe = store.labelled(), front_end.on(device), recipe
+        self._neighbours = None
+        if recipe.neighbour_targets:
+            self._neighbours = device.put(np.concatenate(list(map(neighbour_targets, labels))))
+        self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, recipe.run_length, recipe.stride))
+        self._windows = self._training_windows = store_windows(self._store, front_end, device)
+        is_distorted = recipe.tempo or recipe.warp or recipe.mask_bands
+        self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
+
+    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
+        windows, targets = self._gather(self._windows, runs)
+        return self._front_end.features(windows), targets
+
+    def training_batch(self, runs: Ints, random: np.random.Generator) -> tuple[Floats, Ints]:
+        stock = self._distortions
+        if stock is None:
+            windows, targets = self._gather(self._training_windows, runs)
+            return self._front_end.features(windows), targets
+        in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
+        windows, targets = self._gather(self._training_windows, runs, stock.tempos[in_time])
+        features = context_features(windows, stock.bases[in_time], stock.band_bases[in_frequency])
+        return self._front_end.normalized(features), targets
+
+    def begin_epoch(self, epoch: int) -> None:
+        recipe = self._recipe
+        if recipe.noise or recipe.babble or recipe.reverberation or recipe.narrowband:
+            self._training_windows = self._windows  # Frees the last copy before the next is made.
+            self._training_windows = corrupted_windows(self._store, self._front_end, recipe, epoch, self.device)
+
+    def _gather(self, windows: Windows, runs: Ints, tempos: Floats | None = None) -> tuple[Floats, Ints]:
+        """Windows and targets, with each run played at its tempo. A run wraps around at the end."""
+        xp, offsets = namespace(runs), self._frames_in_run
+        if tempos is not None:
+            offsets = xp.asarray(xp.round(tempos.reshape(-1, 1, 1) * offsets), dtype=xp.int64)
+        frames = (runs[:, None, None] + offsets) % len(self.targets)
+        centres, targets = copy_of(frames[:, :, frames.shape[2] // 2]), self.targets[frames]
+        if self._neighbours is not None:
+            targets = xp.concatenate([targets, self._neighbours[centres]], axis=2)
+        return windows[centres], targets.ravel()
+
+
+def _frame_speakers(store: Store) -> Ints:
+    numbers: dict[str | None, int] = {speaker: number for number, speaker in enumerate(store.speakers)}
+    speakers = np.array([numbers.get(utterance.speaker, IGNORED) for utterance in store.utterances], np.int32)
+    return speakers.repeat([len(utterance.frames) for utterance in store.utterances])
+
+
+class _Distortions:
+    """A stock of front-end bases with a change of tempo, or a frequency warp and a band mask, folded in."""
+
+    def __init__(self, front_end: FrontEnd, recipe: Recipe, device: Device) -> None:
+        random = keyed_random(recipe.seed, "distortions")
+        config = front_end.config
+        tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
+        bases = with_mean_removal(context_basis(config) @ tempo_changes(tempos, config.context))
+        warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), config)
+        band_bases = warps * band_masks(_DISTORTIONS, config.bands, recipe.mask_bands, random)[:, None, :]
+        if front_end.band_basis is not None:
+            band_bases = band_bases @ front_end.band_basis
+        self.tempos, self.bases, self.band_bases = device.put(tempos), device.put(bases), device.put(band_bases)
+
+
+_SHORT_CLIP_SHARE = 0.1
+
+
+def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: int, device: Device = HOST) -> Windows:
+    """Return the windows of a copy of the speech in which some utterances were recorded badly."""
+    config, means = front_end.config, []
+    corrupter = Corrupter(config)
+
+    def corrupt(number: int) -> tuple[Floats, Floats]:
+        random = keyed_random(recipe.seed, "corruption", epoch, number)
+        power = np.exp(store.utterances[number].frames)
+        if random.random() < recipe.reverberation:
+            power = corrupter.reverberate(power, random)
+        if random.random() < recipe.babble:
+            others = random.integers(len(store.utterances), size=random.integers(2, 7))
+            power = corrupter.add_babble(power, [store.utterances[other].frames for other in others], random)
+        if random.random() < recipe.noise:
+            power = corrupter.add_noise(power, random)
+        power = corrupter.colour(power, random)
+        if random.random() < recipe.narrowband:
+            power = corrupter.narrow(power, random)
+        frames = relative_log(power, config)
+        # A single word's mean is a poor one, so some utterances get the mean of each second alone.
+        reach = config.changed(mean_reach_s=0) if random.random() < _SHORT_CLIP_SHARE else config
+        return frames, block_means(speech_sums(frames), front_end.training_mean, reach)
+
+    def corrupted() -> Iterator[Floats]:
+        for frames, own_means in parallel_map(corrupt, range(len(store.utterances))):
+            means.append(own_means)
+            yield frames
+
+    copy = with_frames(store, config, corrupted())
+    return store_windows(copy, front_end, device, np.concatenate(means))
 
 
 class Trained(NamedTuple):
@@ -32,18 +221,18 @@ def train_classifier(
     *,
     start: Network | None = None,
     checkpoint: Path | None = None,
-    team: Workers = ALONE,
+    workers: Workers = ALONE,
     progress: Progress = SILENT,
 ) -> Trained:
     """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""
-    examples = SpeechExamples(train, inputs.trained, recipe, team.device)
+    examples = SpeechExamples(train, inputs.trained, recipe, workers.device)
     state_count = train.inventory.state_count
     architecture = recipe.architecture(inputs.trained.size, state_count)
     if recipe.neighbour_targets:
         architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS)
     network = Network(architecture, start.parameters) if start else new_network(architecture, recipe, examples)
-    dev_examples = SpeechExamples(dev, inputs.trained, recipe, team.device)
-    history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, team=team, progress=progress)
+    dev_examples = SpeechExamples(dev, inputs.trained, recipe, workers.device)
+    history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, workers=workers, progress=progress)
     if recipe.neighbour_targets:
         network = without_neighbour_head(network)
     state_frames = np.bincount(to_host(examples.targets)[examples.labelled_rows], minlength=state_count)

@@ -18,13 +18,11 @@ from pipeline.store.relabelling import has_closures, in_terms_of
 from pipeline.store.splitting import train_and_dev
 from pipeline.store.store import Store, open_store
 from pipeline.training import adaptation
-from pipeline.training.inputs import Inputs
 from pipeline.training.loop import History
-from pipeline.training.phone_classifier import Trained, train_classifier
+from pipeline.training.phone_classifier import Inputs, Trained, train_classifier
 from pipeline.training.realignment import Relabelled, load_labels, needs_realignment, realign, save_labels
 from pipeline.training.recipe import Recipe, RecipeChoice
-from pipeline.training.request import Request
-from pipeline.training.run_folder import RunFolder
+from pipeline.training.run_folder import Request, RunFolder
 from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model, keeps_decoder
 from pipeline.training.workers import ALONE, Workers
 
@@ -39,31 +37,31 @@ def train(
     dev: Path | None = None,
     recipe: Recipe | RecipeChoice | None = None,
     start_from: Model | None = None,
-    team: Workers = ALONE,
+    workers: Workers = ALONE,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Model:
     """Train into the run folder `output`, or carry on with the same run if it was interrupted.
 
     With `start_from`, that model is adapted to the store, by default under the recipe `adapt`. All workers
-    of a `team` train the network, and its leader does the rest.
+    train the network, and their leader does the rest.
     """
     speech = TrainingSpeech.of(open_store(store), open_store(dev) if dev else None)
     training, folder = speech.training, RunFolder(output)
     if start_from:
         training.require_front_end(start_from.config, "the model")
     request = Request(recipe or RecipeChoice(), start_from, overwrite, training.config, training.inventory.state_count)
-    if team.is_leader:
+    if workers.is_leader:
         with request.working_folder(output) as working:
-            train_in(working, speech, request, team, progress)
+            train_in(working, speech, request, workers, progress)
     else:
-        team.wait()
+        workers.wait()
         working = folder.replacement if overwrite and folder.model.exists() else folder
         is_finished = working.model.exists()
-        team.wait()
+        workers.wait()
         if not is_finished:
-            _Run(speech.training, speech.tuning, start_from, working, team).follow()
-    team.wait()
+            _Run(speech.training, speech.tuning, start_from, working, workers).follow()
+    workers.wait()
     return Model.load(folder.model)
 
 
@@ -81,17 +79,17 @@ class TrainingSpeech(NamedTuple):
         return cls(training, in_terms_of(training, tuning), dev_origin, [each.digest for each in (store, dev) if each])
 
 
-def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, team: Workers, progress: Progress) -> None:
+def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, workers: Workers, progress: Progress) -> None:
     """Lead the training in a folder from `Request.working_folder`."""
     training, tuning, dev_origin, digests = speech
     request.begin(folder, request.speech(training, tuning), digests)
     # The other workers look at the folder between these two.
-    team.wait()
-    team.wait()
+    workers.wait()
+    workers.wait()
     if folder.model.exists():
         progress.note(f"This run is already finished: {folder.home.model}")
     else:
-        _Run(training, tuning, request.start_from, folder, team).lead(dev_origin, progress)
+        _Run(training, tuning, request.start_from, folder, workers).lead(dev_origin, progress)
     folder.checkpoint.unlink(missing_ok=True)
 
 
@@ -107,7 +105,7 @@ class _Run:
     tuning: Store
     start_from: Model | None
     folder: RunFolder
-    team: Workers
+    workers: Workers
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -135,13 +133,13 @@ class _Run:
         self._make_model(progress).save(self.folder.model)
 
     def follow(self) -> None:
-        self.team.wait()
+        self.workers.wait()
         self._train_network(self._labelled(), SILENT)
 
     def _make_model(self, progress: Progress) -> Model:
         folder = self.folder
         if needs_realignment(self._stores, self.recipe) and not folder.labels.exists():
-            realigned = realign(self._stores, self.recipe, progress, self.start_from, self.team.device)
+            realigned = realign(self._stores, self.recipe, progress, self.start_from, self.workers.device)
             folder.save_misfits(realigned.left_out)
             save_labels(folder.labels, realigned)
         labelled = self._labelled()
@@ -150,7 +148,7 @@ class _Run:
                 f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.home.misfits}"
             )
         _require_speech(labelled.stores["train"])
-        self.team.wait()
+        self.workers.wait()
         try:
             classifier, history = self._train_network(labelled, progress)
         except DivergedError:
@@ -174,7 +172,7 @@ class _Run:
             if self.start_from
             else None,
             checkpoint=self.folder.checkpoint,
-            team=self.team,
+            workers=self.workers,
             progress=progress,
         )
 
@@ -197,7 +195,7 @@ class _Run:
         if self.folder.record.version > 1 and not (earlier and keeps_decoder(tuning)):
             classifier = self._calibrated(classifier, tuning, progress)
         table = estimate_language_model(training, self.recipe.ngram, earlier.language_model if earlier else None)
-        recognizer = build_recognizer(classifier.on(self.team.device), table, tuning, progress, earlier)
+        recognizer = build_recognizer(classifier.on(self.workers.device), table, tuning, progress, earlier)
 
         classifier = self.inputs.widened(classifier)
         trained_on, tuned_on = (

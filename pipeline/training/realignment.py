@@ -22,8 +22,7 @@ from pipeline.store.store import Store, StoredUtterance
 from pipeline.text.transcripts import Word
 from pipeline.training import adaptation
 from pipeline.training.flat_start import flat_start
-from pipeline.training.inputs import Inputs
-from pipeline.training.phone_classifier import train_classifier
+from pipeline.training.phone_classifier import Inputs, train_classifier
 from pipeline.training.recipe import Recipe, load_recipe
 from pipeline.training.workers import Workers
 
@@ -143,7 +142,7 @@ def _trained(
 ) -> Classifier:
     watched = labelled.sample(_WATCHED_FRAMES)
     return train_classifier(
-        labelled, watched, inputs, recipe, start=start, team=Workers(device), progress=progress
+        labelled, watched, inputs, recipe, start=start, workers=Workers(device), progress=progress
     ).classifier
 
 

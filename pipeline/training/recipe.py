@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from pipeline.base.errors import SettingError
 from pipeline.base.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
 from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
-from pipeline.network.architecture import ActivationName, Architecture
 from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.losses import LossName
+from pipeline.network.mlp import ActivationName, Architecture
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
 

@@ -13,8 +13,8 @@ from pipeline.features.front_end import Normalization
 from pipeline.formats import tensors
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
-from pipeline.training.loop import History
-from pipeline.training.rows import RowExamples, train_on_rows
+from pipeline.training.batches import RowExamples
+from pipeline.training.loop import History, train_on_rows
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
 from pipeline.words.recipe import Features, WordRecipe
@@ -130,7 +130,9 @@ def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
 
     dev = RowExamples(*parts.get("dev", parts["train"]))
     class_count = int(data.targets.max()) + 1
-    last, history = train_on_rows(examples, class_count, recipe.training, dev=dev, team=ONE_THREAD, after_epoch=measure)
+    last, history = train_on_rows(
+        examples, class_count, recipe.training, dev=dev, workers=ONE_THREAD, after_epoch=measure
+    )
     epoch, network = chosen[0] if chosen else (len(errors["train"]), last)
     return Fitted(WordRecognizer(kl, normalization, network), epoch, errors, history)
 

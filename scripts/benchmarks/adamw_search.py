@@ -8,7 +8,7 @@ from torch_peer import AdamWSettings, Frames, train_adamw
 from workbench import save, store
 
 from pipeline.store.store import open_store
-from pipeline.training.inputs import Inputs
+from pipeline.training.phone_classifier import Inputs
 
 
 def trial(settings: AdamWSettings) -> dict[str, float]:

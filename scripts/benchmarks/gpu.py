@@ -18,11 +18,10 @@ from pipeline.base.parallel import threads
 from pipeline.network.mlp import Network
 from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
-from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
 from pipeline.training.loop import new_network
+from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import load_recipe
-from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.workers import Workers
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -80,7 +79,7 @@ def ours(place: Device) -> dict[str, float]:
     examples = SpeechExamples(train, front_end, recipe, place)
     network, shuffler = new_network(architecture, recipe).on(place), Shuffler(examples, recipe.batch_size, recipe.seed)
     with threads(1 if place.of_torch else None) as pool:
-        learner = Learner(network, recipe, pool, team=Workers(place))
+        learner = Learner(network, recipe, pool, workers=Workers(place))
         speed = frames_per_second(lambda step: learner.step(examples, shuffler.runs(step), rate=rate, step=step))
     return figures(speed, as_module(network))
 

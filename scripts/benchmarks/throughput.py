@@ -12,11 +12,10 @@ from workbench import save, store
 from pipeline.base.parallel import threads
 from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
-from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
 from pipeline.training.loop import new_network
+from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import load_recipe
-from pipeline.training.speech_examples import SpeechExamples
 
 ROUNDS, STEPS, BATCH = 9, 30, 512
 

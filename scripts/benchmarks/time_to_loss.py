@@ -15,8 +15,7 @@ from workbench import RESULTS, save, store
 from pipeline.scoring.protocols import choose
 from pipeline.scoring.tally import Tally
 from pipeline.store.store import open_store
-from pipeline.training.inputs import Inputs
-from pipeline.training.phone_classifier import train_classifier
+from pipeline.training.phone_classifier import Inputs, train_classifier
 from pipeline.training.recipe import load_recipe
 
 TARGET = 1.33

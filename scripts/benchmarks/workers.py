@@ -17,11 +17,10 @@ from workbench import save, store
 from pipeline.base.parallel import threads
 from pipeline.store.store import Store, open_store
 from pipeline.training.batches import Shuffler
-from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
 from pipeline.training.loop import new_network
+from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import Recipe, load_recipe
-from pipeline.training.speech_examples import SpeechExamples
 from pipeline.training.workers import Workers, joined_workers
 
 ROUNDS = 3
@@ -34,31 +33,31 @@ TASKS = {
 """The recipe, the steps to warm up with, and the steps to time."""
 
 
-def seconds_per_step(train: Store, team: Workers, recipe: Recipe, warm_up: int, steps: int) -> float:
+def seconds_per_step(train: Store, workers: Workers, recipe: Recipe, warm_up: int, steps: int) -> float:
     front_end = Inputs.fit(train, recipe.bases, recipe.cepstra).trained
     examples = SpeechExamples(train, front_end, recipe)
     network = new_network(recipe.architecture(front_end.size, train.inventory.state_count), recipe)
     shuffler, rate = Shuffler(examples, recipe.batch_size, recipe.seed), recipe.initial_rate(network.architecture)
     with threads(1) as pool:
-        learner = Learner(network, recipe, pool, team=team)
+        learner = Learner(network, recipe, pool, workers=workers)
         for step in range(warm_up + steps):
             if step == warm_up:
-                team.wait()
+                workers.wait()
                 began = time.perf_counter()
             learner.step(examples, shuffler.runs(step), rate=rate, step=step)
-        team.wait()
+        workers.wait()
     return (time.perf_counter() - began) / steps
 
 
 def work(is_smoke: bool) -> None:
     os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[int(os.environ["LOCAL_RANK"])]})
     train = open_store(store("dev" if is_smoke else "train"))
-    with joined_workers() as team:
+    with joined_workers() as workers:
         seconds = {
-            name: seconds_per_step(train, team, recipe, *((0, 1) if is_smoke else steps))
+            name: seconds_per_step(train, workers, recipe, *((0, 1) if is_smoke else steps))
             for name, (recipe, *steps) in TASKS.items()
         }
-    if team.is_leader:
+    if workers.is_leader:
         print(json.dumps(seconds))
 
 

@@ -5,10 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pipeline.base.phones import IGNORED
-from pipeline.network.architecture import Architecture
 from pipeline.network.layers import ACTIVATIONS, RMS_EPSILON, Dropout, Tape
 from pipeline.network.losses import SIGMOID_LOSSES, cross_entropy, sigmoid_loss
-from pipeline.network.mlp import Network
+from pipeline.network.mlp import Architecture, Network
 from tests.builders import differentiate, normal, random_network
 
 SHAPES = {

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import SUITED_TO, initial_parameters
+from pipeline.network.mlp import Architecture
 
 
 def published(activation):

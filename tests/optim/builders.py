@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.network.sums import Sums
+from pipeline.network.layers import Sums
 from tests.builders import normal
 
 START = normal(5, 3, seed=2)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.network.sums import Sums
+from pipeline.network.layers import Sums
 from pipeline.optim import Ambp, Franzini, Momentum, NormalizedBackpropagation, Quickprop, Vogl
 from tests.builders import normal
 from tests.optim.builders import Descent, Layer

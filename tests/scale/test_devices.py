@@ -13,9 +13,8 @@ from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.batches import Shuffler
 from pipeline.training.heads import NEIGHBOURS
-from pipeline.training.inputs import Inputs
 from pipeline.training.learner import Learner
-from pipeline.training.speech_examples import SpeechExamples
+from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.workers import Workers
 from tests.builders import STACKED, TINY, TINY_OPTIONS, Listener, normal, tiny_recipe
 from tests.scale.steps import weights_after_20_steps

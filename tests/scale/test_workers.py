@@ -82,7 +82,7 @@ def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, t
     assert output.count("Model:") == 1
     # Two threads split a batch as two workers do.
     recipe = tiny_recipe(epochs=4, realignments=1)
-    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, team=Workers(thread_count=2))
+    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, workers=Workers(thread_count=2))
     assert_equal(Model.load(run).classifier.arrays(), whole.classifier.arrays())
 
 

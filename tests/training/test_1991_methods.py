@@ -3,13 +3,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pipeline.base.errors import SettingError
-from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import paralysed_units
-from pipeline.network.mlp import Network
+from pipeline.network.mlp import Architecture, Network
 from pipeline.studies.tasks import toy_problem
 from pipeline.training import loop
+from pipeline.training.batches import RowExamples
 from pipeline.training.heads import with_hint_outputs
-from pipeline.training.rows import RowExamples, train_on_rows
+from pipeline.training.loop import train_on_rows
 from pipeline.words.recipe import load_word_recipe
 from tests.builders import Listener, normal, random_network
 

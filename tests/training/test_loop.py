@@ -80,7 +80,7 @@ def test_a_full_batch_adds_up_over_pieces_and_threads(monkeypatch):
     def weights(piece_rows, thread_count):
         monkeypatch.setattr(learner, "_PIECE_FRAMES", piece_rows)
         recipe = load_recipe(overrides={"hidden": [6], "optimizer": "vogl", "epochs": 5})
-        loop.fit(network := untrained(recipe), Points(), Points(), recipe, team=Workers(thread_count=thread_count))
+        loop.fit(network := untrained(recipe), Points(), Points(), recipe, workers=Workers(thread_count=thread_count))
         return np.concatenate(network.parameters, axis=None)
 
     assert_allclose(weights(100, 3), weights(5000, 1), atol=1e-4)

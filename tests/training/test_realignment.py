@@ -11,7 +11,7 @@ from pipeline.store.splitting import train_and_dev
 from pipeline.text.transcripts import Word
 from pipeline.training.adaptation import counterparts, in_shape_of
 from pipeline.training.flat_start import flat_start
-from pipeline.training.inputs import Inputs
+from pipeline.training.phone_classifier import Inputs
 from pipeline.training.realignment import realign
 from tests.builders import Listener, tiny_recipe
 

@@ -8,9 +8,8 @@ import onnxruntime
 import pytest
 
 from pipeline import PhoneModel
-from pipeline.network.architecture import Architecture
 from pipeline.network.initialization import initial_parameters
-from pipeline.network.mlp import Network
+from pipeline.network.mlp import Architecture, Network
 
 
 def session_of(model, folder):
