@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import Bools, Floats
 from pipeline.base.compiled import compiled
 
 DECIBEL = float(np.log(10) / 10)
@@ -43,6 +43,8 @@ TONE_DEPTH, ROOM_DEPTH = 60 * DECIBEL, 40 * DECIBEL
 FAR = 1e4
 """Beyond every log power."""
 
+_LOWEST_WEIGHTED = LOWEST_POWER * float(np.log(LOWEST_POWER))
+
 
 class LevelRule(NamedTuple):
     """What the rule needs to know of a front end.
@@ -61,60 +63,139 @@ class LevelRule(NamedTuple):
 
 def spectral_flux(log_power: Floats) -> Floats:
     """Return how much the shape of each frame differs from the one before; from (frames, bands) to (frames,)."""
-    flux: Floats = _flux(np.ascontiguousarray(log_power, np.float32), 0, log_power.shape[1])
-    return flux
+    log_power = np.ascontiguousarray(log_power, np.float32)
+    return np.array([_flux(log_power, frame, 0, log_power.shape[1]) for frame in range(len(log_power))])
 
 
 def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Floats:
     """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
-    frame_power = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64)
-    measures = _measure_blocks(frame_power, np.log(frame_power), log_power, rule.first, rule.end)
-    levels: Floats = _block_levels(measures, rule.reach, rule.most_flux)
-    return levels.repeat(BLOCK_FRAMES)[: len(frame_power)]
-
-
-@compiled("reassoc", "contract")
-def _measure_blocks(power: Any, loudness: Any, log_power: Any, first: int, end: int) -> Any:
-    """Return rows with a column per block, in the order in which `_block_levels` names them."""
-    count = -(-len(power) // BLOCK_FRAMES)
-    measures, frame_flux = np.zeros((7, count)), _flux(log_power, first, end)
+    power, reach = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64), rule.reach
+    measures = np.zeros((7, -(-len(power) // BLOCK_FRAMES)))
+    _measure_blocks(power, np.log(power), log_power, rule.first, rule.end, measures)
     peak, weight, weighted, flux, voice, spectrum, strong_bands = measures
-    for block in range(count):
-        peak[block], trough = -FAR, FAR
-        for place in range(block * BLOCK_FRAMES, (block + 1) * BLOCK_FRAMES):
-            frame = min(place, len(power) - 1)
-            peak[block], trough = max(peak[block], loudness[frame]), min(trough, loudness[frame])
-            if place == frame:
-                weight[block] += power[frame]
-                weighted[block] += power[frame] * loudness[frame]
-            flux[block] += frame_flux[frame] / BLOCK_FRAMES
-            voice[block] += _mean(log_power[frame], first, end) / BLOCK_FRAMES
-            spectrum[block] += _mean(log_power[frame], 0, log_power.shape[1]) / BLOCK_FRAMES
-        bands, is_flat = log_power[block * BLOCK_FRAMES], peak[block] - trough < TONE_WAVER
-        strong_bands[block] = (bands > bands.max() - TONE_RANGE).sum() if is_flat else FAR
-    return measures
-
-
-@compiled()
-def _block_levels(measures: Any, reach: int, most_flux: float) -> Any:
-    """Find the beeps, the voiced blocks and the turns, and give each block its level."""
-    peak, weight, weighted, flux, voice, spectrum, strong_bands = measures
-    count = len(peak)
 
     # Three blocks of a pure tone in a row, and the two that hold its clicks.
-    is_tone = -_highest(-_highest(strong_bands, 1, FAR), 2, -FAR) <= TONE_BANDS
-    lowest = -_highest(-_padded(voice, EDGE_BLOCKS // 2, FAR), EDGE_BLOCKS // 2, -FAR)
-    rises, falls = voice - lowest[:count] > EDGE_HEIGHT, voice - lowest[EDGE_BLOCKS:] > EDGE_HEIGHT
-    voiced_peak = np.where((flux < most_flux) & (rises | falls) & ~is_tone, peak, -FAR)
+    is_tone = _lowest(_highest(strong_bands, 1, FAR), 2, FAR) <= TONE_BANDS
+    padding = np.full(EDGE_BLOCKS // 2, FAR)
+    lowest = _lowest(np.concatenate([padding, voice, padding]), EDGE_BLOCKS // 2, FAR)
+    rises, falls = voice - lowest[: len(voice)] > EDGE_HEIGHT, voice - lowest[EDGE_BLOCKS:] > EDGE_HEIGHT
+    voiced_peak = np.where((flux < rule.most_flux) & (rises | falls) & ~is_tone, peak, -FAR)
     loudest_voice = _highest(voiced_peak, reach, -FAR)
-    voiced_peak = np.where(voiced_peak > loudest_voice - FAINTEST_TALKER, voiced_peak, -FAR)
+    voiced_peak[voiced_peak <= loudest_voice - FAINTEST_TALKER] = -FAR
     is_beep = is_tone & (loudest_voice > -FAR)
+
     main_talker = np.where(loudest_voice > -FAR, loudest_voice, FAR)
     turn = _turn_peaks(np.where(is_beep, -FAR, peak), voiced_peak, rises, falls)
     heard_at = np.where(is_beep, FAR, np.maximum(np.where(turn < FAR, turn, main_talker), peak))
+    levels = np.empty(len(peak))
+    _fill_levels(main_talker, turn, weight, weighted, heard_at, reach, levels)
 
-    levels = np.empty(count)
-    for block in range(count):
+    background = _highest(_lowest(spectrum, reach // 2, -FAR), reach // 2, -FAR)
+    is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
+    over_room = np.where(is_room, _highest(peak, ROOM_BLOCKS // 2, -FAR) + ROOM_DEPTH, -FAR)
+    levels = np.maximum(levels, np.where(is_beep, peak + TONE_DEPTH, over_room))
+    return levels.astype(np.float32).repeat(BLOCK_FRAMES)[: len(power)]
+
+
+def _turn_peaks(peak: Floats, voiced_peak: Floats, rises: Bools, falls: Bools) -> Floats:
+    """Return per block the peak of the quietest stretch of speech that it lies in, or FAR.
+
+    Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
+    """
+    half = TURN_BLOCKS // 2
+    tops = _highest(peak, half, FAR)
+    _drop_unvoiced(tops, voiced_peak, rises, falls)
+    turns = _lowest(tops, half, FAR)
+    held = turns.copy()
+    _hold(turns, _lowest(_highest(peak, half, -FAR), half, FAR), held)
+    return held
+
+
+def _highest(values: Floats, reach: int, beyond: float) -> Floats:
+    """Return the maximum within `reach` of each value, where those past the ends count as `beyond`."""
+    padded = np.full(len(values) + 2 * reach, beyond)
+    padded[reach : reach + len(values)] = values
+    _spread_maxima(padded, 2 * reach + 1)
+    return padded[: len(values)]
+
+
+def _lowest(values: Floats, reach: int, beyond: float) -> Floats:
+    return -_highest(-values, reach, -beyond)
+
+
+# The kernels keep to scalar loops over arrays that they are given, which Numba compiles several times faster.
+
+
+@compiled("reassoc", "contract")
+def _measure_blocks(power: Any, loudness: Any, log_power: Any, first: int, end: int, measures: Any) -> None:
+    """Fill a column per block, with the rows that `frame_levels` names."""
+    bands = log_power.shape[1]
+    for block in range(measures.shape[1]):
+        peak, trough, start = -FAR, FAR, block * BLOCK_FRAMES
+        for place in range(start, start + BLOCK_FRAMES):
+            frame = min(place, len(power) - 1)
+            peak, trough = max(peak, loudness[frame]), min(trough, loudness[frame])
+            if place == frame:
+                measures[1, block] += power[frame]
+                measures[2, block] += power[frame] * loudness[frame]
+            measures[3, block] += _flux(log_power, frame, first, end) / BLOCK_FRAMES
+            measures[4, block] += _mean(log_power, frame, first, end) / BLOCK_FRAMES
+            measures[5, block] += _mean(log_power, frame, 0, bands) / BLOCK_FRAMES
+        measures[0, block], strongest = peak, -FAR
+        if peak - trough >= TONE_WAVER:
+            measures[6, block] = FAR
+            continue
+        for band in range(bands):
+            strongest = max(strongest, log_power[start, band])
+        for band in range(bands):
+            measures[6, block] += log_power[start, band] > strongest - TONE_RANGE
+
+
+@compiled("reassoc", "contract")
+def _flux(log_power: Any, frame: int, first: int, end: int) -> float:
+    before, flux = max(frame - 1, 0), 0.0
+    gain = _mean(log_power, frame, first, end) - _mean(log_power, before, first, end)
+    for band in range(first, end):
+        flux += abs(log_power[frame, band] - log_power[before, band] - gain) / (end - first)
+    return flux
+
+
+@compiled("reassoc", "contract")
+def _mean(log_power: Any, frame: int, first: int, end: int) -> float:
+    total = 0.0
+    for value in log_power[frame, first:end]:
+        total += value
+    return total / (end - first)
+
+
+@compiled()
+def _drop_unvoiced(tops: Any, voiced_peak: Any, rises: Any, falls: Any) -> None:
+    """Set to FAR the top of each stretch that is not speech."""
+    half = TURN_BLOCKS // 2
+    for middle in range(half, len(tops) - half):
+        voiced = rising = falling = 0
+        for block in range(middle - half, middle + half + 1):
+            if voiced_peak[block] > tops[middle] - TURN_RANGE:
+                voiced, rising, falling = voiced + 1, rising + rises[block], falling + falls[block]
+        if voiced < TURN_VOICED_BLOCKS or min(rising, falling) < TURN_EDGE_BLOCKS:
+            tops[middle] = FAR
+
+
+@compiled()
+def _hold(turns: Any, quietest: Any, held: Any) -> None:
+    """Lower `held` to the turns nearby that the sound around each block could belong to."""
+    for block in range(len(turns)):
+        for turn in turns[max(block - HOLD_BLOCKS, 0) : block + HOLD_BLOCKS + 1]:
+            if quietest[block] - HOLD_RISE <= turn < held[block]:
+                held[block] = turn
+
+
+@compiled()
+def _fill_levels(
+    main_talker: Any, turn: Any, weight: Any, weighted: Any, heard_at: Any, reach: int, levels: Any
+) -> None:
+    """Give each block the main talker's level or, in a much quieter turn, that turn's."""
+    for block in range(len(levels)):
         near = slice(max(block - reach, 0), block + reach + 1)
         levels[block] = _level_of(main_talker[block], weight[near], weighted[near], heard_at[near])
         if turn[block] < main_talker[block] - SAME_TALKER:
@@ -122,86 +203,24 @@ def _block_levels(measures: Any, reach: int, most_flux: float) -> Any:
             if own < levels[block] - LEAST_DROP:
                 levels[block] = own
 
-    background = _highest(-_highest(-spectrum, reach // 2, FAR), reach // 2, -FAR)
-    is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
-    room_peak = _highest(peak, ROOM_BLOCKS // 2, -FAR)
-    for block in range(count):
-        if is_beep[block] or is_room[block]:
-            above = peak[block] + TONE_DEPTH if is_beep[block] else room_peak[block] + ROOM_DEPTH
-            levels[block] = max(levels[block], above)
-    return levels.astype(np.float32)
-
-
-@compiled()
-def _turn_peaks(peak: Any, voiced_peak: Any, rises: Any, falls: Any) -> Any:
-    """Return per block the peak of the quietest stretch of speech that it lies in, or FAR.
-
-    Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
-    """
-    half = TURN_BLOCKS // 2
-    tops = _highest(peak, half, FAR)
-    for middle in range(half, len(peak) - half):
-        voiced = rising = falling = 0
-        for block in range(middle - half, middle + half + 1):
-            if voiced_peak[block] > tops[middle] - TURN_RANGE:
-                voiced, rising, falling = voiced + 1, rising + rises[block], falling + falls[block]
-        if voiced < TURN_VOICED_BLOCKS or min(rising, falling) < TURN_EDGE_BLOCKS:
-            tops[middle] = FAR
-    turns = -_highest(-tops, half, -FAR)
-    quietest, held = -_highest(-_highest(peak, half, -FAR), half, -FAR), turns.copy()
-    for block in range(len(peak)):
-        for turn in turns[max(block - HOLD_BLOCKS, 0) : block + HOLD_BLOCKS + 1]:
-            if quietest[block] - HOLD_RISE <= turn < held[block]:
-                held[block] = turn
-    return held
-
 
 @compiled("reassoc", "contract", "nnan", "nsz")
 def _level_of(talker: float, weight: Any, weighted: Any, heard_at: Any) -> float:
     """Return the weighted mean of the blocks that are not heard far above the peak of the `talker`."""
-    total, total_weight = LOWEST_POWER * np.log(LOWEST_POWER), LOWEST_POWER
+    total, total_weight = _LOWEST_WEIGHTED, LOWEST_POWER
     for block in range(len(weight)):
         say = min(max((talker + OTHER_TALKER - heard_at[block]) * (1 / (OTHER_TALKER - SAME_TALKER)), 0.0), 1.0)
         total += say * say * weighted[block]
         total_weight += say * say * weight[block]
-    return float(total / total_weight)
+    return total / total_weight
 
 
 @compiled()
-def _padded(values: Any, reach: int, beyond: float) -> Any:
-    padded = np.full(len(values) + 2 * reach, beyond)
-    for index in range(len(values)):
-        padded[reach + index] = values[index]
-    return padded
-
-
-@compiled()
-def _highest(values: Any, reach: int, beyond: float) -> Any:
-    """Return the maximum within `reach` of each value, where those past the ends count as `beyond`."""
-    padded = _padded(values, reach, beyond)
+def _spread_maxima(values: Any, width: int) -> None:
+    """Replace each value with the maximum of the `width` values from it on, by doubling."""
     covered = 1
-    while covered <= 2 * reach:
-        shift = min(covered, 2 * reach + 1 - covered)
-        for index in range(len(padded) - shift):
-            padded[index] = max(padded[index], padded[index + shift])
+    while covered < width:
+        shift = min(covered, width - covered)
+        for index in range(len(values) - shift):
+            values[index] = max(values[index], values[index + shift])
         covered += shift
-    return padded[: len(values)]
-
-
-@compiled("reassoc", "contract")
-def _flux(log_power: Any, first: int, end: int) -> Any:
-    flux = np.zeros(len(log_power))
-    for frame in range(1, len(log_power)):
-        now, before = log_power[frame], log_power[frame - 1]
-        gain = _mean(now, first, end) - _mean(before, first, end)
-        for band in range(first, end):
-            flux[frame] += abs(now[band] - before[band] - gain) / (end - first)
-    return flux
-
-
-@compiled("reassoc", "contract")
-def _mean(values: Any, first: int, end: int) -> float:
-    total = 0.0
-    for value in values[first:end]:
-        total += value
-    return total / (end - first)
