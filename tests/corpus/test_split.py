@@ -3,13 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.base.errors import CorpusError
-from pipeline.store.splitting import Turn, hold_out, part, train_and_dev, with_test_split
+from pipeline.store.splitting import Candidate, hold_out, part, train_and_dev, with_test_split
 from tests.builders import store_of, utterance
 from tests.corpus.builders import field, labelled, read
 
 
 def turns_of(seconds_per_speaker):
-    return [Turn(f"{s}-{take}", f"s{s}", seconds) for s, seconds in enumerate(seconds_per_speaker) for take in (1, 2)]
+    return [
+        Candidate(f"{s}-{take}", f"s{s}", seconds) for s, seconds in enumerate(seconds_per_speaker) for take in (1, 2)
+    ]
 
 
 def names(store):
@@ -36,7 +38,7 @@ def test_the_second_of_two_speakers_is_spared_for_testing_but_not_for_tuning():
 
 
 def test_without_speakers_utterances_are_set_aside_and_not_called_held_out():
-    held, note = hold_out([Turn(str(number), None, 1) for number in range(20)], "test")
+    held, note = hold_out([Candidate(str(number), None, 1) for number in range(20)], "test")
     assert 0 < len(held) < 10
     assert "--speakers" in note
     assert "Held out" not in note
@@ -67,5 +69,5 @@ def test_a_single_utterance_serves_for_training_and_tuning():
 
 @pytest.mark.parametrize("corrected", "abcd")
 def test_the_test_speaker_is_one_who_has_a_reference(corrected):
-    turns = [Turn(name, name, 10.0, can_be_scored=name == corrected) for name in "abcd"]
+    turns = [Candidate(name, name, 10.0, can_be_scored=name == corrected) for name in "abcd"]
     assert hold_out(turns, "test")[0] == {corrected}
