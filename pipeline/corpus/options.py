@@ -1,4 +1,4 @@
-"""What a user can say about a corpus when its files do not settle a question."""
+"""The options for reading a corpus."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class CorpusOptions:
-    """Each field is a command-line option of the same name.
+    """How to read a corpus where its files leave a doubt. Each field is a command-line option of the same name.
 
     Attributes:
         labels: CTM, MLF or other label files, or folders of them, matched to recordings by stem.
@@ -19,6 +19,10 @@ class CorpusOptions:
         channel: The audio channel, counted from 1.
         transcripts: Whether transcripts hold words or phones.
         ignore_times: Use transcripts even where phone times exist.
+
+    >>> options = CorpusOptions(speakers="{speaker}_*", channel=1)
+    >>> options.lexicon is None, options.transcripts
+    (True, 'auto')
     """
 
     labels: tuple[Path, ...] = ()

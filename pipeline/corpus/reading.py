@@ -1,8 +1,7 @@
-"""From the path that a user names to a Corpus."""
+"""Reading a corpus: from the path that a user names to its utterances."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -13,36 +12,35 @@ from pipeline.base.files import Names
 from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted, some
 from pipeline.base.phones import Inventory
 from pipeline.base.text_files import files_read
-from pipeline.corpus.accounting import (
+from pipeline.corpus.annotations.label_files import COLLECTIONS, LabelMatcher, kind_of
+from pipeline.corpus.annotations.tiers import TierClassifier
+from pipeline.corpus.annotations.utterances import Annotator, RecordingLabels
+from pipeline.corpus.encoding import encode
+from pipeline.corpus.layouts import list_corpus, list_manifests
+from pipeline.corpus.options import CorpusOptions
+from pipeline.corpus.paths import CorpusPath, absolute
+from pipeline.corpus.records import (
+    Corpus,
+    InputFiles,
+    Listing,
+    Recording,
+    Utterance,
+)
+from pipeline.corpus.speakers import describe_speakers, name_speakers, without_lone_split
+from pipeline.corpus.summary import (
     NO_RECORDING,
     OUTRANKED,
     OWN_OUTPUT,
+    STORE_FRAMES,
+    STORE_INDEX,
     account_for_files,
     manifests_among,
     note_encodings,
+    require_usable,
 )
-from pipeline.corpus.annotations.label_files import COLLECTIONS, Matcher, kind_of
-from pipeline.corpus.annotations.phone_times import TimesEncoder
-from pipeline.corpus.annotations.ranking import RecordingLabels
-from pipeline.corpus.annotations.tiers import TierJudge
-from pipeline.corpus.annotations.utterances import Drafter
-from pipeline.corpus.layouts import kaldi, lhotse, list_corpus, manifest
-from pipeline.corpus.layouts.listing import Entry, Listing, Place
-from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.paths import absolute
-from pipeline.corpus.recordings import fit_span, open_recordings
-from pipeline.corpus.records import Corpus, Draft, InputFiles, Recording, Transcript, Utterance
-from pipeline.corpus.speakers import describe_speakers, describe_splits, find_speakers, one_spelling_each
-from pipeline.corpus.summary import describe_items
-from pipeline.store.store import read_header
-from pipeline.text.lexicon import Lexicon
-from pipeline.text.phone_sets import Symbols, choose_inventory, read_symbol_map
-from pipeline.text.transcripts import Transcripts, Word
+from pipeline.text.phone_sets import Symbols, read_symbol_map
 
 _RECORDINGS_PREVIEWED = 20
-_REASONS_SHOWN = 5
-_Words = dict[Transcript, tuple[Word, ...]]
-_Pronounced = tuple[Inventory, _Words, Lexicon | None]
 
 
 def read_corpus(
@@ -54,189 +52,71 @@ def read_corpus(
     sharing_labels: Sequence[Path] = (),
     progress: Progress = SILENT,
 ) -> Corpus:
-    """Read a folder, manifest or recording, in whichever layout it has.
+    """Read and check a corpus, in whichever layout it has.
 
     Args:
+        path: A folder, a manifest or one recording.
+        options: What the files do not settle.
         inventory: The phones, where a model or another corpus has fixed them.
         for_alignment: Give every utterance words and no times, and keep overlapping speech.
         sharing_labels: Other corpora that `options.labels` are for.
+        progress: Is told how many recordings have been read.
 
     Raises:
         CorpusError: Nothing usable is left. Lesser faults are in the result's `findings`.
+
+    >>> corpus = read_corpus(Path("recordings"), CorpusOptions(speakers="{speaker}_*"))
+    >>> [(utterance.name, utterance.speaker) for utterance in corpus.utterances]
+    [('anna_1', 'anna'), ('ben_1', 'ben')]
+    >>> first = corpus.utterances[0]
+    >>> first.recording.path.name, first.times, len(first.words) == len(first.text.split())
+    ('anna_1.wav', None, True)
+    >>> corpus.findings.left_out
+    []
     """
     if options.channel is not None and options.channel < 1:
         raise SettingError(f"--channel {options.channel}: channels are counted from 1")
-    if read_header(path):
+    if (path / STORE_INDEX).is_file() and (path / STORE_FRAMES).is_file():
         raise CorpusError(f"{path} is a store, not a corpus. A store goes to train, score or compare.")
-    place = Place(absolute(path))
-    findings = place.findings
+    corpus = CorpusPath(absolute(path))
+    findings = corpus.findings
+
+    def require_some(utterances: Sequence[Utterance]) -> None:
+        if not utterances:
+            require_usable(corpus.path, 0, findings, _unused_label_files(corpus, options))
+
     with files_read() as from_layout:
-        listing = list_corpus(place)
+        listing = list_corpus(corpus)
     findings.notes.append(f"Layout: {listing.layout}.")
-    _require_some(listing.entries, place, options)
-    rivals = [
-        entry for other in sharing_labels if options.labels for entry in list_corpus(Place(absolute(other))).entries
-    ]
+    require_some(listing.utterances)
+    others = [CorpusPath(absolute(other)) for other in sharing_labels if options.labels]
+    rivals = [entry for other in others for entry in list_corpus(other).utterances]
 
     with files_read() as from_options:
         symbols = Symbols(read_symbol_map(options.symbol_map) if options.symbol_map else None)
         with files_read() as from_labels:
-            matcher = Matcher(place, options.labels, listing.entries, rivals)
-            drafts = _draft(place, listing, matcher, options, symbols, for_alignment, progress)
-        _require_some(drafts, place, options)
-        speakers_from = _speaker_source(drafts, listing, options)
-        drafts = _with_speakers(drafts, options.speakers, findings)
-        inventory, words, lexicon = _pronounce(drafts, options, symbols, inventory, findings)
-    if options.lexicon and lexicon:
+            matcher = LabelMatcher(corpus, options.labels, listing.utterances, rivals)
+            recordings = open_recordings(listing.utterances, channel_index(options.channel), findings, progress)
+            utterances = _annotate(recordings, matcher, options, symbols, findings, for_alignment)
+        require_some(utterances)
+        speakers_from = _speaker_source(utterances, listing, options)
+        utterances = name_speakers(utterances, options.speakers, findings)
+        utterances, inventory, lexicon = encode(utterances, options, symbols, inventory, findings)
+    if options.lexicon and lexicon:  # It may have been read for an earlier corpus, and not now.
         from_options |= lexicon.files
-    utterances = encode(drafts, TimesEncoder(symbols, inventory, findings), words, findings)
-    _require_some(utterances, place, options)
-    if len({entry.split for entry in listing.entries}) == 1:  # One part alone is no split.
-        utterances = [replace(utterance, split=None) for utterance in utterances]
+    require_some(utterances)
+    utterances = without_lone_split(utterances, listing.utterances)
 
-    findings.notes += describe_splits(utterances) + describe_speakers(utterances, speakers_from)
-    findings.notes += _unused_label_files(place, options)
+    findings.notes += describe_speakers(utterances, speakers_from) + _unused_label_files(corpus, options)
     if guessed := sum(utterance.model_labelled for utterance in utterances):
         findings.notes.append(
             f"Model-labelled: {counted(guessed, 'utterance')}, whose only labels are {OWN_OUTPUT}. "
             "Such labels can be trained on, but are no reference for a score until they are corrected."
         )
     note_encodings(from_layout | from_labels | from_options, findings)
-    read = [*manifests_among(from_layout, listing.entries), *from_options]
-    inputs = _account(place, listing, matcher, utterances, read)
-    return Corpus(place.root, inventory, utterances, findings, inputs)
-
-
-def _account(
-    place: Place, listing: Listing, matcher: Matcher, utterances: list[Utterance], read: list[Path]
-) -> InputFiles:
-    """Record what became of each file. `read` are those in use that are neither audio nor label files."""
-    audio = {utterance.recording.path for utterance in utterances}
-    used = {*audio, *map(absolute, read), *(file for utterance in utterances for file in utterance.label_files)}
-    label_files = dict.fromkeys([*matcher.given_files, *matcher.candidates])
-    guesses = dict.fromkeys(file for file in label_files if file not in used and matcher.is_guess(file))
-    reasons: dict[Path, str | None] = dict.fromkeys(matcher.given_files, NO_RECORDING)
-    reasons |= {file: None if audio.isdisjoint(own) else OUTRANKED for file, own in matcher.recordings_of.items()}
-    account_for_files(place, listing.entries, used, reasons | dict.fromkeys(guesses, OWN_OUTPUT))
-    return InputFiles([*read, *(file for file in label_files if file not in guesses)], list(guesses), matcher.search)
-
-
-def _draft(
-    place: Place,
-    listing: Listing,
-    matcher: Matcher,
-    options: CorpusOptions,
-    symbols: Symbols,
-    for_alignment: bool,
-    progress: Progress,
-) -> list[Draft]:
-    judge = TierJudge(symbols, options.phone_tier)
-    channel = channel_index(options.channel)
-    all_labels = (
-        RecordingLabels(recorded, matcher, judge, place.findings)
-        for recorded in open_recordings(listing.entries, channel, place.findings, progress)
-    )
-    previewed = list(islice(all_labels, _RECORDINGS_PREVIEWED))
-    for labels in previewed:
-        labels.show_to_judge()
-    drafter = Drafter(options, symbols, place.findings, for_alignment)
-    drafts = [draft for labels in chain(previewed, all_labels) for draft in drafter.draft(labels)]
-    place.findings.notes += drafter.describe_sources()
-    return drafts
-
-
-def _with_speakers(drafts: list[Draft], rule: str | None, findings: Findings) -> list[Draft]:
-    found = [draft.speaker for draft in drafts] if rule is None else find_speakers(drafts, rule, findings)
-    named = zip(drafts, one_spelling_each(found, findings), strict=True)
-    return [draft if speaker == draft.speaker else replace(draft, speaker=speaker) for draft, speaker in named]
-
-
-def _speaker_source(drafts: list[Draft], listing: Listing, options: CorpusOptions) -> str:
-    if options.speakers is not None:
-        return f"--speakers {options.speakers}"
-    listed = {None, *(entry.speaker for entry in listing.entries)}
-    sources = (listing.speakers_from if d.speaker in listed and not d.tier else "tier names" for d in drafts)
-    return " and ".join(dict.fromkeys(sources))
-
-
-def _unused_label_files(place: Place, options: CorpusOptions) -> list[str]:
-    unused = [str(path.relative_to(place.root)) for path in place.files if kind_of(path) in COLLECTIONS]
-    if options.labels or not unused:
-        return []
-    return [f"CTM and MLF files are only read when --labels names them: {some(unused, 3)}."]
-
-
-def _require_some(usable: Sized, place: Place, options: CorpusOptions) -> None:
-    if len(usable):
-        return
-    left_out = place.findings.left_out
-    lines = [f"{place.path}: nothing usable is left; {counted(len(left_out), 'item')} left out."]
-    lines += describe_items(left_out[:_REASONS_SHOWN])
-    raise CorpusError("\n".join(lines + _unused_label_files(place, options)))
-
-
-def _pronounce(
-    drafts: Sequence[Draft],
-    options: CorpusOptions,
-    symbols: Symbols,
-    fixed: Inventory | None,
-    findings: Findings,
-) -> _Pronounced:
-    labels: Counter[str] = Counter()
-    for draft in drafts:
-        if draft.phones is not None:
-            labels.update(draft.phones.labels.tolist())
-    timed = {"the labels": symbols.count_phones(labels)} if labels else {}
-    texts = [draft.transcript for draft in drafts if draft.transcript is not None]
-
-    def with_transcripts(sources: dict[str, Counter[str]], known: Inventory | None) -> _Pronounced:
-        transcripts = Transcripts(texts, symbols, known, lexicon=options.lexicon, kind=options.transcripts)
-        inventory = choose_inventory(sources | transcripts.count_phones(), options.phones, known, findings)
-        words = transcripts.pronounce(inventory, findings, surely_english=options.phones == "english")
-        return inventory, dict(zip(texts, words, strict=True)), transcripts.lexicon
-
-    if texts and (not timed or options.lexicon is not None):
-        return with_transcripts(timed, fixed)
-    inventory = choose_inventory(timed, options.phones, fixed, findings)
-    if texts:
-        try:
-            return with_transcripts({}, inventory)
-        except CorpusError:
-            findings.notes.append(
-                "Only the phone times are used: the transcripts need a --lexicon in the phones of the labels."
-            )
-    return inventory, {}, None
-
-
-def encode(drafts: Sequence[Draft], encoder: TimesEncoder, words_of: _Words, findings: Findings) -> list[Utterance]:
-    names = Names("~")  # These names are part of the digests by which runs know their stores.
-    utterances = []
-    for draft in drafts:
-        name = names.claim(draft.name)
-        times = None if draft.phones is None else encoder.encode(draft.phones, draft.start_s)
-        words = words_of.get(draft.transcript) if draft.transcript else None
-        if times is None and not words:
-            reason = "has no phone times" if words is None else "its transcript holds no words"
-            findings.left_out.append(LeftOut(draft.item, reason))
-            continue
-        utterances.append(
-            Utterance(
-                name,
-                draft.recording,
-                draft.start_s,
-                draft.end_s,
-                draft.speaker,
-                draft.split,
-                times,
-                words or None,
-                draft.tier,
-                draft.textgrid,
-                draft.label_files,
-                draft.labels_end,
-                draft.model_labelled,
-            )
-        )
-    return utterances
+    read = [*manifests_among(from_layout, listing.utterances), *from_options]
+    inputs = _account(corpus, listing, matcher, utterances, read)
+    return Corpus(corpus.root, inventory, utterances, findings, inputs)
 
 
 def list_utterances(
@@ -252,29 +132,120 @@ def list_utterances(
         findings: Gets the items that are left out.
         manifests_only: Return None unless `path` holds a Kaldi directory, Lhotse manifests or a CSV or TSV manifest.
     """
-    place = Place(absolute(path), findings)
-    listings = (find(place) for find in (kaldi.find, lhotse.find, manifest.find))
-    if (listing := next(filter(None, listings), None) if manifests_only else list_corpus(place)) is None:
+    corpus = CorpusPath(absolute(path), findings)
+    if (listing := list_manifests(corpus) if manifests_only else list_corpus(corpus)) is None:
         return None
-    grouped: dict[Recording, list[Entry]] = {}
-    for entry in listing.entries:
-        recording = Recording(
-            entry.recording, entry.audio, math.inf, channel if entry.channel is None else entry.channel
-        )
-        grouped.setdefault(recording, []).append(entry)
+    grouped: dict[Recording, list[Utterance]] = {}
+    for entry in listing.utterances:
+        grouped.setdefault(_with_channel(entry.recording, channel), []).append(entry)
     listed = {}
     for recording, entries in grouped.items():
         utterances, opened = [], recording
         for entry in sorted(entries, key=lambda entry: entry.start_s):
             try:
-                span = 0.0, math.inf
-                if entry.start_s or entry.end_s is not None:
-                    if opened is recording:
-                        opened = replace(recording, duration_s=inspect(entry.audio).duration_s)
-                    span = fit_span(entry.start_s, entry.end_s, opened, findings)
-                utterances.append(Utterance(entry.name, opened, *span, entry.speaker, entry.split))
+                if not entry.start_s and entry.end_s == math.inf:
+                    utterances.append(replace(entry, recording=recording))
+                else:
+                    opened = _opened(recording) if opened is recording else opened
+                    utterances.append(entry.on(opened, findings))
             except (AudioError, CorpusError) as error:
-                place.leave_out(entry.item, error)
+                corpus.leave_out(entry.item, error)
         if utterances:
             listed[opened] = utterances
     return listed
+
+
+def open_recordings(
+    entries: Sequence[Utterance], channel: int | None, findings: Findings, progress: Progress
+) -> Iterator[tuple[Recording, list[Utterance]]]:
+    """Open the recordings of listed utterances, and yield each readable one, uniquely named, with its utterances.
+
+    `channel`, counted from 0, holds where the layout names none.
+    """
+    grouped: dict[tuple[Path, int | None], list[Utterance]] = {}
+    for entry in entries:
+        grouped.setdefault((entry.audio, _with_channel(entry.recording, channel).channel), []).append(entry)
+    names = Names()
+    for done, ((path, picked), group) in enumerate(grouped.items(), 1):
+        listed = group[0].recording
+        try:
+            recording = _opened(Recording(names.claim(listed.name), path, channel=picked, id=listed.id), checked=True)
+        except AudioError as error:
+            findings.left_out.append(LeftOut(str(path), str(error).removeprefix(f"{path}: ")))
+        else:
+            yield recording, _without_repeats(group, findings)
+        progress.advance("Reading the corpus", done, len(grouped))
+
+
+def _with_channel(recording: Recording, channel: int | None) -> Recording:
+    return replace(recording, channel=channel) if recording.channel is None and channel is not None else recording
+
+
+def _opened(recording: Recording, *, checked: bool = False) -> Recording:
+    """Read a recording's length and rate from its header. If it is `checked`, it must have its channel."""
+    info = inspect(recording.path)
+    if checked and recording.channel is not None and recording.channel >= info.channels:
+        raise AudioError(f"has no channel {recording.channel + 1} (counting from 1); it has {info.channels}")
+    return replace(recording, duration_s=info.duration_s, sample_rate=info.sample_rate)
+
+
+def _without_repeats(entries: Sequence[Utterance], findings: Findings) -> list[Utterance]:
+    """Drop empty stretches, and those that are listed twice and so could end up on both sides of a split."""
+    first_of: dict[tuple[float, float], Utterance] = {}
+    for entry in entries:
+        first = first_of.setdefault((entry.start_s, entry.end_s), entry)
+        if entry.end_s == entry.start_s:
+            findings.mended["zero-length segments dropped"] += 1
+        elif first is not entry:
+            findings.left_out.append(LeftOut(entry.item, f"the same audio as {first.item}"))
+    return [entry for entry in first_of.values() if entry.end_s != entry.start_s]
+
+
+def _annotate(
+    recordings: Iterable[tuple[Recording, list[Utterance]]],
+    matcher: LabelMatcher,
+    options: CorpusOptions,
+    symbols: Symbols,
+    findings: Findings,
+    for_alignment: bool,
+) -> list[Utterance]:
+    """Fill in the text and labels of each recording's utterances, after a first look at the tiers of some."""
+    classifier = TierClassifier(symbols, options.phone_tier)
+    all_labels = (RecordingLabels(*recording, matcher, classifier, findings) for recording in recordings)
+    previewed = list(islice(all_labels, _RECORDINGS_PREVIEWED))
+    for labels in previewed:
+        labels.preview()
+    annotator = Annotator(options, symbols, findings, for_alignment)
+    utterances = [utterance for labels in chain(previewed, all_labels) for utterance in annotator.annotate(labels)]
+    findings.notes += annotator.describe_sources()
+    return utterances
+
+
+def _account(
+    corpus: CorpusPath, listing: Listing, matcher: LabelMatcher, utterances: list[Utterance], read: list[Path]
+) -> InputFiles:
+    """Record what became of each file. `read` are those in use that are neither audio nor label files."""
+    audio = {utterance.recording.path for utterance in utterances}
+    used = {*audio, *map(absolute, read), *(file for utterance in utterances for file in utterance.label_files)}
+    label_files = dict.fromkeys([*matcher.given_files, *matcher.candidates])
+    guesses = dict.fromkeys(file for file in label_files if file not in used and matcher.is_guess(file))
+    reasons: dict[Path, str | None] = dict.fromkeys(matcher.given_files, NO_RECORDING)
+    reasons |= {file: None if audio.isdisjoint(own) else OUTRANKED for file, own in matcher.recordings_of.items()}
+    account_for_files(corpus, listing.utterances, used, reasons | dict.fromkeys(guesses, OWN_OUTPUT))
+    return InputFiles([*read, *(file for file in label_files if file not in guesses)], list(guesses), matcher.search)
+
+
+def _speaker_source(utterances: list[Utterance], listing: Listing, options: CorpusOptions) -> str:
+    """Say where the speakers' names come from."""
+    if options.speakers is not None:
+        return f"--speakers {options.speakers}"
+    listed = {None, *(entry.speaker for entry in listing.utterances)}
+    sources = (listing.speakers_from if u.speaker in listed and not u.tier else "tier names" for u in utterances)
+    return " and ".join(dict.fromkeys(sources))
+
+
+def _unused_label_files(corpus: CorpusPath, options: CorpusOptions) -> list[str]:
+    unused = [str(path.relative_to(corpus.root)) for path in corpus.files if kind_of(path) in COLLECTIONS]
+    if options.labels or not unused:
+        return []
+    return [f"CTM and MLF files are only read when --labels names them: {some(unused, 3)}."]

@@ -1,18 +1,22 @@
-"""The --speakers option, and what the summary says about speakers and splits."""
+"""Naming the speakers of utterances, and describing speakers and splits."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Protocol
 
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import Findings, counted, some
-from pipeline.corpus.layouts.manifest import find_columns
-from pipeline.corpus.paths import split_named
-from pipeline.corpus.records import Draft, Split
+from pipeline.corpus.layouts.manifests import find_columns
+from pipeline.corpus.paths import (
+    split_named,
+)
+from pipeline.corpus.records import (
+    Utterance,
+)
 from pipeline.formats import kaldi, table
 from pipeline.formats.table import TABLE_SUFFIXES
 
@@ -23,15 +27,12 @@ _HOW_TO_NAME = (
 )
 
 
-class _Attributed(Protocol):
-    @property
-    def speaker(self) -> str | None: ...
-    @property
-    def split(self) -> Split | None: ...
-
-
 def spelling_key(name: str) -> str:
-    """What the spellings of one speaker or word have in common: case, outer spaces and Unicode form do not count."""
+    """Reduce a name to what its spellings have in common: case, outer spaces and Unicode form do not count.
+
+    >>> spelling_key(" Ann") == spelling_key("ANN")
+    True
+    """
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
@@ -46,28 +47,25 @@ def one_spelling_each(names: Iterable[str | None], findings: Findings) -> list[s
     return merged
 
 
-def find_speakers(drafts: Sequence[Draft], rule: str, findings: Findings) -> list[str | None]:
-    """The speaker of each draft by the user's rule. Speakers that tiers name yield only to a table."""
-    if re.fullmatch(r"-?[1-9]\d*", rule):
-        found = _by_depth(drafts, int(rule))
-    elif _SPEAKER_FIELD.search(rule):
-        found = _by_pattern(drafts, rule)
-    elif Path(rule).is_file():
-        return _by_table(drafts, Path(rule), findings)
-    else:
-        raise SettingError(f"--speakers {rule}: not a depth from 1, a pattern or a file. {_HOW_TO_NAME}")
-    if not any(found):
-        names = some(dict.fromkeys(draft.recording.name for draft in drafts), 3)
-        raise SettingError(f"--speakers {rule} fits none of the recordings: {names}")
-    return [draft.tier or speaker for draft, speaker in zip(drafts, found, strict=True)]
+def name_speakers(
+    utterances: list[Utterance], rule: str | None, findings: Findings, tidy: Callable[[str], str] = str
+) -> list[Utterance]:
+    """Name the speakers by the `rule` of --speakers, or else as they are listed, with one `tidy` spelling for each."""
+    found = [each.speaker for each in utterances] if rule is None else _by_rule(utterances, rule, findings)
+    named = zip(utterances, one_spelling_each((name and tidy(name) for name in found), findings), strict=True)
+    return [each if speaker == each.speaker else replace(each, speaker=speaker) for each, speaker in named]
 
 
-def describe_speakers(utterances: Sequence[_Attributed], source: str) -> list[str]:
+def describe_speakers(utterances: Sequence[Utterance], source: str) -> list[str]:
+    """Describe the splits and the speakers for the summary. `source` says where the speakers' names come from."""
     splits_of = defaultdict(set)
     for utterance in utterances:
         if utterance.speaker is not None:
             splits_of[utterance.speaker].add(utterance.split)
     notes = []
+    if len(sizes := Counter(utterance.split for utterance in utterances)) > 1:
+        parts = [f"{split or 'in none'} {sizes[split]:,}" for split in ("train", "dev", "test", None) if sizes[split]]
+        notes.append(f"The corpus comes split, and the split is kept. Utterances: {', '.join(parts)}.")
     if splits_of:
         notes.append(f"Speakers: {len(splits_of):,} ({some(sorted(splits_of), 12)}), from {source}.")
     if unknown := sum(utterance.speaker is None for utterance in utterances):
@@ -79,27 +77,43 @@ def describe_speakers(utterances: Sequence[_Attributed], source: str) -> list[st
     return notes
 
 
-def describe_splits(utterances: Sequence[_Attributed]) -> list[str]:
-    sizes = Counter(utterance.split for utterance in utterances)
-    parts = [f"{split or 'in none'} {sizes[split]:,}" for split in ("train", "dev", "test", None) if sizes[split]]
-    return [f"The corpus comes split, and the split is kept. Utterances: {', '.join(parts)}."] if len(sizes) > 1 else []
+def without_lone_split(utterances: list[Utterance], listed: Iterable[Utterance]) -> list[Utterance]:
+    """Take the split off the utterances if all that were `listed` are in the same one, which is then no split."""
+    splits = {utterance.split for utterance in listed}
+    return [replace(each, split=None) for each in utterances] if len(splits) == 1 and any(splits) else utterances
 
 
-def _by_depth(drafts: Sequence[Draft], depth: int) -> list[str | None]:
-    """Equal folder names under different parents are different people, and keep their parents' names."""
+def _by_rule(utterances: Sequence[Utterance], rule: str, findings: Findings) -> list[str | None]:
+    """The speaker of each utterance by the user's rule. Speakers that tiers name yield only to a table."""
+    if re.fullmatch(r"-?[1-9]\d*", rule):
+        found = _by_depth(utterances, int(rule))
+    elif _SPEAKER_FIELD.search(rule):
+        found = _by_pattern(utterances, rule)
+    elif Path(rule).is_file():
+        return _by_table(utterances, Path(rule), findings)
+    else:
+        raise SettingError(f"--speakers {rule}: not a depth from 1, a pattern or a file. {_HOW_TO_NAME}")
+    if not any(found):
+        names = some(dict.fromkeys(utterance.recording.name for utterance in utterances), 3)
+        raise SettingError(f"--speakers {rule} fits none of the recordings: {names}")
+    return [utterance.tier or speaker for utterance, speaker in zip(utterances, found, strict=True)]
+
+
+def _by_depth(utterances: Sequence[Utterance], depth: int) -> list[str | None]:
+    """Name speakers by the folder at a depth. Equal names under different parents are different people."""
     paths: list[tuple[str, ...]] = []
-    for draft in drafts:
-        folders = PurePosixPath(draft.recording.name).parts[:-1]
+    for utterance in utterances:
+        folders = PurePosixPath(utterance.recording.name).parts[:-1]
         stop = depth if depth > 0 else len(folders) + depth + 1
         reaches = 0 < stop <= len(folders)
-        parents = [folder for folder in folders[: stop - 1] if not (draft.split and split_named(folder))]
+        parents = [folder for folder in folders[: stop - 1] if not (utterance.split and split_named(folder))]
         paths.append((*parents, folders[stop - 1]) if reaches else ())
     uses = Counter(key[-1] for key in {tuple(map(spelling_key, path)) for path in paths} if key)
     return [(path[-1] if uses[spelling_key(path[-1])] == 1 else "/".join(path)) if path else None for path in paths]
 
 
-def _by_pattern(drafts: Sequence[Draft], pattern: str) -> list[str | None]:
-    """`*` is any run of characters and `?` any one. A `{speaker:3}` is exactly three long."""
+def _by_pattern(utterances: Sequence[Utterance], pattern: str) -> list[str | None]:
+    """Name speakers by a file-name pattern: `*` is any text, `?` any character, and `{speaker:3}` three of them."""
     before, length, after = _SPEAKER_FIELD.split(pattern, maxsplit=1)
     repeat = f"{{{length}}}" if length else "+?"
 
@@ -108,41 +122,42 @@ def _by_pattern(drafts: Sequence[Draft], pattern: str) -> list[str | None]:
 
     expression = re.compile(rf"(?:.*/)?{wildcards(before)}([^/]{repeat}){wildcards(after)}")
     found: list[str | None] = []
-    for draft in drafts:
-        name, path = draft.recording.name, draft.recording.path
+    for utterance in utterances:
+        name, path = utterance.recording.name, utterance.recording.path
         match = expression.fullmatch(name) or expression.fullmatch(name + path.suffix)
         found.append(match[1] if match else None)
     return found
 
 
-def _by_table(drafts: Sequence[Draft], path: Path, findings: Findings) -> list[str | None]:
+def _by_table(utterances: Sequence[Utterance], path: Path, findings: Findings) -> list[str | None]:
+    """Name speakers by a table of files, folders or tiers. Those that it lacks stay as they are."""
     speaker_of = {_composed(key): _composed(speaker) for key, speaker in _read_table(path).items()}
-    keys = [list(map(_composed, _table_keys(draft))) for draft in drafts]
+    keys = [list(map(_composed, _table_keys(utterance))) for utterance in utterances]
     found = [next(filter(None, map(speaker_of.get, own_keys)), None) for own_keys in keys]
     if not any(found):
-        names = some((draft.recording.name for draft in drafts), 3)
+        names = some((utterance.recording.name for utterance in utterances), 3)
         raise SettingError(
             f"--speakers {path} names no recording, folder or speaker of the corpus: it lists "
             f"{some(speaker_of, 3) or 'none'}, and the corpus has {names}"
         )
     if unused := sorted(speaker_of.keys() - chain.from_iterable(keys)):
         findings.notes.append(f"{path} lists names that the corpus does not have: {some(unused)}.")
-    return [speaker or draft.speaker for draft, speaker in zip(drafts, found, strict=True)]
+    return [speaker or utterance.speaker for utterance, speaker in zip(utterances, found, strict=True)]
 
 
 def _composed(name: str) -> str:
-    """Some file systems store `ú` as two characters, and editors as one."""
+    """Compose accents, since some file systems store `ú` as two characters and editors as one."""
     return unicodedata.normalize("NFC", name)
 
 
-def _table_keys(draft: Draft) -> list[str]:
-    """What a table may call a draft, most specific first."""
-    name, file = PurePosixPath(draft.recording.name), draft.recording.path
-    if draft.tier:
-        return [f"{name}/{draft.tier}", f"{name.name}/{draft.tier}", draft.tier]
+def _table_keys(utterance: Utterance) -> list[str]:
+    """List what a table may call an utterance, most specific first."""
+    name, file = PurePosixPath(utterance.recording.name), utterance.recording.path
+    if utterance.tier:
+        return [f"{name}/{utterance.tier}", f"{name.name}/{utterance.tier}", utterance.tier]
     recording = [str(name), f"{name}{file.suffix}", str(file), name.name, file.name]
     folders = [key for folder in name.parents[:-1] for key in (str(folder), folder.name)]
-    return [draft.name, *recording, draft.speaker or "", *folders]
+    return [utterance.name, *recording, utterance.speaker or "", *folders]
 
 
 def _read_table(path: Path) -> dict[str, str]:

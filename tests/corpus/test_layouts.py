@@ -7,8 +7,8 @@ import pytest
 
 from pipeline.base.errors import CorpusError, FormatError, SettingError
 from pipeline.corpus.layouts import list_corpus
-from pipeline.corpus.layouts.listing import Place
 from pipeline.corpus.layouts.published import CORE_TEST_SPEAKERS, DEV_SPEAKERS
+from pipeline.corpus.paths import CorpusPath
 from tests.corpus.builders import (
     CAT,
     CAT_PHONES,
@@ -264,9 +264,9 @@ def test_an_empty_start_is_not_zero(tmp_path):
 
 def listed(path):
     """Each entry's audio, text, speaker and split, and the findings."""
-    place = Place(path)
-    entries = list_corpus(place).entries
-    return [(e.audio.relative_to(place.root).as_posix(), e.text, e.speaker, e.split) for e in entries], place.findings
+    corpus = CorpusPath(path)
+    entries = list_corpus(corpus).utterances
+    return [(e.audio.relative_to(corpus.root).as_posix(), e.text, e.speaker, e.split) for e in entries], corpus.findings
 
 
 @pytest.mark.parametrize(
@@ -353,7 +353,7 @@ def test_common_voice_spontaneous_speech(tmp_path):
 def test_composed_and_decomposed_names_match(tmp_path, in_manifest, folder_form, file_form):
     audio = wav(tmp_path / normalize(folder_form, "Núria") / normalize(file_form, "café.wav"))
     write(tmp_path / "m.csv", normalize(in_manifest, "file,text\nNúria/café.wav,yes\n"))
-    assert list_corpus(Place(tmp_path)).entries[0].audio.samefile(audio)
+    assert list_corpus(CorpusPath(tmp_path)).utterances[0].audio.samefile(audio)
 
 
 def test_paths_of_a_windows_drive_are_found_near_the_manifest(tmp_path):
@@ -371,7 +371,10 @@ def test_saved_cuts_are_read_and_a_padded_one_costs_only_itself(tmp_path):
     recording = {"id": "c", "sources": [{"type": "file", "channels": [0], "source": "c.wav"}]}
     cut = {"id": "c", "start": 0, "channel": 0, "recording": recording, "supervisions": [supervision]}
     padded = {"id": "p", "type": "MixedCut", "tracks": [{"cut": cut}, {"cut": {"type": "PaddingCut"}}]}
-    place = Place(write(tmp_path / "cuts.jsonl", f"{json.dumps(padded)}\n{json.dumps(cut)}\n"))
-    (entry,) = list_corpus(place).entries
-    assert (entry.audio.name, [segment[:3] for segment in entry.phones]) == ("c.wav", CAT)
-    assert ["cut p is mixed or padded" in reason for _, reason in place.findings.left_out] == [True]
+    corpus = CorpusPath(write(tmp_path / "cuts.jsonl", f"{json.dumps(padded)}\n{json.dumps(cut)}\n"))
+    (entry,) = list_corpus(corpus).utterances
+    assert (
+        entry.audio.name,
+        list(zip(entry.labels.start_s, entry.labels.end_s, entry.labels.labels, strict=True)),
+    ) == ("c.wav", CAT)
+    assert ["cut p is mixed or padded" in reason for _, reason in corpus.findings.left_out] == [True]

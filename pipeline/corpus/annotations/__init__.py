@@ -1,1 +1,1 @@
-"""From label files to utterances: finding them, telling their tiers apart, and cutting turns."""
+"""Annotating utterances: finding their label files, classifying the tiers, and cutting turns."""

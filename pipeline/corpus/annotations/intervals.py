@@ -2,9 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +25,7 @@ _ROUNDING_GAP_S = 0.0101
 
 @dataclass(frozen=True)
 class Track:
-    """One tier of labels. `origin` names its file for messages."""
+    """One tier of labels as arrays of shape (labels,). `origin` names its file for messages."""
 
     origin: str
     start_s: Floats
@@ -46,6 +45,7 @@ class Track:
         return Track(self.origin, self.start_s[rows], self.end_s[rows], self.labels[rows])
 
     def where(self, test: Callable[[str], bool]) -> Bools:
+        """Mark the labels that pass a test."""
         passing = set(filter(test, set(self.labels)))
         return np.fromiter(map(passing.__contains__, self.labels), bool, len(self))
 
@@ -134,17 +134,17 @@ def stretches(chosen: Bools) -> list[slice]:
     return [slice(first, stop) for first, stop in edges.reshape(-1, 2)]
 
 
-class Turns(NamedTuple):
-    alone: list[Track]
-    overlapped: list[Track]
+def cut_turns(
+    track: Track, spoken: Bools, others: Sequence[Track], *, keep_overlaps: bool = False
+) -> tuple[list[Track], list[Track]]:
+    """Cut a speaker's labels wherever `others` speak, so that their speech never passes for silence.
 
-
-def cut_turns(track: Track, spoken: Bools, others: Sequence[Track], *, keep_overlaps: bool = False) -> Turns:
-    """Cut a speaker's labels wherever `others` speak, so that their turns never pass for silence."""
+    Return the speaker's turns, and the stretches that overlap with others.
+    """
     alone = shared_s(track, others) <= SLIP_S
     if keep_overlaps:
         alone |= spoken
-    return Turns(
+    return (
         [track[rows] for rows in stretches(alone) if spoken[rows].any()],
         [track[rows] for rows in stretches(spoken & ~alone)],
     )
@@ -186,13 +186,11 @@ def with_noise(phones: Track, speech: Sequence[Track]) -> Track:
 
 
 def centred_in(track: Track, start_s: float, end_s: float) -> Track:
+    """Keep the labels whose middle lies between two times."""
     middle_s = (track.start_s + track.end_s) / 2
     return track[(middle_s >= start_s) & (middle_s < end_s)]
 
 
 def text_of(track: Track) -> str:
+    """Join the labels, without pauses, into a transcript."""
     return " ".join(label for label in track.labels if not is_pause(label))
-
-
-def one_by_one(track: Track) -> Iterator[Track]:
-    return (track[row : row + 1] for row in range(len(track)))

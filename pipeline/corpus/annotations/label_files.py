@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from pipeline.base.errors import CorpusError, FormatError, SettingError
 from pipeline.base.files import files_under, is_visible
@@ -16,9 +15,11 @@ from pipeline.base.segments import Segment
 from pipeline.base.text_files import read_text
 from pipeline.corpus.annotations.intervals import Track
 from pipeline.corpus.annotations.tiers import LabelTier
-from pipeline.corpus.layouts.listing import Entry, Place
-from pipeline.corpus.paths import absolute, name_within, telling_folders
-from pipeline.corpus.records import LabelSearch
+from pipeline.corpus.paths import CorpusPath, absolute, meaningful_folders, name_within
+from pipeline.corpus.records import (
+    LabelSearch,
+    Utterance,
+)
 from pipeline.formats import ctm, htk, lab, ledger, textgrid
 from pipeline.formats.ledger import is_own_guess
 
@@ -42,11 +43,12 @@ IN_MANIFEST = "the manifest's alignments"
 
 
 def plain_name(name: str) -> str:
-    """A name as it is matched. File systems differ in how they store accents, and a CTM cannot hold spaces."""
+    """Normalize a name for matching. File systems differ in how they store accents, and a CTM cannot hold spaces."""
     return unicodedata.normalize("NFC", name).replace(" ", "_")
 
 
 def kind_of(path: Path) -> str | None:
+    """The kind of labels that a file holds by its suffix, as in KINDS, or None."""
     name = path.name.lower()
     zipped = name.endswith(".gz")
     _, dot, suffix = name.removesuffix(".gz").rpartition(".")
@@ -56,15 +58,24 @@ def kind_of(path: Path) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class LabelFile:
-    """The labels of one recording or utterance: a whole file, or the entry `key` of a `collection`."""
+    """The labels of one recording or utterance: a whole file, or the entry `key` of a CTM or MLF `collection`.
+
+    It is matched to recordings by its `name` and `folders`.
+    """
 
     path: Path
     kind: str
     key: str = ""
+    name: str = ""
+    folders: tuple[str, ...] = ()
     collection: Mapping[str, list[Segment]] | None = None
 
     def __str__(self) -> str:
         return f"{self.path}, {self.key}" if self.key else str(self.path)
+
+    def is_of_utterance(self, entry: Utterance) -> bool:
+        """Whether the labels belong to this utterance alone, so that their times count from its start."""
+        return self.name == _own_id(entry)
 
     def read(self, sample_rate: int) -> list[LabelTier] | str:
         """The timed tiers, or the text of a plain transcript."""
@@ -86,12 +97,12 @@ class LabelFile:
             return 0.0, math.inf
         return (track.start_s[0], track.end_s[-1]) if self.kind == "TextGrid" else None
 
-    def has_unheard_blanks(self) -> bool:
-        """Whether this began as a TextGrid of ours, which says `sil` for pauses and is blank between utterances."""
+    def blanks_are_unlabelled(self) -> bool:
+        """Whether this began as phonepipe's TextGrid, which says `sil` for pauses and is blank between utterances."""
         return self.kind == "TextGrid" and ledger.status(self.path).state in ("unedited", "edited")
 
     def check_coverage(self, track: Track, duration_s: float) -> None:
-        """A `.phn` file counts samples, so it fits its audio only at the rate that it was made for."""
+        """Raise CorpusError for a `.phn` file that ends far too early, and so counts samples at another rate."""
         end_s = track.end_s[-1]
         if self.kind == ".phn" and end_s < 0.6 * duration_s and duration_s - end_s > 1:
             raise CorpusError(
@@ -120,25 +131,13 @@ _FOLDERS_COMPARED = 4
 _RANK = {kind: rank for rank, kind in enumerate(KINDS.values())}
 
 
-class Match(NamedTuple):
-    """`of_utterance`: the labels belong to this entry alone, and their times count from its start."""
-
-    file: LabelFile
-    of_utterance: bool
+_Index = dict[_Key, list[LabelFile]]
 
 
-class _Labelled(NamedTuple):
-    file: LabelFile
-    folders: _Key
+class _LookupKeys:
+    """The names under which utterances look for label files, and which of those names are ambiguous."""
 
-
-_Index = dict[_Key, list[_Labelled]]
-
-
-class _Claims:
-    """The keys under which entries look for labels."""
-
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Utterance]) -> None:
         self.owners: dict[_Key, str] = {}
         self._contested: set[_Key] = set()
         for entry in entries:
@@ -147,9 +146,9 @@ class _Claims:
                 if self.owners.setdefault(key, owner) != owner:
                     self._contested.add(key)
         self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]}
-        self._audio_places = {entry.audio.parent for entry in entries}
+        self._audio_parents = {entry.audio.parent for entry in entries}
 
-    def find(self, index: _Index, entry: Entry, wanted: Callable[[Path], bool]) -> list[Match]:
+    def find(self, index: _Index, entry: Utterance, wanted: Callable[[Path], bool]) -> list[LabelFile]:
         """The `wanted` files that are the entry's, from the surest to the loosest match.
 
         Raises:
@@ -158,76 +157,82 @@ class _Claims:
         if not index:
             return []
         own_folder = _folders(entry.audio.as_posix())[-1:]
-        matches: dict[LabelFile, Match] = {}
-        for key, of_utterance in _entry_keys(entry):
-            found = [each for each in index.get(key, ()) if each.file not in matches]
+        matches: list[LabelFile] = []
+        for key, _ in _entry_keys(entry):
+            found = [file for file in index.get(key, ()) if file not in matches]
             if len(key) == 1:  # By stem alone, but never from the folder of another speaker.
-                found = [f for f in found if f.folders[-1:] == own_folder or not self._is_audio_folder(f)]
+                found = [file for file in found if file.folders[-1:] == own_folder or not self._in_audio_folder(file)]
             if matches:  # Beside other recordings, a file is more likely that of one which is gone.
-                found = [each for each in found if each.file.path.parent not in self._audio_places]
-            if not (found := [each for each in found if wanted(each.file.path)]):
+                found = [file for file in found if file.path.parent not in self._audio_parents]
+            if not (found := [file for file in found if wanted(file.path)]):
                 continue
-            kinds_and_places = {(each.file.kind, each.folders) for each in found}
-            if key not in self._contested and len(kinds_and_places) == len(dict(kinds_and_places)):
-                matches |= {each.file: Match(each.file, of_utterance) for each in found}
+            kinds_and_folders = {(file.kind, file.folders) for file in found}
+            if key not in self._contested and len(kinds_and_folders) == len(dict(kinds_and_folders)):
+                matches += found
             elif not matches:
                 raise CorpusError(
                     f"cannot tell which labels are its own, as the name {key[-1]!r} is not unique "
-                    f"({some((str(each.file) for each in found), 2)}); give labels the folders of their audio"
+                    f"({some(map(str, found), 2)}); give labels the folders of their audio"
                 )
-        return list(matches.values())
+        return matches
 
-    def _is_audio_folder(self, labelled: _Labelled) -> bool:
-        return not self._audio_folders.isdisjoint(labelled.folders[-1:])
+    def _in_audio_folder(self, file: LabelFile) -> bool:
+        return not self._audio_folders.isdisjoint(file.folders[-1:])
 
 
-class Matcher:
-    """Finds the label files of entries: those of --labels, and those that lie in the corpus.
+class LabelMatcher:
+    """Finds the label files of listed utterances, among those of --labels and those that lie in the corpus.
 
-    `rivals` are the entries of other corpora that the same --labels serve.
+    Args:
+        corpus: Where the corpus lies.
+        labels: The files and folders of --labels.
+        entries: The utterances that its layout lists.
+        rivals: Those of other corpora that the same --labels serve.
     """
 
-    def __init__(self, place: Place, labels: Sequence[Path], entries: Sequence[Entry], rivals: Sequence[Entry]) -> None:
-        self._place = place
-        self._own_claims = _Claims(entries)
-        self._all_claims = _Claims([*entries, *rivals]) if rivals else self._own_claims
+    def __init__(
+        self, corpus: CorpusPath, labels: Sequence[Path], entries: Sequence[Utterance], rivals: Sequence[Utterance]
+    ) -> None:
+        self._corpus = corpus
+        self._own_keys = _LookupKeys(entries)
+        self._all_keys = _LookupKeys([*entries, *rivals]) if rivals else self._own_keys
         given = {path: _given_files(absolute(path)) for path in labels}
         self._given = {path: _index(*found) for path, found in given.items()}
-        in_tree = place.files if place.path.is_dir() else []
+        in_tree = corpus.files if corpus.path.is_dir() else []
         folders = sorted({entry.audio.parent for entry in entries} - {file.parent for file in in_tree})
         nearby = [*in_tree, *(file for folder in folders for file in folder.iterdir() if is_visible(file.name))]
-        trees = [str(absolute(path)) for path in (place.path, *labels) if path.is_dir()]
-        stems = sorted({key[-1] for key in self._own_claims.owners if key[0] != "/" or "/" not in key[-1]})
+        trees = [str(absolute(path)) for path in (corpus.path, *labels) if path.is_dir()]
+        stems = sorted({key[-1] for key in self._own_keys.owners if key[0] != "/" or "/" not in key[-1]})
         self.search = LabelSearch(trees, list(map(str, folders)), stems)
         self.given_files = [file for _, files in given.values() for file in files]
         self.candidates = label_files_among(sorted(nearby, key=str), self.search)
         """The label files in the corpus that have the stem of a recording or utterance."""
-        self._beside = _index(place.root, (file for file in self.candidates if kind_of(file) not in COLLECTIONS))
+        self._in_corpus = _index(corpus.root, (file for file in self.candidates if kind_of(file) not in COLLECTIONS))
         self.recordings_of: dict[Path, set[Path]] = defaultdict(set)
         """For each label file that was matched, the audio files that it was matched to."""
         self.is_guess = cache(_is_guess)
         self._check_given()
         self._note_orphans()
 
-    def given(self, entry: Entry, *, guesses: bool) -> list[Match]:
-        """The user's files from --labels, best first; or with `guesses`, our own unedited output among them."""
-        return self._ranked(self._all_claims, self._given.values(), entry, guesses)
+    def given(self, entry: Utterance, *, guesses: bool) -> list[LabelFile]:
+        """Find an utterance's files in --labels, best first: the user's, or with `guesses` the model-labelled ones."""
+        return self._ranked(self._all_keys, self._given.values(), entry, guesses)
 
-    def beside(self, entry: Entry, *, guesses: bool) -> list[Match]:
-        """As `given`, for the files in the corpus."""
-        return self._ranked(self._own_claims, [self._beside], entry, guesses)
+    def in_corpus(self, entry: Utterance, *, guesses: bool) -> list[LabelFile]:
+        """Find an utterance's files in the corpus, as `given` does in --labels."""
+        return self._ranked(self._own_keys, [self._in_corpus], entry, guesses)
 
-    def _ranked(self, claims: _Claims, indexes: Iterable[_Index], entry: Entry, guesses: bool) -> list[Match]:
+    def _ranked(self, keys: _LookupKeys, indexes: Iterable[_Index], entry: Utterance, guesses: bool) -> list[LabelFile]:
         def wanted(path: Path) -> bool:
             return self.is_guess(path) == guesses
 
-        matches = [match for index in indexes for match in claims.find(index, entry, wanted)]
+        matches = [match for index in indexes for match in keys.find(index, entry, wanted)]
         for match in matches:
-            self.recordings_of[match.file.path].add(entry.audio)
-        return sorted(matches, key=lambda match: _RANK[match.file.kind])
+            self.recordings_of[match.path].add(entry.audio)
+        return sorted(matches, key=lambda match: _RANK[match.kind])
 
     def _check_given(self) -> None:
-        claimed = self._all_claims.owners
+        claimed = self._all_keys.owners
         unmatched = [path for path, index in self._given.items() if index.keys().isdisjoint(claimed)]
         for path in unmatched:
             message = (
@@ -236,16 +241,17 @@ class Matcher:
             )
             if len(unmatched) == len(self._given):
                 raise CorpusError(message)
-            self._place.findings.notes.append(message)
+            self._corpus.findings.notes.append(message)
 
     def _note_orphans(self) -> None:
         stems = set(self.search.stems)
-        labels = (path for path in self._place.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
+        labels = (path for path in self._corpus.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
         if orphans := [path.name for path in labels if plain_name(path.stem) not in stems]:
-            self._place.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
+            self._corpus.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
 
 
 def _is_guess(path: Path) -> bool:
+    """Whether a label file is phonepipe's own output, which nobody has corrected."""
     try:
         return kind_of(path) != ".txt" and is_own_guess(path)
     except (FormatError, OSError):  # Reported when the file is read.
@@ -266,28 +272,34 @@ def _given_files(path: Path) -> tuple[Path, list[Path]]:
 
 
 def _index(root: Path, files: Iterable[Path]) -> _Index:
+    """Index label files, and each entry of a CTM or MLF, under all keys by which they may be looked up."""
     index = defaultdict(list)
     for path in files:
         kind = str(kind_of(path))
         if kind in COLLECTIONS:
             entries = COLLECTIONS[kind](path)
-            named = [(LabelFile(path, kind, key, entries), key, _folders(key)) for key in entries]
+            found = [LabelFile(path, kind, key, plain_name(key), _folders(key), entries) for key in entries]
         else:
             name = name_within(root, path) if path.is_relative_to(root) else path.with_suffix("").as_posix()
-            named = [(LabelFile(path, kind), name, _folders(path.as_posix()))]
-        for file, name, folders in named:
-            for key in _keys(name, folders):
-                index[key].append(_Labelled(file, folders))
+            found = [LabelFile(path, kind, "", plain_name(name), _folders(path.as_posix()))]
+        for file in found:
+            for key in _keys(file.name, file.folders):
+                index[key].append(file)
     return index
 
 
-def _entry_keys(entry: Entry) -> Iterator[tuple[_Key, bool]]:
-    """From the surest key to the loosest, each with whether it names the utterance or its recording."""
-    if entry.utterance_id and entry.utterance_id not in (entry.recording_id, entry.audio.stem):
-        yield ("/", plain_name(entry.utterance_id)), True
-    if entry.recording_id:
-        yield ("/", plain_name(entry.recording_id)), False
-    name = entry.recording if entry.recording_id is None else entry.audio.with_suffix("").as_posix()
+def _own_id(entry: Utterance) -> str | None:
+    """The utterance's id in its manifest, unless that is just the name of its recording."""
+    return plain_name(entry.id) if entry.id and entry.id not in (entry.recording.id, entry.audio.stem) else None
+
+
+def _entry_keys(entry: Utterance) -> Iterator[tuple[_Key, bool]]:
+    """Yield an utterance's keys from the surest to the loosest, each with whether it names the utterance alone."""
+    if own_id := _own_id(entry):
+        yield ("/", own_id), True
+    if entry.recording.id:
+        yield ("/", plain_name(entry.recording.id)), False
+    name = entry.recording.name if entry.recording.id is None else entry.audio.with_suffix("").as_posix()
     for key in _keys(name, _folders(entry.audio.as_posix())):
         yield key, False
 
@@ -300,9 +312,10 @@ def _keys(name: str, folders: _Key) -> list[_Key]:
 
 
 def _folders(name: str) -> _Key:
-    return tuple(filter(None, telling_folders(plain_name(name))))
+    return tuple(filter(None, meaningful_folders(plain_name(name))))
 
 
 def label_files_among(files: Iterable[Path], search: LabelSearch) -> list[Path]:
+    """Keep the label files that have the stem of a recording or utterance."""
     stems = set(search.stems)
     return [file for file in files if kind_of(file) and plain_name(file.stem) in stems]

@@ -1,9 +1,12 @@
-"""From entries and their labels to drafts of utterances."""
+"""Filling in the text and the phone labels of listed utterances from their label files."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,23 +20,177 @@ from pipeline.corpus.annotations.intervals import (
     Track,
     centred_in,
     cut_turns,
-    one_by_one,
+    fill_gaps,
+    mend,
     shared_s,
     text_of,
+    with_noise,
     with_pauses,
 )
-from pipeline.corpus.annotations.ranking import FoundPhones, FoundText, RecordingLabels
-from pipeline.corpus.annotations.tiers import Role, SpeakerTier
-from pipeline.corpus.layouts.listing import Entry
+from pipeline.corpus.annotations.label_files import IN_MANIFEST, LabelFile, LabelMatcher
+from pipeline.corpus.annotations.tiers import LabelTier, Role, TierClassifier
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.recordings import fit_span
-from pipeline.corpus.records import Draft, LabelsEnd, Transcript
+from pipeline.corpus.records import LabelsEnd, Recording, Utterance
 from pipeline.text.phone_sets import NOISE, Symbols, is_pause, without_markup
 
 _OVERLAP = "overlaps another speaker"
+_ENTRIES_PREVIEWED = 5
+_TRANSCRIPT_KINDS = ("TextGrid", ".lab", ".txt")
 
 
-class Drafter:
+class PhoneSource(NamedTuple):
+    """An utterance's phone times: a mended track per speaker, and the speech of `others`, who have no phones."""
+
+    file: LabelFile
+    tracks: dict[str, Track]
+    others: dict[str, Track]
+
+
+class TextSource(NamedTuple):
+    """An utterance's text: a plain transcript, or tiers whose times count from the recording's start."""
+
+    kind: str
+    content: str | list[LabelTier]
+    path: Path | None = None
+
+
+@dataclass
+class RecordingLabels:
+    """Chooses the label file that gives each of a recording's `entries` its phones, and the one that gives its text.
+
+    Each file is read once. Only the user's files count, or with `guesses` only the model-labelled ones.
+    """
+
+    recording: Recording
+    entries: Sequence[Utterance]
+    matcher: LabelMatcher
+    classifier: TierClassifier
+    findings: Findings
+    guesses: bool = False
+    _found: dict[tuple[int, bool], list[LabelFile]] = field(default_factory=dict, init=False)
+    _contents: dict[LabelFile, list[LabelTier] | str] = field(default_factory=dict, init=False)
+    _phones: dict[LabelFile, PhoneSource | None] = field(default_factory=dict, init=False)
+    _texts: dict[LabelFile, list[LabelTier]] = field(default_factory=dict, init=False)
+
+    def preview(self) -> None:
+        """Show the classifier some tiers, so that it does not decide on the first file alone."""
+        for entry in self.entries[:_ENTRIES_PREVIEWED]:
+            with suppress(CorpusError, FormatError):  # Reported when the entry's turn comes.
+                for tier in chain.from_iterable(map(self._tiers, self._all_files(entry))):
+                    self.classifier.classify(tier)
+
+    def phones(self, entry: Utterance, start_s: float, end_s: float) -> PhoneSource | None:
+        """Find the best file that has phone times for an entry."""
+        for file in self._all_files(entry):
+            if file.kind not in (".txt", ".wrd"):
+                if file not in self._phones:
+                    span = (start_s, end_s) if file.is_of_utterance(entry) else (0.0, self.recording.duration_s)
+                    self._phones[file] = self._mended_phones(file, *span)
+                if found := self._phones[file]:
+                    return found
+        return None
+
+    def text(self, entry: Utterance) -> TextSource | None:
+        """Find an entry's transcript, or else its timed words."""
+        timed_words = None
+        for found in self._candidate_texts(entry):
+            if isinstance(found.content, str) or found.content[0].role is Role.UTTERANCES:
+                return found
+            timed_words = timed_words or found
+        others = (file for file in self._all_files(entry) if file.kind not in _TRANSCRIPT_KINDS)
+        return timed_words or next(self._texts_in(list(others), entry), None)
+
+    def why_none(self, entry: Utterance) -> str:
+        """Explain why an entry has neither phones nor text."""
+        for file in self._all_files(entry):
+            content = self._content(file)
+            if not isinstance(content, str):
+                return f"{file} has no tier with phones or text in it"
+            if not content.strip():
+                return f"its transcript {file} is empty"
+            return f"{file} has no times, so it cannot serve the several utterances of its recording"
+        if entry.text is not None:
+            return "its transcript is empty"
+        return "has no labels and no transcript: give it a .TextGrid, .lab, .phn or .txt file of its stem"
+
+    def _candidate_texts(self, entry: Utterance) -> Iterator[TextSource]:
+        def transcripts(files: Sequence[LabelFile]) -> Iterator[TextSource]:
+            return self._texts_in([file for file in files if file.kind in _TRANSCRIPT_KINDS], entry)
+
+        yield from transcripts(self._files(entry, given=True))
+        if entry.text and not self.guesses:
+            yield TextSource("the layout's own", entry.text)
+        yield from transcripts(self._files(entry, given=False))
+
+    def _texts_in(self, files: Sequence[LabelFile], entry: Utterance) -> Iterator[TextSource]:
+        for file in files:
+            content = self._content(file)
+            if isinstance(content, str):
+                if content.strip() and (file.is_of_utterance(entry) or len(self.entries) == 1):
+                    yield TextSource(file.kind, content, file.path)
+                continue
+            if file not in self._texts:
+                offset_s = entry.start_s if file.is_of_utterance(entry) else 0.0
+                tiers = [replace(tier, track=tier.track.shifted(offset_s)) for tier in content]
+                with _naming(file):
+                    self._texts[file] = self.classifier.texts(tiers)
+            if self._texts[file]:
+                yield TextSource(file.kind, self._texts[file], file.path)
+
+    def _mended_phones(self, file: LabelFile, start_s: float, end_s: float) -> PhoneSource | None:
+        tiers = self._tiers(file)
+        tracks = {}
+        with _naming(file):
+            phone_tiers = self.classifier.phones(tiers)
+            for tier in phone_tiers:
+                track = mend(tier.track, end_s - start_s, self.findings.mended)
+                file.check_coverage(track, end_s - start_s)
+                if span := file.silent_span(track):
+                    track = fill_gaps(track, span[0], min(span[1], end_s - start_s))
+                if file.kind == "TextGrid":
+                    track = with_noise(track, self.classifier.speech_without_phones(tiers, tier))
+                tracks[tier.speaker] = track.shifted(start_s)
+        if not tracks:
+            return None
+        others = self.classifier.other_speakers(tiers, phone_tiers)
+        return PhoneSource(file, tracks, {tier.speaker: tier.speech.shifted(start_s) for tier in others})
+
+    def _all_files(self, entry: Utterance) -> Iterator[LabelFile]:
+        yield from self._files(entry, given=True)
+        if entry.labels and not self.guesses:
+            file = LabelFile(Path(entry.item.rpartition(", ")[0]), IN_MANIFEST, entry.name)
+            self._contents[file] = [LabelTier("", IN_MANIFEST, entry.labels)]
+            yield file
+        yield from self._files(entry, given=False)
+
+    def _files(self, entry: Utterance, *, given: bool) -> list[LabelFile]:
+        if (key := (id(entry), given)) not in self._found:
+            find = self.matcher.given if given else self.matcher.in_corpus
+            self._found[key] = find(entry, guesses=self.guesses)
+        return self._found[key]
+
+    def _content(self, file: LabelFile) -> list[LabelTier] | str:
+        if file not in self._contents:
+            self._contents[file] = file.read(self.recording.sample_rate)
+        return self._contents[file]
+
+    def _tiers(self, file: LabelFile) -> list[LabelTier]:
+        content = self._content(file)
+        return [] if isinstance(content, str) else content
+
+
+@contextmanager
+def _naming(file: LabelFile) -> Iterator[None]:
+    """Put the file's name before the message of a CorpusError."""
+    try:
+        yield
+    except CorpusError as error:
+        raise CorpusError(f"{file}: {error}") from error
+
+
+class Annotator:
+    """Gives listed utterances their `labels` and `text`, and cuts them into turns where their tiers have such."""
+
     def __init__(self, options: CorpusOptions, symbols: Symbols, findings: Findings, for_alignment: bool) -> None:
         self._symbols = symbols
         self._findings = findings
@@ -42,163 +199,165 @@ class Drafter:
         self._prefers_phones = options.transcripts == "phones"
         self._sources: dict[str, Counter[str]] = {"Phone times": Counter(), "Transcripts": Counter()}
 
-    def draft(self, labels: RecordingLabels) -> list[Draft]:
-        """The usable utterances of one recording."""
-        drafts: list[Draft] = []
+    def annotate(self, labels: RecordingLabels) -> list[Utterance]:
+        """Return the usable utterances of one recording, and record the others as left out."""
+        utterances: list[Utterance] = []
         guesses = replace(labels, guesses=True)
-        for entry in labels.recorded.entries:
+        for entry in labels.entries:
             try:
-                drafts += self._draft_entry(entry, labels, guesses)
+                utterances += self._annotate_entry(entry, labels, guesses)
             except (CorpusError, FormatError) as error:
                 self._findings.left_out.append(LeftOut(entry.item, str(error)))
-        return drafts if self._for_alignment else self._without_overlaps(drafts)
+        return utterances if self._for_alignment else self._without_overlaps(utterances)
 
     def describe_sources(self) -> list[str]:
+        """Say which kinds of file gave the phone times and the transcripts."""
         return [
             f"{what}: {', '.join(f'{kind} ({count:,})' for kind, count in kinds.most_common())}."
             for what, kinds in self._sources.items()
             if kinds
         ]
 
-    def _draft_entry(self, entry: Entry, labels: RecordingLabels, guesses: RecordingLabels) -> list[Draft]:
-        recording = labels.recorded.recording
-        span = fit_span(entry.start_s, entry.end_s, recording, self._findings)
-        whole = Draft(entry.name, entry.item, recording, *span, entry.speaker, entry.split)
-        drafts = self._draft_from(labels, entry, whole)
-        if drafts is None and (drafts := self._draft_from(guesses, entry, whole)) is None:
+    def _annotate_entry(self, entry: Utterance, labels: RecordingLabels, guesses: RecordingLabels) -> list[Utterance]:
+        whole = replace(entry.on(labels.recording, self._findings), text=None, labels=None)
+        utterances = self._annotate_from(labels, entry, whole)
+        if utterances is None and (utterances := self._annotate_from(guesses, entry, whole)) is None:
             raise CorpusError(labels.why_none(entry))
-        return drafts
+        return utterances
 
-    def _draft_from(self, labels: RecordingLabels, entry: Entry, whole: Draft) -> list[Draft] | None:
-        """None if `labels` hold nothing for the entry."""
+    def _annotate_from(self, labels: RecordingLabels, entry: Utterance, whole: Utterance) -> list[Utterance] | None:
+        """Annotate `whole`, which is `entry` on its opened recording. Return None if `labels` hold nothing for it."""
         span = whole.start_s, whole.end_s
         phones = labels.phones(entry, *span) if self._wants_times or self._prefers_phones else None
         text = None
         if phones and self._wants_times:
             with suppress(CorpusError, FormatError):  # Times are enough, so doubtful text is only passed over.
                 text = labels.text(entry)
-            drafts = [self._with_text(draft, text) for draft in self._phone_turns(whole, phones)]
-            if phones.file.has_unheard_blanks():
-                drafts = list(map(_with_blanks_as_noise, drafts))
+            utterances = [self._with_text(utterance, text) for utterance in self._phone_turns(whole, phones)]
+            if phones.file.blanks_are_unlabelled():
+                utterances = list(map(_with_blanks_as_noise, utterances))
             self._sources["Phone times"][phones.file.kind] += 1
         elif not phones and (text := labels.text(entry)):
-            drafts = list(self._text_turns(whole, text))
+            utterances = list(self._text_turns(whole, text))
         elif phones := phones or labels.phones(entry, *span):
-            drafts = [self._as_phone_string(draft) for draft in self._phone_turns(whole, phones)]
-            text = FoundText(f"the phones of {phones.file.kind}", "")
+            utterances = [self._as_phone_string(utterance) for utterance in self._phone_turns(whole, phones)]
+            text = TextSource(f"the phones of {phones.file.kind}", "")
         else:
             return None
         files = [phones.file.path] if phones else []
-        if text and any(draft.transcript for draft in drafts):
+        if text and any(utterance.text is not None for utterance in utterances):
             self._sources["Transcripts"][text.kind] += 1
             files += [text.path] if text.path else []
         model_labelled = bool(labels.guesses and phones)
         if not (files or model_labelled):
-            return drafts
-        return [replace(draft, label_files=tuple(files), model_labelled=model_labelled) for draft in drafts]
+            return utterances
+        return [replace(utterance, label_files=tuple(files), model_labelled=model_labelled) for utterance in utterances]
 
-    def _phone_turns(self, whole: Draft, found: FoundPhones) -> Iterator[Draft]:
+    def _phone_turns(self, whole: Utterance, found: PhoneSource) -> Iterator[Utterance]:
+        """Yield the whole utterance with its phones, or each turn where several people speak."""
         tracks = {name: track.within(whole.start_s, whole.end_s) for name, track in found.tracks.items()}
         if not any(map(len, tracks.values())):
             raise CorpusError(f"no labels lie between {whole.start_s:.6g} and {whole.end_s:.6g} s")
-        if len(tracks) == 1 and not found.bystanders:
+        if len(tracks) == 1 and not found.others:
             [(speaker, track)] = tracks.items()
             labels_end = _labels_end(whole, track, self._spoken(track), is_declared=found.file.kind == "TextGrid")
-            yield replace(whole, phones=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
+            yield replace(whole, labels=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
             return
-        speech = {name: track[self._spoken(track)] for name, track in tracks.items()} | found.bystanders
+        speech = {name: track[self._spoken(track)] for name, track in tracks.items()} | found.others
         for speaker, track in _own_tiers(whole, tracks).items():
             for turn in self._turns(track, self._spoken(track), speaker, speech):
-                yield replace(self._part(whole, turn, speaker), phones=turn)
+                yield replace(self._part(whole, turn, speaker), labels=turn)
 
-    def _text_turns(self, whole: Draft, found: FoundText) -> Iterator[Draft]:
+    def _text_turns(self, whole: Utterance, found: TextSource) -> Iterator[Utterance]:
+        """Yield the whole utterance with its text, or each interval or turn of its tiers."""
         if isinstance(found.content, str):
-            yield replace(whole, transcript=Transcript(found.content))
+            yield replace(whole, text=found.content)
             return
-        voices = {voice.speaker: voice for voice in found.content}
-        speech = {name: _speech_within(whole, voice) for name, voice in voices.items()}
+        tiers = {each.speaker: each for each in found.content}
+        speech = {name: _speech_within(whole, each) for name, each in tiers.items()}
         if not any(map(len, speech.values())):
             raise CorpusError(f"no text lies between {whole.start_s:.6g} and {whole.end_s:.6g} s")
         textgrid = found.path if found.kind == "TextGrid" else None
         for speaker, track in _own_tiers(whole, speech).items():
-            tier = speaker if len(voices) > 1 else None
+            tier = speaker if len(tiers) > 1 else None
             base = replace(whole, speaker=whole.speaker or speaker or None, textgrid=textgrid)
-            if voices[speaker].role is Role.UTTERANCES:
-                turns = list(one_by_one(track))
+            if tiers[speaker].role is Role.UTTERANCES:
+                turns = [track[row : row + 1] for row in range(len(track))]
             elif tier is None:
-                yield replace(base, transcript=Transcript(text_of(track)))
+                yield replace(base, text=text_of(track))
                 continue
             else:
                 track = with_pauses(track)
                 turns = self._turns(track, ~track.where(is_pause), speaker, speech)
             for turn in turns:
                 try:
-                    yield replace(self._part(base, turn, tier), transcript=Transcript(text_of(turn)))
+                    yield replace(self._part(base, turn, tier), text=text_of(turn))
                 except CorpusError as error:
                     self._findings.left_out.append(LeftOut(_at(turn), str(error)))
 
     def _turns(self, track: Track, spoken: Bools, speaker: str, speech: Mapping[str, Track]) -> list[Track]:
         others = [other for name, other in speech.items() if name != speaker]
-        turns = cut_turns(track, spoken, others, keep_overlaps=self._for_alignment)
-        self._findings.left_out += [LeftOut(_at(turn), _OVERLAP) for turn in turns.overlapped]
-        return turns.alone
+        turns, overlapped = cut_turns(track, spoken, others, keep_overlaps=self._for_alignment)
+        self._findings.left_out += [LeftOut(_at(turn), _OVERLAP) for turn in overlapped]
+        return turns
 
-    def _part(self, whole: Draft, turn: Track, tier: str | None) -> Draft:
-        start_s, end_s = fit_span(float(turn.start_s[0]), float(turn.end_s[-1]), whole.recording, self._findings)
+    def _part(self, whole: Utterance, turn: Track, tier: str | None) -> Utterance:
+        start_s, end_s = whole.recording.fit_span(float(turn.start_s[0]), float(turn.end_s[-1]), self._findings)
         name = f"{whole.name}{'' if tier is None else f'@{tier}'}@{start_s:.3f}"
         speaker = tier or whole.speaker
-        return replace(whole, name=name, item=_at(turn), start_s=start_s, end_s=end_s, speaker=speaker, tier=tier)
+        return replace(whole, name=name, origin=_at(turn), start_s=start_s, end_s=end_s, speaker=speaker, tier=tier)
 
-    def _with_text(self, draft: Draft, found: FoundText | None) -> Draft:
-        """Add the text that covers exactly this draft, if there is such."""
+    def _with_text(self, utterance: Utterance, found: TextSource | None) -> Utterance:
+        """Add the text that covers exactly this utterance, if there is such."""
         if found is None:
-            return draft
+            return utterance
         if isinstance(found.content, str):
-            return draft if draft.tier else replace(draft, transcript=Transcript(found.content))
-        voices = [voice for voice in found.content if draft.tier in (None, voice.speaker)]
-        if len(voices) != 1:
-            return draft
-        speech = voices[0].tier.speech
-        touching = speech[(speech.end_s > draft.start_s + SLIP_S) & (speech.start_s < draft.end_s - SLIP_S)]
-        inside = (touching.start_s > draft.start_s - OVERSHOOT_S) & (touching.end_s < draft.end_s + OVERSHOOT_S)
-        return replace(draft, transcript=Transcript(text_of(touching))) if len(touching) and inside.all() else draft
+            return utterance if utterance.tier else replace(utterance, text=found.content)
+        tiers = [tier for tier in found.content if utterance.tier in (None, tier.speaker)]
+        if len(tiers) != 1:
+            return utterance
+        speech = tiers[0].speech
+        touching = speech[(speech.end_s > utterance.start_s + SLIP_S) & (speech.start_s < utterance.end_s - SLIP_S)]
+        inside = (touching.start_s > utterance.start_s - OVERSHOOT_S) & (touching.end_s < utterance.end_s + OVERSHOOT_S)
+        return replace(utterance, text=text_of(touching)) if len(touching) and inside.all() else utterance
 
-    def _as_phone_string(self, draft: Draft) -> Draft:
-        labels = () if draft.phones is None else draft.phones.labels
+    def _as_phone_string(self, utterance: Utterance) -> Utterance:
+        """Replace an utterance's phone times by a transcript of the same phones."""
+        labels = () if utterance.labels is None else utterance.labels.labels
         symbols = [without_markup(label.strip()) for label in labels]
         first_state = min((state for _, state in symbols if state is not None), default=None)
         names = ("_".join(name.split()) for name, state in symbols if state in (None, first_state))
-        return replace(draft, phones=None, labels_end=None, transcript=Transcript(" ".join(names), of_phones=True))
+        return replace(utterance, labels=None, labels_end=None, text=" ".join(names), text_is_phones=True)
 
     def _spoken(self, phones: Track) -> Bools:
         return phones.where(lambda label: self._symbols[label].name != SILENCE)
 
-    def _without_overlaps(self, drafts: list[Draft]) -> list[Draft]:
+    def _without_overlaps(self, utterances: list[Utterance]) -> list[Utterance]:
         """Leave out transcribed utterances during which someone else speaks. Timed turns are cut already."""
-        speakers = np.array([draft.speaker or "" for draft in drafts], dtype=object)
+        speakers = np.array([utterance.speaker or "" for utterance in utterances], dtype=object)
         if len(set(speakers)) < 2:
-            return drafts
-        spans = Track("", np.array([d.start_s for d in drafts]), np.array([d.end_s for d in drafts]), speakers)
-        overlap_s = np.zeros(len(drafts))
+            return utterances
+        spans = Track("", np.array([u.start_s for u in utterances]), np.array([u.end_s for u in utterances]), speakers)
+        overlap_s = np.zeros(len(utterances))
         for speaker in set(speakers):
             own = speakers == speaker
             overlap_s[own] = shared_s(spans[own], [spans[~own]])
         kept = []
-        for draft, seconds in zip(drafts, overlap_s, strict=True):
-            if seconds > OVERSHOOT_S and not (draft.tier and draft.phones):
-                self._findings.left_out.append(LeftOut(draft.item, f"{_OVERLAP} for {seconds:.2f} s"))
+        for utterance, seconds in zip(utterances, overlap_s, strict=True):
+            if seconds > OVERSHOOT_S and not (utterance.tier and utterance.labels):
+                self._findings.left_out.append(LeftOut(utterance.item, f"{_OVERLAP} for {seconds:.2f} s"))
             else:
-                kept.append(draft)
+                kept.append(utterance)
         return kept
 
 
-def _with_blanks_as_noise(draft: Draft) -> Draft:
-    if (track := draft.phones) is None:
-        return draft
-    return replace(draft, phones=replace(track, labels=np.where(track.labels == "", NOISE, track.labels)))
+def _with_blanks_as_noise(utterance: Utterance) -> Utterance:
+    if (track := utterance.labels) is None:
+        return utterance
+    return replace(utterance, labels=replace(track, labels=np.where(track.labels == "", NOISE, track.labels)))
 
 
-def _labels_end(whole: Draft, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
+def _labels_end(whole: Utterance, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
     """Where the file's own labels stop, if that is early. Outside a TextGrid, empty labels only fill its gaps."""
     ends_s = track.end_s if is_declared else track.end_s[track.labels != ""]
     end_s = float(ends_s.max(initial=whole.start_s))
@@ -207,17 +366,17 @@ def _labels_end(whole: Draft, track: Track, spoken: Bools, *, is_declared: bool)
     return LabelsEnd(track.origin, end_s, float(track.end_s[spoken].max(initial=whole.start_s)), is_declared)
 
 
-def _own_tiers(whole: Draft, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
+def _own_tiers(whole: Utterance, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
     """All speakers' tiers, unless the entry is one speaker's part of the recording."""
     is_part = whole.end_s - whole.start_s < whole.recording.duration_s
     own = {speaker: track for speaker, track in tracks.items() if speaker == whole.speaker}
     return own if is_part and own else tracks
 
 
-def _speech_within(whole: Draft, voice: SpeakerTier) -> Track:
-    """Text past the end of the audio is kept, so that it is reported rather than lost."""
+def _speech_within(whole: Utterance, tier: LabelTier) -> Track:
+    """A tier's text within an utterance. Text past the end of the audio is kept, so that it gets reported."""
     end_s = whole.end_s if whole.end_s < whole.recording.duration_s else np.inf
-    return centred_in(voice.tier.speech, whole.start_s, end_s)
+    return centred_in(tier.speech, whole.start_s, end_s)
 
 
 def _at(turn: Track) -> str:

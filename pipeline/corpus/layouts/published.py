@@ -8,36 +8,46 @@ from pathlib import Path, PurePosixPath
 
 from pipeline.base.errors import CorpusError, FormatError
 from pipeline.base.text_files import numbered_lines, read_text
-from pipeline.corpus.layouts.listing import COPY, Entry, Listing, Place
-from pipeline.corpus.paths import split_named, split_of_folders, telling_folders
-from pipeline.corpus.records import Split
+from pipeline.corpus.paths import (
+    COPY,
+    CorpusPath,
+    meaningful_folders,
+    split_named,
+    split_of_folders,
+)
+from pipeline.corpus.records import (
+    Listing,
+    Recording,
+    Split,
+    Utterance,
+)
 from pipeline.formats import kaldi, lab
 
 _UTTERANCE = re.compile(r"\d+-\d+-\d+")
 
 
-def find_librispeech(place: Place) -> Listing | None:
-    if not place.audio or not all(_UTTERANCE.fullmatch(audio.stem) for audio in place.audio.values()):
+def find_librispeech(corpus: CorpusPath) -> Listing | None:
+    """List LibriSpeech: `19/198/19-198-0000.flac`, with a chapter's transcripts in `19-198.trans.txt`."""
+    if not corpus.audio or not all(_UTTERANCE.fullmatch(audio.stem) for audio in corpus.audio.values()):
         return None
-    chapters = [path for path in dict.fromkeys(map(_chapter_file, place.audio.values())) if path.is_file()]
-    if not chapters and not all(map(_is_in_chapter_folder, place.audio.values())):
+    chapters = [path for path in dict.fromkeys(map(_chapter_file, corpus.audio.values())) if path.is_file()]
+    if not chapters and not all(map(_is_in_chapter_folder, corpus.audio.values())):
         return None
     texts: dict[Path, dict[str, str]] = {}
     for chapter in chapters:
         try:
             texts[chapter] = kaldi.read_table(chapter)
         except FormatError as error:
-            place.leave_out(str(chapter), error)
+            corpus.leave_out(str(chapter), error)
     entries = [
-        Entry(
+        Utterance(
             name,
-            name,
-            audio,
+            Recording(name, audio),
             text=texts.get(_chapter_file(audio), {}).get(audio.stem),
             speaker=audio.stem.partition("-")[0],
-            split=split_of_folders(telling_folders(name)),
+            split=split_of_folders(meaningful_folders(name)),
         )
-        for name, audio in place.audio.items()
+        for name, audio in corpus.audio.items()
     ]
     return Listing("LibriSpeech", "the first number of each file name", entries)
 
@@ -63,33 +73,36 @@ DEV_SPEAKERS = frozenset(
 _SENTENCE = re.compile(r"[fm][a-z]{3}\d/s[aix]\d+(\.wav)?", re.IGNORECASE)
 
 
-def find_timit(place: Place) -> Listing | None:
-    if not place.audio or not all(_SENTENCE.fullmatch(f"{a.parent.name}/{a.stem}") for a in place.audio.values()):
+def find_timit(corpus: CorpusPath) -> Listing | None:
+    """List TIMIT: `FCJF0/SA1.WAV`. The whole corpus gets its standard split."""
+    if not corpus.audio or not all(_SENTENCE.fullmatch(f"{a.parent.name}/{a.stem}") for a in corpus.audio.values()):
         return None
     # In name order, the original `SA1.WAV` comes before the converted `SA1.WAV.wav` that some copies add.
-    entries: dict[str, Entry] = {}
-    for name, audio in place.audio.items():
+    entries: dict[str, Utterance] = {}
+    for name, audio in corpus.audio.items():
         name = name.removesuffix(Path(audio.stem).suffix)
         if name.lower() not in entries:
-            text, split = _text(place, audio), split_of_folders(telling_folders(name))
-            entries[name.lower()] = Entry(name, name, audio, text=text, speaker=audio.parent.name, split=split)
+            text, split = _text(corpus, audio), split_of_folders(meaningful_folders(name))
+            entries[name.lower()] = Utterance(
+                name, Recording(name, audio), text=text, speaker=audio.parent.name, split=split
+            )
         else:
-            place.pass_over([audio], COPY)
+            corpus.pass_over([audio], COPY)
     listed = list(entries.values())
     speakers = {entry.audio.parent.name.lower() for entry in listed}
     if speakers >= CORE_TEST_SPEAKERS | DEV_SPEAKERS and any(entry.split == "train" for entry in listed):
         standard = [replace(entry, split=split) for entry in listed if (split := _standard_split(entry))]
-        place.findings.notes.append(
+        corpus.findings.notes.append(
             "TIMIT is used as is standard: its training speakers, 50 dev and 24 core test speakers, and no "
             f"SA sentences. That sets {len(listed) - len(standard):,} recordings aside."
         )
         set_aside = (entry.audio for entry in listed if not _standard_split(entry))
-        place.pass_over(set_aside, "not in TIMIT's standard split")
+        corpus.pass_over(set_aside, "not in TIMIT's standard split")
         listed = standard
     return Listing("TIMIT", "folder names", listed)
 
 
-def _standard_split(entry: Entry) -> Split | None:
+def _standard_split(entry: Utterance) -> Split | None:
     speaker = entry.audio.parent.name.lower()
     if entry.audio.name.lower().startswith("sa"):
         return None
@@ -100,7 +113,7 @@ def _standard_split(entry: Entry) -> Split | None:
     return "train" if entry.split == "train" else None
 
 
-def _text(place: Place, audio: Path) -> str | None:
+def _text(corpus: CorpusPath, audio: Path) -> str | None:
     """The sentence, with hyphenated words apart as the `.WRD` files have them."""
     stem = audio.name.partition(".")[0]
     for path in (audio.with_name(f"{stem}.TXT"), audio.with_name(f"{stem}.txt")):
@@ -108,7 +121,7 @@ def _text(place: Place, audio: Path) -> str | None:
             try:
                 return lab.strip_sample_numbers(read_text(path)).replace("-", " ")
             except FormatError as error:
-                place.leave_out(str(path), error)
+                corpus.leave_out(str(path), error)
     return None
 
 
@@ -117,15 +130,16 @@ _TEXT_AND_ID = re.compile(r"(.*)\(([^()]+)\)")
 _MARKUP = re.compile(r"</?s>|<sil>|(?<=\S)\(\d+\)")
 
 
-def find_sphinx(place: Place) -> Listing | None:
-    named = dict.fromkeys(path.with_suffix(".fileids") for path in place.files if path.suffix in _SUFFIXES)
+def find_sphinx(corpus: CorpusPath) -> Listing | None:
+    """List pairs of Sphinx's `.fileids` and `.transcription` files, as AN4 has them."""
+    named = dict.fromkeys(path.with_suffix(".fileids") for path in corpus.files if path.suffix in _SUFFIXES)
     lists = [path for path in named if all(path.with_suffix(suffix).is_file() for suffix in _SUFFIXES)]
     if not lists:
         return None
-    return Listing("Sphinx file lists", "each recording's folder", place.entries_of(lists, _sphinx_entries))
+    return Listing("Sphinx file lists", "each recording's folder", corpus.read_lists(lists, _sphinx_entries))
 
 
-def _sphinx_entries(place: Place, path: Path) -> Iterator[Entry]:
+def _sphinx_entries(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
     file_ids = [(number, line.replace("\\", "/")) for number, line in numbered_lines(read_text(path))]
     transcription = path.with_suffix(".transcription")
     texts = _texts(transcription, [file_id for _, file_id in file_ids])
@@ -134,12 +148,14 @@ def _sphinx_entries(place: Place, path: Path) -> Iterator[Entry]:
         try:
             if text is None:
                 raise CorpusError(f"no line of {transcription.name} can be told to be that of {file_id}")
-            audio = place.locate(file_id, path, folders=("../wav",))
+            audio = corpus.locate(file_id, path, folders=("../wav",))
         except CorpusError as error:
-            place.leave_out(line, error)
+            corpus.leave_out(line, error)
             continue
-        speaker = next(reversed(telling_folders(file_id)), None)
-        yield Entry(file_id, file_id, audio, text=text, speaker=speaker, split=split_named(path.stem), line=line)
+        speaker = next(reversed(meaningful_folders(file_id)), None)
+        yield Utterance(
+            file_id, Recording(file_id, audio), text=text, speaker=speaker, split=split_named(path.stem), origin=line
+        )
 
 
 def _texts(path: Path, file_ids: list[str]) -> list[str | None]:
@@ -160,32 +176,35 @@ def _texts(path: Path, file_ids: list[str]) -> list[str | None]:
 _DATE_AND_CODE = re.compile(r"(?<=.)-\d{8}.*")
 
 
-def find_voxforge(place: Place) -> Listing | None:
-    lists = [path for path in place.files if path.name == "PROMPTS" and path.parent.name == "etc"]
+def find_voxforge(corpus: CorpusPath) -> Listing | None:
+    """List VoxForge submissions: `user-20080416-abc/etc/PROMPTS`."""
+    lists = [path for path in corpus.files if path.name == "PROMPTS" and path.parent.name == "etc"]
     if not lists:
         return None
-    entries = [entry for path in lists for entry in _voxforge_entries(place, path)]
+    entries = [entry for path in lists for entry in _voxforge_entries(corpus, path)]
     return Listing("VoxForge", "the user name in each submission's folder", entries)
 
 
-def _voxforge_entries(place: Place, path: Path) -> Iterator[Entry]:
+def _voxforge_entries(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
     submission = path.parent.parent
-    folders = path.relative_to(place.root).parts[:-2]
+    folders = path.relative_to(corpus.root).parts[:-2]
     # Anonymous submissions may share a voice, so they stay one speaker and on one side of a split.
     speaker = _DATE_AND_CODE.sub("", submission.name)
     try:
         prompts = kaldi.read_table(path)
     except FormatError as error:
-        place.leave_out(str(path), error)
+        corpus.leave_out(str(path), error)
         return
     for prompt, text in prompts.items():
         line, stem = f"{path}, {prompt}", PurePosixPath(prompt).name  # The folder in an id, `mfc`, is not shipped.
         try:
-            audio = place.locate(stem, path, folders=("../wav", "../flac"))
+            audio = corpus.locate(stem, path, folders=("../wav", "../flac"))
             if not audio.is_relative_to(submission):  # Everyone reads the same prompts, under the same names.
                 raise CorpusError(f"the audio file {stem!r} is not in {submission}")
         except CorpusError as error:
-            place.leave_out(line, error)
+            corpus.leave_out(line, error)
             continue
         name = "/".join((*folders, stem))
-        yield Entry(name, name, audio, text=text, speaker=speaker, split=split_of_folders(folders[:-1]), line=line)
+        yield Utterance(
+            name, Recording(name, audio), text=text, speaker=speaker, split=split_of_folders(folders[:-1]), origin=line
+        )
