@@ -161,6 +161,7 @@ def _table_keys(utterance: Utterance) -> list[str]:
 
 
 def _read_table(path: Path) -> dict[str, str]:
+    """Read a --speakers table: a CSV or TSV with a `speaker` column, or two columns as in `utt2spk`."""
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return kaldi.read_table(path)
     rows = table.read(path)

@@ -176,6 +176,7 @@ def describe_findings(findings: Findings, folder: Path | None) -> list[str]:
 
 
 def _describe_files(findings: Findings) -> list[str]:
+    """Count the files by what became of them, and name some of those that were passed over."""
     if not findings.files:
         return []
     counts = Counter(findings.files.values())

@@ -137,6 +137,7 @@ class Transcripts:
     def _pronounce_words(
         self, lexicon: Lexicon, inventory: Inventory, findings: Findings, surely_english: bool
     ) -> dict[str, Word]:
+        """Look up each distinct word, and keep the pronunciations whose phones are all in the inventory."""
         index_of = {label: self._symbols.index(label, inventory) for label in lexicon.label_counts}
         english = inventory == ENGLISH
         words = {}

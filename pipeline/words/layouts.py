@@ -53,6 +53,7 @@ def list_words(corpus: CorpusPath, layout: Layout) -> Listing:
 
 
 def _files(corpus: CorpusPath) -> list[_File]:
+    """List the audio files that may be words, with their split and without the folders that they all share."""
     folders = {name: name.split("/")[:-1] for name in corpus.audio if set(name.split("/")).isdisjoint(_NOT_WORDS)}
     corpus.pass_over(
         (corpus.audio[name] for name in corpus.audio if name not in folders), "noise or silence, not a word"

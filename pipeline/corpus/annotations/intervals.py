@@ -108,7 +108,7 @@ def _check_extent(track: Track, duration_s: float) -> None:
 
 
 def shared_s(track: Track, others: Sequence[Track]) -> Floats:
-    """For each label of `track`, the time during which a label of `others` lasts too."""
+    """Measure, for each label of `track`, the seconds during which a label of `others` lasts too."""
     if not any(map(len, others)):
         return np.zeros(len(track))
     start_s = np.concatenate([other.start_s for other in others])
@@ -129,7 +129,7 @@ def same_speech(one: Track, other: Track) -> bool:
 
 
 def stretches(chosen: Bools) -> list[slice]:
-    """Each run of chosen rows."""
+    """Find each run of chosen rows."""
     edges: Ints = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
     return [slice(first, stop) for first, stop in edges.reshape(-1, 2)]
 

@@ -232,6 +232,7 @@ class LabelMatcher:
         return sorted(matches, key=lambda match: _RANK[match.kind])
 
     def _check_given(self) -> None:
+        """Note each path of --labels that matches no recording, and raise CorpusError if none matches."""
         claimed = self._all_keys.owners
         unmatched = [path for path, index in self._given.items() if index.keys().isdisjoint(claimed)]
         for path in unmatched:
@@ -305,7 +306,7 @@ def _entry_keys(entry: Utterance) -> Iterator[tuple[_Key, bool]]:
 
 
 def _keys(name: str, folders: _Key) -> list[_Key]:
-    """The exact name, then the stem after fewer and fewer of its folders."""
+    """List the keys of a name: the exact name, then its stem after fewer and fewer of its folders."""
     stem = plain_name(name).rpartition("/")[2]
     depths = range(min(len(folders), _FOLDERS_COMPARED), -1, -1)
     return [("/", plain_name(name)), *((*folders[len(folders) - depth :], stem) for depth in depths)]

@@ -123,6 +123,7 @@ class RecordingLabels:
         yield from transcripts(self._files(entry, given=False))
 
     def _texts_in(self, files: Sequence[LabelFile], entry: Utterance) -> Iterator[TextSource]:
+        """Yield the text that each of the files has for an entry, if it has any."""
         for file in files:
             content = self._content(file)
             if isinstance(content, str):
@@ -138,6 +139,7 @@ class RecordingLabels:
                 yield TextSource(file.kind, self._texts[file], file.path)
 
     def _mended_phones(self, file: LabelFile, start_s: float, end_s: float) -> PhoneSource | None:
+        """Read a file's phone tiers, mend their times, and fill the gaps that mean silence."""
         tiers = self._tiers(file)
         tracks = {}
         with _naming(file):
@@ -358,7 +360,7 @@ def _with_blanks_as_noise(utterance: Utterance) -> Utterance:
 
 
 def _labels_end(whole: Utterance, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
-    """Where the file's own labels stop, if that is early. Outside a TextGrid, empty labels only fill its gaps."""
+    """Find where the labels stop, if that is early. Outside a TextGrid, empty labels only fill gaps."""
     ends_s = track.end_s if is_declared else track.end_s[track.labels != ""]
     end_s = float(ends_s.max(initial=whole.start_s))
     if end_s >= whole.end_s - OVERSHOOT_S:
@@ -367,7 +369,7 @@ def _labels_end(whole: Utterance, track: Track, spoken: Bools, *, is_declared: b
 
 
 def _own_tiers(whole: Utterance, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
-    """All speakers' tiers, unless the entry is one speaker's part of the recording."""
+    """Keep only the utterance's speaker's tier if it is a part of the recording and has one; else keep all."""
     is_part = whole.end_s - whole.start_s < whole.recording.duration_s
     own = {speaker: track for speaker, track in tracks.items() if speaker == whole.speaker}
     return own if is_part and own else tracks

@@ -49,6 +49,7 @@ def find_kaldi(corpus: CorpusPath) -> Listing | None:
 
 
 def _kaldi_utterances(corpus: CorpusPath, folder: Path) -> list[Utterance]:
+    """Read one Kaldi data directory."""
     sources = kaldi.read_table(folder / "wav.scp")
     texts, speakers = (_optional_table(folder / name) for name in ("text", "utt2spk"))
     if len(speakers) > 1 and all(utterance == speaker for utterance, speaker in speakers.items()):
@@ -215,6 +216,7 @@ def _manifests_among(
 
 
 def _table_utterances(corpus: CorpusPath, path: Path, rows: list[table.Row]) -> list[Utterance]:
+    """Read a table's rows, and leave out the faulty ones."""
     columns = _checked_columns(path, rows)
     entries = []
     for row in rows:
@@ -254,6 +256,7 @@ def _checked_columns(path: Path, rows: list[table.Row]) -> dict[str, str]:
 
 
 def _row_utterance(corpus: CorpusPath, path: Path, line: str, cells: dict[str, str]) -> Utterance:
+    """Read one row. `_named` gives the utterance its name once all rows are known."""
     if "audio" not in cells:
         raise CorpusError("the row names no audio file")
     if "start" not in cells and "end" in cells:

@@ -136,10 +136,11 @@ def find_sphinx(corpus: CorpusPath) -> Listing | None:
     lists = [path for path in named if all(path.with_suffix(suffix).is_file() for suffix in _SUFFIXES)]
     if not lists:
         return None
-    return Listing("Sphinx file lists", "each recording's folder", corpus.read_lists(lists, _sphinx_entries))
+    return Listing("Sphinx file lists", "each recording's folder", corpus.read_lists(lists, _sphinx_utterances))
 
 
-def _sphinx_entries(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
+def _sphinx_utterances(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
+    """Read one `.fileids` file with its `.transcription`."""
     file_ids = [(number, line.replace("\\", "/")) for number, line in numbered_lines(read_text(path))]
     transcription = path.with_suffix(".transcription")
     texts = _texts(transcription, [file_id for _, file_id in file_ids])
@@ -181,11 +182,12 @@ def find_voxforge(corpus: CorpusPath) -> Listing | None:
     lists = [path for path in corpus.files if path.name == "PROMPTS" and path.parent.name == "etc"]
     if not lists:
         return None
-    entries = [entry for path in lists for entry in _voxforge_entries(corpus, path)]
+    entries = [entry for path in lists for entry in _voxforge_utterances(corpus, path)]
     return Listing("VoxForge", "the user name in each submission's folder", entries)
 
 
-def _voxforge_entries(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
+def _voxforge_utterances(corpus: CorpusPath, path: Path) -> Iterator[Utterance]:
+    """Read one submission's PROMPTS file."""
     submission = path.parent.parent
     folders = path.relative_to(corpus.root).parts[:-2]
     # Anonymous submissions may share a voice, so they stay one speaker and on one side of a split.
