@@ -1,4 +1,8 @@
-"""Recordings of any common kind, as mono float32 samples at one rate."""
+"""Reading recordings of any common kind as mono float32 samples at one rate.
+
+`reading` is the way in. `headers` finds the recordings in a file, `sndfile` and `ffmpeg` decode them, and `source`
+holds what the two decoders share.
+"""
 
 from pipeline.audio.reading import (
     AUDIO_SUFFIXES,

@@ -65,6 +65,7 @@ class _Timeline(NamedTuple):
 
 
 def open_source(link: Link) -> AudioSource:
+    """Open `link` for decoding by FFmpeg."""
     try:
         timeline = _scan(link)
     except (av.FFmpegError, ValueError) as error:
@@ -98,7 +99,7 @@ def _open(link: Link) -> Iterator[tuple[InputContainer, av.AudioStream]]:
 
 @once_per_version
 def _scan(link: Link) -> _Timeline:
-    """Count packets, since a stated length may be a guess from the bit rate, and decode those at both ends."""
+    """Measure a link by its packets, since a stated length may be a guess from the bit rate."""
     with _open(link) as (container, stream):
         codec, tick_s = stream.codec_context, float(stream.time_base or 0)
         rate, channels, stated_s = codec.sample_rate, codec.channels, (stream.duration or 0) * tick_s
@@ -146,7 +147,7 @@ def _scan(link: Link) -> _Timeline:
 
 
 def _check_length(link: Link, container: InputContainer, stream: av.AudioStream, counted_s: float) -> None:
-    """Compare with the duration that the file states. FFmpeg's own figure is often only a guess."""
+    """Refuse a file that is shorter than it states. FFmpeg's own figure is often only a guess."""
     kind, tick_s, stated_s = container.format.name, float(stream.time_base or 0), 0.0
     if link.stated_frames and (rate := stream.codec_context.sample_rate):
         stated_s = link.stated_frames * (1152 if rate >= 32000 else 576) / rate - (stream.start_time or 0) * tick_s
@@ -234,6 +235,7 @@ def _check_loss(link: Link, lost_s: float, time_s: float, cause: str) -> None:
 
 
 def _runs(link: Link, timeline: _Timeline, frames: Iterator[av.AudioFrame]) -> Iterator[Run]:
+    """Group decoded frames into runs of float32 blocks."""
     for (start_s, rate, *_), run in groupby(_with_run_keys(link, timeline, frames), itemgetter(0)):
         first = next(run)[1]
         channels = len(first.layout.channels)

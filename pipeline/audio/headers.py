@@ -34,6 +34,8 @@ _ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b275"), bytes.fromhex("a1dcab8c4
 
 
 class SampleChunk(NamedTuple):
+    """Where the samples of a WAV or AIFF file begin, and how many bytes its header gives them."""
+
     offset: int
     size: int
 
@@ -141,6 +143,7 @@ def _ogg_clock_hz(first_page: bytes) -> int:
 
 
 def _wav_starts(data: mmap.mmap) -> Iterator[int]:
+    """Where each later WAV file begins."""
     position = 0
     while True:
         position += 8 + _number(data[position + 4 : position + 8], "<")

@@ -33,6 +33,13 @@ MAX_HOURS = 24
 MAX_CHANNELS = 64
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 2000, 768_000
 
+AUDIO_SUFFIXES = frozenset(
+    {".aac", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp2", ".mp3"}
+    | {".nist", ".oga", ".ogg", ".opus", ".rf64", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv1", ".wv2"}
+    | {".3g2", ".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
+    | {".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
+)
+
 _HEAD_BYTES = 1024
 _ROUNDING_S = 0.005
 """Some containers count time in milliseconds."""
@@ -40,20 +47,40 @@ _INVERTED_CORRELATION = -0.5
 
 
 class AudioInfo(NamedTuple):
+    """A recording's length in seconds, and the rate and channel count with which it is stored."""
+
     duration_s: float
     sample_rate: int
     channels: int
 
 
-def channel_index(number: int | None) -> int | None:
-    """Users count channels from 1, and this module from 0."""
-    return None if number is None else number - 1
+def read(
+    path: Path,
+    *,
+    channel: int | None = None,
+    start_s: float = 0.0,
+    end_s: float | None = None,
+    sample_rate: int = SAMPLE_RATE,
+) -> Floats:
+    """Read a recording, or a stretch of it, as mono samples.
 
+    Args:
+        path: An audio or video file of a kind that docs/formats.md lists.
+        channel: Counts from 0. None mixes all channels.
+        start_s: Where the stretch starts, in seconds.
+        end_s: Where it ends; None for the end. The stretch is clipped to the recording.
+        sample_rate: The rate of the result, in Hz.
 
-def inspect(path: Path) -> AudioInfo:
-    """Describe a recording without decoding it. Damage inside compressed audio shows only on reading."""
-    with _open(path) as source:
-        return AudioInfo(source.sample_count / source.sample_rate, source.sample_rate, source.channels)
+    Returns:
+        float32 of shape (samples,), with full scale at -1 and 1.
+
+    Raises:
+        AudioError: The file is missing, damaged, not audio, or past a limit.
+
+    >>> read(Path("hello.wav"), start_s=0.1, end_s=0.35, sample_rate=8000).shape
+    (2000,)
+    """
+    return _join(read_blocks(path, channel=channel, start_s=start_s, end_s=end_s, sample_rate=sample_rate))
 
 
 def read_blocks(
@@ -64,9 +91,13 @@ def read_blocks(
     end_s: float | None = None,
     sample_rate: int = SAMPLE_RATE,
 ) -> Iterator[Floats]:
-    """Yield a stretch of a recording as consecutive mono blocks, none empty, in bounded memory.
+    """Read a recording block by block, in bounded memory. The arguments are those of `read`.
 
-    `channel` counts from 0, and None mixes all channels. The stretch is clipped to the recording.
+    Yields:
+        Consecutive float32 blocks of shape (samples,), none of them empty.
+
+    >>> sum(len(block) for block in read_blocks(Path("hello.wav"), end_s=0.25))
+    4000
     """
     with _open(path) as source:
         _check_channel(path, channel, source.channels)
@@ -79,25 +110,39 @@ def read_blocks(
             yield from filter(len, resample(mono, source.sample_rate, sample_rate))
 
 
-def read(
-    path: Path,
-    *,
-    channel: int | None = None,
-    start_s: float = 0.0,
-    end_s: float | None = None,
-    sample_rate: int = SAMPLE_RATE,
-) -> Floats:
-    """`read_blocks` as one array."""
-    return _join(read_blocks(path, channel=channel, start_s=start_s, end_s=end_s, sample_rate=sample_rate))
+def inspect(path: Path) -> AudioInfo:
+    """Describe a recording without decoding it. Damage inside compressed audio shows only on reading.
+
+    Args:
+        path: An audio or video file.
+
+    Returns:
+        Its duration, stored rate and channel count.
+
+    >>> inspect(Path("hello.wav"))
+    AudioInfo(duration_s=..., sample_rate=16000, channels=1)
+    """
+    with _open(path) as source:
+        return AudioInfo(source.sample_count / source.sample_rate, source.sample_rate, source.channels)
 
 
 def to_mono(
     samples: ArrayLike, sample_rate_in: int, *, channel: int | None = None, sample_rate: int = SAMPLE_RATE
 ) -> Floats:
-    """Treat an array of shape (samples,) or (samples, channels) as `read` treats a file.
+    """Mix down and resample an array, as `read` does a file.
 
-    Integers are scaled so that the range of their type becomes -1 to 1.
-    A tiny or huge signal is brought to full scale.
+    Args:
+        samples: Shape (samples,) or (samples, channels). Integers are scaled so that the range of their type becomes
+            -1 to 1, and a tiny or huge signal is brought to full scale.
+        sample_rate_in: The rate of `samples`, in Hz.
+        channel: Counts from 0. None mixes all channels.
+        sample_rate: The rate of the result, in Hz.
+
+    Returns:
+        float32 of shape (samples,).
+
+    >>> to_mono(np.array([[16384, 0], [-32768, -32768]], np.int16), 16000, channel=0).tolist()
+    [0.5, -1.0]
     """
     name = "audio array"
     given = np.asarray(samples)
@@ -124,7 +169,7 @@ def to_mono(
 def array_to_mono(
     samples: ArrayLike, sample_rate_in: int | None, *, channel: int | None = None, sample_rate: int = SAMPLE_RATE
 ) -> Floats:
-    """`to_mono` for what a Python caller hands over."""
+    """Convert a caller's array as `to_mono` does, but judge integers wider than 16 bits by their values."""
     if sample_rate_in is None:
         raise SettingError("An array of samples needs its rate, such as sample_rate=16000.")
     given = np.asarray(samples)
@@ -132,6 +177,25 @@ def array_to_mono(
         # Wide integers often hold 16-bit values, so their type says nothing of their range or their zero.
         given = given - given.mean() if given.dtype.kind == "u" else given.astype(np.float64)
     return to_mono(given, sample_rate_in, channel=channel, sample_rate=sample_rate)
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """List the recordings under `folder` by their suffixes, sorted.
+
+    >>> [path.name for path in find_audio(Path("recordings"))]
+    ['anna_1.wav', 'ben_1.wav']
+    """
+    return sorted(path for path in files_under(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
+
+
+def recordings_at(path: Path) -> list[Path]:
+    """List the recordings of a folder. Any other path, and a folder without any, stands for itself."""
+    return (find_audio(path) if path.is_dir() else []) or [path]
+
+
+def channel_index(number: int | None) -> int | None:
+    """Turn a channel as users count it, from 1, into an index from 0. None stays None."""
+    return None if number is None else number - 1
 
 
 @contextmanager
@@ -178,7 +242,7 @@ def _open_link(link: Link, head: bytes, stack: ExitStack) -> AudioSource:
 
 @once_per_version
 def _open_chain(whole: Link) -> AudioSource:
-    """Recordings joined end to end, as one with their highest rate and channel count. Each opens when it is read."""
+    """Open recordings joined end to end as one, with their highest rate and channel count."""
     with whole.path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     parts, duration_s, sample_rate, channels = [], 0.0, 0, 0
@@ -225,6 +289,7 @@ def _check_channel(name: Path | str, channel: int | None, channels: int) -> None
 
 
 def _all_blocks(path: Path, source: AudioSource, start: int, stop: int) -> Iterator[Floats]:
+    """The blocks from `start` to `stop`. A small shortfall is padded, and a large one refused."""
     position = start
     for block in filter(len, source.blocks(start, stop)):
         position += len(block)
@@ -239,6 +304,7 @@ def _all_blocks(path: Path, source: AudioSource, start: int, stop: int) -> Itera
 
 
 def _mix(name: Path | str, block: Floats, channel: int | None) -> Floats:
+    """Mix (samples, channels) down to (samples,), or take one `channel`. Samples that are not finite are refused."""
     if channel is not None:
         block = block[:, channel : channel + 1]
     if not (peak := max(block.max(), -block.min())) <= MAX_MAGNITUDE:
@@ -263,20 +329,3 @@ def _polarities(block: Floats) -> Floats:
 def _join(blocks: Iterable[Floats]) -> Floats:
     parts = list(blocks)
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
-
-
-AUDIO_SUFFIXES = frozenset(
-    {".aac", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp2", ".mp3"}
-    | {".nist", ".oga", ".ogg", ".opus", ".rf64", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv1", ".wv2"}
-    | {".3g2", ".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
-    | {".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
-)
-
-
-def find_audio(folder: Path) -> list[Path]:
-    return sorted(path for path in files_under(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
-
-
-def recordings_at(path: Path) -> list[Path]:
-    """Those of a folder. Any other path, and a folder without any, stands for itself, to be read or reported."""
-    return (find_audio(path) if path.is_dir() else []) or [path]

@@ -66,14 +66,17 @@ def _scale_exponent(sound: soundfile.SoundFile) -> int:
 
 
 def _exact_seek_limit(sound: soundfile.SoundFile) -> int:
-    """libsndfile 1.2 lands tens of milliseconds late when it seeks into the last page of Ogg Vorbis."""
+    """The last sample to which a seek is exact.
+
+    libsndfile 1.2 lands tens of milliseconds late when it seeks into the last page of Ogg Vorbis.
+    """
     if not sound.seekable():
         return 0
     return max(int(sound.frames) - (_MAX_VORBIS_PAGE_SAMPLES if sound.subtype == "VORBIS" else 0), 0)
 
 
 class _OpenEndedWav(io.FileIO):
-    """Shows the largest possible size for the sample chunk, which makes libsndfile read to the end."""
+    """A WAV file that shows the largest size for its sample chunk, which makes libsndfile read to the end."""
 
     def __init__(self, path: Path, chunk: SampleChunk) -> None:
         super().__init__(path)

@@ -99,6 +99,7 @@ def once_per_version(examine: Callable[[Link], _Result]) -> Callable[[Link], _Re
 
 
 def cut_short(path: Path, promised: str, present: str) -> AudioError:
+    """The error for a file that holds less than its header promises."""
     return AudioError(f"{path}: cut short: the file promises {promised}, but {present} are there")
 
 

@@ -24,15 +24,17 @@ _HOST_TYPES = (np.ndarray, np.generic, float, int)
 
 
 def is_on_host(array: object) -> bool:
-    """False for a tensor, wherever it lies."""
+    """Whether `array` is NumPy's or a plain number. A tensor is not, wherever it lies."""
     return isinstance(array, _HOST_TYPES)
 
 
 def namespace(array: object) -> Any:
+    """The library of `array`: `numpy` or `torch`."""
     return np if isinstance(array, _HOST_TYPES) else sys.modules["torch"]
 
 
 def to_host(array: Array) -> Array:
+    """`array` as a NumPy array, copied from its device if need be."""
     return array if is_on_host(array) else cast("Array", cast("Any", array).cpu().numpy())
 
 
@@ -42,14 +44,14 @@ def on_device_of(other: NDArray[Any], array: Array) -> Array:
 
 
 def to_tensor(array: Array, device: object) -> Array:
-    """Always a copy. Integers are widened, as PyTorch indexes with no narrow ones."""
+    """Copy `array` to a tensor on `device`. Integers are widened, as PyTorch indexes with no narrow ones."""
     torch = sys.modules["torch"]
     dtype = torch.int64 if array.dtype.kind == "i" else None
     return cast("Array", torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=device))
 
 
 def number(scalar: Any) -> Any:
-    """A Python number, unless reading it would make the host wait for a device."""
+    """`scalar` as a Python number. A tensor stays one, as reading it would make the host wait for its device."""
     return scalar.item() if isinstance(scalar, _HOST_TYPES[:2]) else scalar
 
 
@@ -70,7 +72,7 @@ def filled(like: Floats, shape: int | tuple[int, ...], value: float) -> Floats:
 
 @dataclass(frozen=True)
 class Device:
-    """`of_torch` is PyTorch's name for it, or None for NumPy."""
+    """Where arrays live and are computed. `of_torch` is PyTorch's name for it, or None for NumPy."""
 
     of_torch: str | None = None
 
@@ -79,11 +81,11 @@ class Device:
         return str(self.of_torch).startswith("cuda")
 
     def put(self, array: Array) -> Array:
-        """A tensor is taken to be here already."""
+        """Move `array` to this device. A tensor is taken to be here already."""
         return to_tensor(array, self.of_torch) if self.of_torch and is_on_host(array) else array
 
     def joined(self, arrays: Sequence[Floats]) -> Floats:
-        """The arrays end to end, without a second copy of them all on the way."""
+        """Concatenate `arrays` on this device, without a second copy of them all on the way."""
         first = self.put(arrays[0])
         whole, start = filled(first, (sum(map(len, arrays)), *first.shape[1:]), 0), 0
         for array in arrays:
@@ -96,7 +98,7 @@ HOST = Device()
 
 
 def find_device(name: str, local_rank: int = 0) -> Device:
-    """`cpu`, `cuda`, `cuda:N` or `torch-cpu`. Plain `cuda` is the GPU of this worker's `local_rank`."""
+    """The device named `cpu`, `cuda`, `cuda:N` or `torch-cpu`. Plain `cuda` is the GPU of this `local_rank`."""
     if name == "cpu":
         return HOST
     if not (found := re.fullmatch(r"torch-cpu|cuda(?::(\d+))?", name)):

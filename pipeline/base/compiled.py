@@ -1,4 +1,4 @@
-"""Compiling scalar loops."""
+"""Compiling scalar loops with Numba, which is slow to import."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -21,7 +21,7 @@ from pipeline.base.errors import WorkerError
 
 @cache
 def _code_digest() -> str:
-    """Tells installations apart, even two commits with one version number."""
+    """A digest of the sources, which tells even two commits with one version number apart."""
     sources = sorted(Path(str(files("pipeline"))).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
@@ -37,7 +37,10 @@ def _with_same_code(digest: str, work: Callable[[], Any]) -> Any:
 
 
 class DaskBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
-    """Each task holds all that it needs, so the scheduler can repeat it when a worker is lost."""
+    """Sends joblib's tasks to a Dask client.
+
+    Each task holds all that it needs, so the scheduler can repeat it when a worker is lost.
+    """
 
     supports_retrieve_callback = True
 

@@ -5,7 +5,14 @@ from typing import Any
 
 
 class PhonepipeError(Exception):
-    """Base of every error that phonepipe raises on purpose."""
+    """Base of every error that phonepipe raises on purpose. The message names the item and the cause.
+
+    >>> try:
+    ...     pipeline.load("nowhere")
+    ... except pipeline.PhonepipeError as error:
+    ...     print(error)
+    nowhere does not exist...
+    """
 
 
 class AudioError(PhonepipeError):
@@ -37,6 +44,7 @@ class WorkerError(PhonepipeError):
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional `module`, or say that `purpose` needs the `extra` that installs it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Listing files, and writing them whole or not at all, one command at a time, under names that every system allows."""
+"""Listing files, and writing them safely: whole or not at all, one command at a time, and under portable names."""
 
 import errno
 import os
@@ -17,9 +17,15 @@ SYSTEM_LITTER = frozenset(
     {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 )
 
+LEDGER_FILE = ".phonepipe-ledger"
+
+_SCRATCH = re.compile(r"\.phonepipe-(\d{1,9})-\w+\.partial")
+_FORBIDDEN = re.compile(r'[\x00-\x1f?*"<>|:]|[. ]\Z')
+_DEVICE = re.compile(r"\A(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³])(?= *(\.|\Z))", re.IGNORECASE)
+
 
 def files_under(folder: Path) -> list[Path]:
-    """Every visible file, sorted. A folder that links lead to twice is searched once."""
+    """List the visible files under `folder`, sorted. A folder that links lead to twice is searched once."""
     found = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -35,30 +41,15 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def is_visible(name: str) -> bool:
+    """Whether a name is neither hidden nor one that an operating system leaves behind."""
     return not name.startswith(".") and name not in SYSTEM_LITTER
 
 
-LEDGER_FILE = ".phonepipe-ledger"
-
-_SCRATCH = re.compile(r"\.phonepipe-(\d{1,9})-\w+\.partial")
-_FORBIDDEN = re.compile(r'[\x00-\x1f?*"<>|:]|[. ]\Z')
-_DEVICE = re.compile(r"\A(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³])(?= *(\.|\Z))", re.IGNORECASE)
-
-
-def scratch_beside(path: Path) -> Path:
-    """A hidden name in the folder of `path` that nothing else uses."""
-    return path.with_name(f".phonepipe-{os.getpid()}-{os.urandom(6).hex()}.partial")
-
-
-def sweep(folder: Path) -> None:
-    """Remove the scratch files and folders that killed commands left in `folder`."""
-    for entry in folder.glob(".phonepipe-*.partial"):
-        import psutil
-
-        if (match := _SCRATCH.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
-            shutil.rmtree(entry, ignore_errors=True)
-            with suppress(OSError):
-                entry.unlink()
+def is_occupied(path: Path) -> bool:
+    """Whether `path` is a file, or a folder with something in it that is not hidden."""
+    if not path.is_dir():
+        return path.exists()
+    return any(is_visible(entry.name) for entry in path.iterdir())
 
 
 @contextmanager
@@ -78,19 +69,8 @@ def whole_file(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def naming(error: OSError, path: Path) -> OSError:
-    """The error of a failed write, with the `path` that it was meant for in place of no name or a scratch name."""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        advice = ". Make room and repeat the command"
-        return OSError(error.errno, f"{str(error.strerror).removesuffix(advice)}{advice}", str(path))
-    return OSError(error.errno, error.strerror, str(path)) if _SCRATCH.search(str(error.filename)) else error
-
-
-def encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
-
-
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, whole or not at all."""
     with whole_file(path) as scratch, scratch.open("wb") as file:
         file.write(encoded(text))
 
@@ -119,28 +99,6 @@ def whole_folder(path: Path, *, replacing: Iterable[str] = ()) -> Iterator[Path]
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _swap(new: Path, path: Path, replaceable: set[str]) -> None:
-    if not path.exists():
-        new.rename(path)
-        return
-    sweep(path)
-    if others := sorted({entry.name for entry in path.iterdir()} - replaceable):
-        raise SettingError(f"{path} holds {others[0]}, which would be lost. Name a new or empty folder with -o.")
-    old = scratch_beside(path)
-    try:
-        path.rename(old)
-    except PermissionError:
-        raise SettingError(
-            f"{path} cannot be replaced: a program has its files open, or they are protected. It is unchanged."
-        ) from None
-    try:
-        new.rename(path)
-    except BaseException:
-        old.rename(path)
-        raise
-    shutil.rmtree(old, ignore_errors=True)
-
-
 @contextmanager
 def write_lock(path: Path, *, inside: bool = False) -> Iterator[None]:
     """Keep other phonepipe commands from writing to `path`. The lock ends with the process, however it ends.
@@ -161,6 +119,89 @@ def write_lock(path: Path, *, inside: bool = False) -> Iterator[None]:
         with suppress(OSError):
             for folder in made:
                 folder.rmdir()
+
+
+def safe_name(name: str) -> str:
+    """`name` as a relative path that Windows allows too, and that stays inside the folder that it is joined to.
+
+    >>> safe_name("../what?/CON.wav")
+    'what_/CON_.wav'
+    """
+    parts = os.fsencode(name).decode(errors="replace").replace("\\", "/").split("/")
+    return "/".join(_DEVICE.sub(r"\1_", _FORBIDDEN.sub("_", part)) for part in parts if part.strip(".")) or "_"
+
+
+class Names:
+    """Hands out unique safe names. One that would clash on some disk, or as a CTM or Kaldi id, gets a number.
+
+    >>> names = Names()
+    >>> names.claim("Anna"), names.claim("anna")
+    ('Anna', 'anna-2')
+    """
+
+    def __init__(self, separator: str = "-") -> None:
+        self._separator = separator
+        self._uses: dict[str, int] = {}
+
+    def claim(self, wanted: str) -> str:
+        name = wanted = safe_name(wanted)
+        while _folded(name) in self._uses:
+            self._uses[_folded(wanted)] += 1
+            name = f"{wanted}{self._separator}{self._uses[_folded(wanted)]}"
+        self._uses[_folded(name)] = 1
+        return name
+
+
+def scratch_beside(path: Path) -> Path:
+    """A hidden name in the folder of `path` that nothing else uses."""
+    return path.with_name(f".phonepipe-{os.getpid()}-{os.urandom(6).hex()}.partial")
+
+
+def sweep(folder: Path) -> None:
+    """Remove the scratch files and folders that killed commands left in `folder`."""
+    for entry in folder.glob(".phonepipe-*.partial"):
+        import psutil
+
+        if (match := _SCRATCH.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
+            shutil.rmtree(entry, ignore_errors=True)
+            with suppress(OSError):
+                entry.unlink()
+
+
+def naming(error: OSError, path: Path) -> OSError:
+    """The error of a failed write, with the `path` that it was meant for in place of no name or a scratch name."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        advice = ". Make room and repeat the command"
+        return OSError(error.errno, f"{str(error.strerror).removesuffix(advice)}{advice}", str(path))
+    return OSError(error.errno, error.strerror, str(path)) if _SCRATCH.search(str(error.filename)) else error
+
+
+def encoded(text: str) -> bytes:
+    """`text` as UTF-8, with escapes for the undecodable bytes that a file name may bring along."""
+    return text.encode(errors="backslashreplace")
+
+
+def _swap(new: Path, path: Path, replaceable: set[str]) -> None:
+    """Put the folder `new` in the place of `path`, which may hold only `replaceable` names."""
+    if not path.exists():
+        new.rename(path)
+        return
+    sweep(path)
+    if others := sorted({entry.name for entry in path.iterdir()} - replaceable):
+        raise SettingError(f"{path} holds {others[0]}, which would be lost. Name a new or empty folder with -o.")
+    old = scratch_beside(path)
+    try:
+        path.rename(old)
+    except PermissionError:
+        raise SettingError(
+            f"{path} cannot be replaced: a program has its files open, or they are protected. It is unchanged."
+        ) from None
+    try:
+        new.rename(path)
+    except BaseException:
+        old.rename(path)
+        raise
+    shutil.rmtree(old, ignore_errors=True)
 
 
 if sys.platform == "win32":
@@ -198,35 +239,6 @@ else:
             finally:
                 if is_ours:
                     lock.unlink(missing_ok=True)
-
-
-def is_occupied(path: Path) -> bool:
-    """Whether `path` is a file, or a folder with something in it that is not hidden."""
-    if not path.is_dir():
-        return path.exists()
-    return any(is_visible(entry.name) for entry in path.iterdir())
-
-
-def safe_name(name: str) -> str:
-    """`name` as a relative path that Windows allows too, and that stays inside the folder that it is joined to."""
-    parts = os.fsencode(name).decode(errors="replace").replace("\\", "/").split("/")
-    return "/".join(_DEVICE.sub(r"\1_", _FORBIDDEN.sub("_", part)) for part in parts if part.strip(".")) or "_"
-
-
-class Names:
-    """Hands out safe names, and numbers those that would be one on some disk, or as a CTM or Kaldi id."""
-
-    def __init__(self, separator: str = "-") -> None:
-        self._separator = separator
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        name = wanted = safe_name(wanted)
-        while _folded(name) in self._uses:
-            self._uses[_folded(wanted)] += 1
-            name = f"{wanted}{self._separator}{self._uses[_folded(wanted)]}"
-        self._uses[_folded(name)] = 1
-        return name
 
 
 def _folded(name: str) -> str:

@@ -24,6 +24,7 @@ _CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 def core_count() -> int:
+    """How many cores this process may use."""
     import joblib  # Slow to import, and one file needs no workers.
 
     return int(joblib.cpu_count())
@@ -43,7 +44,7 @@ def parallel_map(
     portable: bool = False,
     in_order: bool = True,
 ) -> Iterator[Result]:
-    """Results in the order of the items, computed on all cores.
+    """Apply `function` to each item on all cores, and yield the results in the order of the items.
 
     Args:
         local: Processes are for work in steps so small that it holds the GIL, such as a small network's.
@@ -64,42 +65,21 @@ def parallel_map(
         yield from _in_threads(function, items)
 
 
-def _from_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
-    """Worker processes are kept for later calls, by when the caller may have moved."""
-    os.chdir(folder)
-    return function(item)
-
-
-def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
-    """Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C."""
-    with threads() as (pool, size):
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > _AHEAD_PER_THREAD * size:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-
-def _in_joblib(
-    backend: object, function: Callable[[Item], Result], items: list[Item], in_order: bool
-) -> Iterator[Result]:
-    import joblib
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
-
-    calls = map(joblib.delayed(function), items)
-    try:
-        yield from joblib.Parallel(
-            n_jobs=-1, backend=backend, return_as="generator" if in_order else "generator_unordered"
-        )(calls)
-    except TerminatedWorkerError:
-        raise WorkerError("A worker process was killed, perhaps for lack of memory.") from None
-
-
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
-    """Within the block, portable work runs on the Dask cluster whose scheduler is at `address`, if one is given."""
+    """Send the work of the calls inside the `with` block to a Dask cluster.
+
+    Args:
+        address: The scheduler's, such as `tcp://head:8786`. Its workers must share the caller's files. None keeps
+            the work on this machine.
+
+    Raises:
+        SettingError: The `dask` extra is missing, no scheduler answers, or it has no workers.
+
+    >>> with pipeline.cluster(None):
+    ...     list(parallel_map(abs, [-1, -2], portable=True))
+    [1, 2]
+    """
     if address is None:
         yield
         return
@@ -123,12 +103,12 @@ def cluster(address: str | None) -> Iterator[None]:
 
 
 def reachable(path: Path) -> Path:
-    """The workers of a cluster share our files, but not our working directory."""
+    """`path` as a worker can open it. Those of a cluster share our files, but not our working directory."""
     return path.absolute() if _CLUSTER.get() else path
 
 
 class Threads(NamedTuple):
-    """Standing threads for steps of a few milliseconds."""
+    """A pool of threads that stays open, for steps of a few milliseconds."""
 
     pool: ThreadPoolExecutor
     size: int
@@ -140,7 +120,10 @@ class Threads(NamedTuple):
 
 @contextmanager
 def threads(count: int | None = None) -> Iterator[Threads]:
-    """By default one per core, each with a single-threaded BLAS, so that elementwise work is shared too."""
+    """Open a pool of `count` threads, by default one per core.
+
+    Each has a single-threaded BLAS, so that elementwise work is shared too.
+    """
     count = count or core_count()
     pool = ThreadPoolExecutor(count)
     try:
@@ -148,3 +131,39 @@ def threads(count: int | None = None) -> Iterator[Threads]:
             yield Threads(pool, count)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _from_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
+    """Call `function` in the caller's working directory, which may have changed since the worker started."""
+    os.chdir(folder)
+    return function(item)
+
+
+def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """Map in a pool of threads.
+
+    Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C.
+    """
+    with threads() as (pool, size):
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > _AHEAD_PER_THREAD * size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _in_joblib(
+    backend: object, function: Callable[[Item], Result], items: list[Item], in_order: bool
+) -> Iterator[Result]:
+    import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    calls = map(joblib.delayed(function), items)
+    try:
+        yield from joblib.Parallel(
+            n_jobs=-1, backend=backend, return_as="generator" if in_order else "generator_unordered"
+        )(calls)
+    except TerminatedWorkerError:
+        raise WorkerError("A worker process was killed, perhaps for lack of memory.") from None

@@ -53,7 +53,14 @@ ENGLISH_IPA = dict(
 
 
 class PhoneSpans(NamedTuple):
-    """Phone `i` lasts from frame `start[i]` up to `end[i]`. It may be IGNORED, and too short for a frame."""
+    """A sequence of phones with their times in frames, as three arrays of shape (phones,).
+
+    Phone `i` lasts from frame `start[i]` up to `end[i]`. It may be IGNORED, and too short for a frame.
+
+    >>> spans = PhoneSpans(start=np.array([0, 4]), end=np.array([3, 7]), phone=np.array([0, 2]))
+    >>> spans.even_states(7).tolist()
+    [0, 1, 2, -1, 6, 7, 8]
+    """
 
     start: Ints
     end: Ints
@@ -76,6 +83,7 @@ class PhoneSpans(NamedTuple):
         return states
 
     def with_runs_merged(self, phone: int) -> "PhoneSpans":
+        """Join neighbouring spans of `phone` into one."""
         repeats = np.flatnonzero((self.phone[1:] == phone) & (self.phone[:-1] == phone))
         return PhoneSpans(
             np.delete(self.start, repeats + 1), np.delete(self.end, repeats), np.delete(self.phone, repeats)
@@ -88,7 +96,7 @@ class PhoneSpans(NamedTuple):
         return phones
 
     def outside_ignored(self, reference: "PhoneSpans") -> Ints:
-        """The phones that `reference` can judge."""
+        """The phones whose middles lie in a labelled span of `reference`, so that it can judge them."""
         phones: Ints = self.phone[self.phones_at_middles(reference) != IGNORED]
         return phones
 

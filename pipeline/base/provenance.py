@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 
 class Fingerprinted(Protocol):
-    """An utterance or a clip."""
+    """An utterance or a clip, as far as it is needed to recognize it again."""
 
     @property
     def speaker(self) -> str | None: ...
@@ -17,12 +17,13 @@ class Fingerprinted(Protocol):
 
 
 def fingerprint_of(sha256: str) -> int:
+    """The first 64 bits of a hexadecimal digest, as a signed integer."""
     return int.from_bytes(bytes.fromhex(sha256)[:8], signed=True)
 
 
 @dataclass(frozen=True)
 class SpeechRecord:
-    """The speakers' names, and the fingerprints of utterances and files, which stay the same under other names.
+    """Identifies a body of speech by its speakers' names and by fingerprints, which survive the renaming of files.
 
     `corpora` lists the speakers under a key for their corpus. It is empty in models of format version 1.
     """
@@ -34,10 +35,10 @@ class SpeechRecord:
     corpora: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, spoken: Sequence[Fingerprinted], hours: float) -> "SpeechRecord":
-        speakers = sorted({each.speaker for each in spoken if each.speaker is not None})
-        files = sorted({each.file_fingerprint for each in spoken})
-        return cls(speakers, [each.fingerprint for each in spoken], files, hours)
+    def of(cls, speech: Sequence[Fingerprinted], hours: float) -> "SpeechRecord":
+        speakers = sorted({each.speaker for each in speech if each.speaker is not None})
+        files = sorted({each.file_fingerprint for each in speech})
+        return cls(speakers, [each.fingerprint for each in speech], files, hours)
 
     def __add__(self, other: "SpeechRecord") -> "SpeechRecord":
         speakers = sorted({*self.speakers, *other.speakers})
@@ -50,7 +51,10 @@ class SpeechRecord:
 
 @dataclass(frozen=True)
 class Provenance:
-    """`has_closures` is set where the training labels kept stop closures apart, as TIMIT's do."""
+    """How a phone model was made: the speech that trained and tuned it, its recipe and its learning curve.
+
+    `has_closures` is set where the training labels kept stop closures apart, as TIMIT's do.
+    """
 
     train: SpeechRecord
     dev: SpeechRecord

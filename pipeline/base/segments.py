@@ -6,6 +6,19 @@ from typing import NamedTuple
 
 
 class Segment(NamedTuple):
+    """A labelled stretch of a recording, such as a phone or a word.
+
+    Attributes:
+        start_s: Its start, in seconds from the start of the recording.
+        end_s: Its end, likewise.
+        label: The phone or word.
+        confidence: From 0 to 1 where a model gave it, and otherwise None.
+
+    >>> phone = Segment(0.25, 0.5, "iy")
+    >>> phone.label, phone.end_s - phone.start_s
+    ('iy', 0.25)
+    """
+
     start_s: float
     end_s: float
     label: str
@@ -14,7 +27,7 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Tier:
-    """Segments in time order; gaps are allowed. `speaker` is set where one recording has several."""
+    """A named row of segments in time order, gaps allowed. `speaker` is set where one recording has several."""
 
     name: str
     segments: Sequence[Segment]

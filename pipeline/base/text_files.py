@@ -15,6 +15,7 @@ from pathlib import Path
 from pipeline.base.errors import FormatError
 
 MAX_BYTES = 1 << 30
+
 _CHUNK_BYTES = 1 << 20
 # Latin-1 takes any bytes, so the library never goes on to guess.
 _WESTERN = ("windows-1252", "latin-1")
@@ -25,7 +26,7 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # It warns ab
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
-    """A Unicode or Windows-1252 file, unzipped if it is named `.gz`, with `\\n` for every line end."""
+    """Read a Unicode or Windows-1252 file, unzipped if it is named `.gz`, with `\\n` for every line end."""
     from bs4.dammit import UnicodeDammit
 
     data = _read_bytes(path, max_bytes)
@@ -49,6 +50,41 @@ def files_read() -> Iterator[dict[Path, bool]]:
         _files_read.reset(token)
 
 
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if line := line.strip():
+            yield number, line
+
+
+def line_error(path: Path, line: int, cause: object) -> FormatError:
+    """The error for a bad `line` of a file."""
+    return FormatError(f"{path}, line {line}: {cause}")
+
+
+def excerpt(text: str) -> str:
+    """`text` quoted for a message."""
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def parse_number(text: str) -> float:
+    """Parse a finite number with a decimal point or comma. Raises ValueError, for the reader to place."""
+    number = float(text.replace(",", "."))
+    if not math.isfinite(number):
+        raise ValueError(text)
+    return number
+
+
+def format_number(number: float) -> str:
+    """Write a number with nine decimals at most and no exponent, which several readers of labels refuse."""
+    return f"{number:z.9f}".rstrip("0").rstrip(".")
+
+
+def one_token(text: str) -> str:
+    """`text` made fit for a column that white space delimits."""
+    return "_".join(text.split())
+
+
 def _read_bytes(path: Path, max_bytes: int) -> bytes:
     data = io.BytesIO()
     try:
@@ -62,37 +98,3 @@ def _read_bytes(path: Path, max_bytes: int) -> bytes:
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}") from error
     raise FormatError(f"{path}: holds more than the limit of {max_bytes / 2**30:g} GiB; split it")
-
-
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
-    for number, line in enumerate(text.split("\n"), 1):
-        if line := line.strip():
-            yield number, line
-
-
-def line_error(path: Path, line: int, cause: object) -> FormatError:
-    return FormatError(f"{path}, line {line}: {cause}")
-
-
-def excerpt(text: str) -> str:
-    """`text` quoted for a message."""
-    return repr(text if len(text) <= 80 else f"{text[:77]}...")
-
-
-def parse_number(text: str) -> float:
-    """A finite number with a decimal point or comma. Raises ValueError, for the reader to place."""
-    number = float(text.replace(",", "."))
-    if not math.isfinite(number):
-        raise ValueError(text)
-    return number
-
-
-def format_number(number: float) -> str:
-    """Nine decimals at most and never an exponent, which several readers of label files stumble over."""
-    return f"{number:z.9f}".rstrip("0").rstrip(".")
-
-
-def one_token(text: str) -> str:
-    """`text` made fit for a column that white space delimits."""
-    return "_".join(text.split())

@@ -13,7 +13,7 @@ from pipeline.base.messages import SILENT, Progress
 
 
 class Archive(NamedTuple):
-    """A `.tar.gz` with one top folder. `checksum` is `algorithm:digest`."""
+    """A `.tar.gz` to download, with one top folder. `checksum` is `algorithm:digest`."""
 
     url: str
     checksum: str
@@ -24,6 +24,8 @@ class Archive(NamedTuple):
 
 
 class PublicCorpus(NamedTuple):
+    """A corpus that can be downloaded, in one or more archives."""
+
     description: str
     licence: str
     archives: tuple[Archive, ...]
@@ -116,6 +118,7 @@ class _Meter:
 
 
 def _fetch(url: str, checksum: str, packed: Path, meter: _Meter) -> None:
+    """Download `url` as `packed`, and verify its checksum."""
     import pooch  # slow to import, and the command line reads CORPORA for its help
 
     # `pooch.retrieve` would log to the terminal.

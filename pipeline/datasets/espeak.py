@@ -1,4 +1,4 @@
-"""espeak-ng through ctypes: text in; samples and the onset of each phoneme out."""
+"""Speech from espeak-ng through ctypes: its samples, the onset of each phoneme, and English label tiers from those."""
 
 import ctypes
 import os
@@ -16,6 +16,17 @@ from pipeline.base.segments import Segment, Tier
 
 SAMPLE_RATE = 22050
 
+PHONES_OF_SYMBOL = {
+    "ɑː": "aa", "æ": "ae", "ʌ": "ah", "ɔ": "ao", "ɔː": "ao", "aʊ": "aw", "ə": "ax", "ɐ": "ax", "ɚ": "axr",
+    "aɪ": "ay", "ɛ": "eh", "ɜː": "er", "eɪ": "ey", "ɪ": "ih", "ᵻ": "ih", "i": "iy", "iː": "iy", "oʊ": "ow",
+    "ɔɪ": "oy", "ʊ": "uh", "uː": "uw", "əl": "el", "n̩": "en",
+    "ɑːɹ": "aa r", "ɔːɹ": "ao r", "ɛɹ": "eh r", "ɪɹ": "ih r", "ʊɹ": "uh r", "iə": "iy ax", "aɪə": "ay ax",
+    "aɪɚ": "ay axr",
+    "b": "b", "tʃ": "ch", "d": "d", "ð": "dh", "ɾ": "dx", "f": "f", "ɡ": "g", "h": "hh", "dʒ": "jh", "k": "k",
+    "l": "l", "m": "m", "n": "n", "ŋ": "ng", "p": "p", "ɹ": "r", "s": "s", "ʃ": "sh", "t": "t", "ʔ": "t",
+    "θ": "th", "v": "v", "w": "w", "j": "y", "z": "z", "ʒ": "zh",
+}  # fmt: skip
+
 # Constants of espeak-ng's speak_lib.h.
 _SYNCHRONOUS = 2
 _PHONEME_EVENTS, _IPA_NAMES, _DONT_EXIT = 0x1, 0x2, 0x8000
@@ -27,9 +38,11 @@ _UNCLIPPED_VOLUME = 50
 # A zero-width space stops espeak-ng from treating "of the" as one word, with one word event.
 _WORD_BREAK = " \u200b"
 
+_LONGEST_CLOSURE = round(0.09 * SAMPLE_RATE)
+
 
 class Voice(NamedTuple):
-    """`pitch` runs from 0 to 100, and 50 is the variant's own."""
+    """The settings of a synthetic speaker. `pitch` runs from 0 to 100, and 50 is the variant's own."""
 
     language: str
     variant: str
@@ -38,7 +51,10 @@ class Voice(NamedTuple):
 
 
 class Phoneme(NamedTuple):
-    """`symbol` is IPA without stress marks, `onset` counts samples, and `word` indexes the sentence."""
+    """A phoneme as espeak-ng reports it.
+
+    `symbol` is IPA without stress marks, `onset` counts samples, and `word` indexes the sentence.
+    """
 
     symbol: str
     onset: int
@@ -46,8 +62,35 @@ class Phoneme(NamedTuple):
 
 
 class Synthesis(NamedTuple):
+    """A synthesized sentence: its samples, of shape (samples,) at SAMPLE_RATE, and its phonemes."""
+
     samples: Floats
     phonemes: list[Phoneme]
+
+
+def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Synthesis]:
+    """Synthesize each sentence in `voice`.
+
+    The result also depends on what this process has spoken before: the seed does not reset espeak-ng.
+    """
+    library = _library()
+    _select(library, voice)
+    library.espeak_ng_SetRandSeed(ctypes.c_long(seed))
+    return [_synthesize(library, sentence) for sentence in sentences]
+
+
+def english_tiers(speech: Synthesis, words: Sequence[str]) -> list[Tier]:
+    """The `words` tier, and a `phones` tier that covers the whole recording."""
+    phones, spans = [], []
+    reached_s = 0.0
+    for word, sounds in groupby(_sounds(speech), key=lambda sound: sound.word):
+        spoken = [phone for sound in sounds for phone in _share_evenly(sound)]
+        spans.append(Segment(spoken[0].start_s, spoken[-1].end_s, words[word]))
+        for phone in spoken:
+            phones += [Segment(reached_s, phone.start_s, SILENCE), phone]
+            reached_s = phone.end_s
+    phones.append(Segment(reached_s, len(speech.samples) / SAMPLE_RATE, SILENCE))
+    return [Tier("words", spans), Tier("phones", [phone for phone in phones if phone.end_s > phone.start_s])]
 
 
 class _Event(ctypes.Structure):
@@ -70,12 +113,11 @@ class _VoiceHeader(ctypes.Structure):
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(_Event))
 
 
-def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Synthesis]:
-    """The result also depends on what this process has spoken before: the seed does not reset espeak-ng."""
-    library = _library()
-    _select(library, voice)
-    library.espeak_ng_SetRandSeed(ctypes.c_long(seed))
-    return [_synthesize(library, sentence) for sentence in sentences]
+class _Sound(NamedTuple):
+    start: int
+    end: int
+    phones: list[str]
+    word: int
 
 
 @cache
@@ -124,43 +166,11 @@ def _synthesize(library: ctypes.CDLL, sentence: str) -> Synthesis:
     return Synthesis(np.frombuffer(audio, np.int16).astype(np.float32) / 2**15, phonemes)
 
 
-PHONES_OF_SYMBOL = {
-    "ɑː": "aa", "æ": "ae", "ʌ": "ah", "ɔ": "ao", "ɔː": "ao", "aʊ": "aw", "ə": "ax", "ɐ": "ax", "ɚ": "axr",
-    "aɪ": "ay", "ɛ": "eh", "ɜː": "er", "eɪ": "ey", "ɪ": "ih", "ᵻ": "ih", "i": "iy", "iː": "iy", "oʊ": "ow",
-    "ɔɪ": "oy", "ʊ": "uh", "uː": "uw", "əl": "el", "n̩": "en",
-    "ɑːɹ": "aa r", "ɔːɹ": "ao r", "ɛɹ": "eh r", "ɪɹ": "ih r", "ʊɹ": "uh r", "iə": "iy ax", "aɪə": "ay ax",
-    "aɪɚ": "ay axr",
-    "b": "b", "tʃ": "ch", "d": "d", "ð": "dh", "ɾ": "dx", "f": "f", "ɡ": "g", "h": "hh", "dʒ": "jh", "k": "k",
-    "l": "l", "m": "m", "n": "n", "ŋ": "ng", "p": "p", "ɹ": "r", "s": "s", "ʃ": "sh", "t": "t", "ʔ": "t",
-    "θ": "th", "v": "v", "w": "w", "j": "y", "z": "z", "ʒ": "zh",
-}  # fmt: skip
-
-_LONGEST_CLOSURE = round(0.09 * SAMPLE_RATE)
-
-
-class _Sound(NamedTuple):
-    start: int
-    end: int
-    phones: list[str]
-    word: int
-
-
-def english_tiers(speech: Synthesis, words: Sequence[str]) -> list[Tier]:
-    """The `words` tier, and a `phones` tier that covers the whole recording."""
-    phones, spans = [], []
-    reached_s = 0.0
-    for word, sounds in groupby(_sounds(speech), key=lambda sound: sound.word):
-        spoken = [phone for sound in sounds for phone in _share_evenly(sound)]
-        spans.append(Segment(spoken[0].start_s, spoken[-1].end_s, words[word]))
-        for phone in spoken:
-            phones += [Segment(reached_s, phone.start_s, SILENCE), phone]
-            reached_s = phone.end_s
-    phones.append(Segment(reached_s, len(speech.samples) / SAMPLE_RATE, SILENCE))
-    return [Tier("words", spans), Tier("phones", [phone for phone in phones if phone.end_s > phone.start_s])]
-
-
 def _sounds(speech: Synthesis) -> list[_Sound]:
-    """espeak-ng dates a stop from its burst. The digital silence before that is its closure, and joins it."""
+    """The phones and the span in samples of each phoneme.
+
+    espeak-ng dates a stop from its burst. The digital silence before that is its closure, and joins it.
+    """
     sounds: list[_Sound] = []
     limits = [phoneme.onset for phoneme in speech.phonemes[1:]] + [len(speech.samples)]
     for (symbol, onset, word), limit in zip(speech.phonemes, limits, strict=True):
@@ -177,6 +187,7 @@ def _sounds(speech: Synthesis) -> list[_Sound]:
 
 
 def _share_evenly(sound: _Sound) -> Iterator[Segment]:
+    """Divide a sound's time evenly among its phones."""
     edges_s = np.linspace(sound.start, sound.end, len(sound.phones) + 1) / SAMPLE_RATE
     for phone, (start_s, end_s) in zip(sound.phones, pairwise(edges_s.tolist()), strict=True):
         yield Segment(start_s, end_s, phone)

@@ -24,8 +24,6 @@ from pipeline.datasets import espeak
 from pipeline.datasets.espeak import Synthesis, Voice, english_tiers
 from pipeline.formats import textgrid
 
-_LANGUAGE_CODES = {"english": "en-us", "catalan": "ca"}
-
 VARIANTS = (
     "m1", "f1", "m3", "Annie", "klatt", "linda", "m4", "steph", "Andy", "belinda", "m5", "Andrea", "adam",
     "aunty", "m6", "anika", "Denis", "steph2", "m7", "grandma", "Michael", "steph3", "klatt2", "m8", "Alex",
@@ -35,41 +33,18 @@ VARIANTS = (
 )  # fmt: skip
 """Male and female voices alternate while they last. None has an echo, which would blur the phone times."""
 
-
-def choose_voices(language: str, count: int, rng: random.Random) -> list[Voice]:
-    """Each speaker has a variant of its own, so that a held-out one is really new."""
-    if not 1 <= count <= len(VARIANTS):
-        raise SettingError(f"A synthetic corpus can have 1 to {len(VARIANTS)} speakers, not {count}.")
-    return [
-        Voice(
-            _LANGUAGE_CODES[language],
-            variant,
-            words_per_minute=rng.randint(155, 195),
-            pitch=rng.randint(40, 60),
-        )
-        for variant in VARIANTS[:count]
-    ]
-
-
-def sentences(language: str, rng: random.Random) -> Iterator[str]:
-    """Yield sentences without end, and none twice."""
-    grammar = tomllib.loads(files(__package__).joinpath(f"{language}.toml").read_text(encoding="utf-8"))
-    rules = {name: [choice.strip() for choice in choices.split("|")] for name, choices in grammar.items()}
-
-    def expand(name: str) -> str:
-        return re.sub(r"\{(\w+)\}", lambda slot: expand(slot[1]), rng.choice(rules[name]))
-
-    seen = set()
-    while True:
-        sentence = expand("sentence")
-        if sentence not in seen:
-            seen.add(sentence)
-            yield sentence[0].upper() + sentence[1:]
-
+_LANGUAGE_CODES = {"english": "en-us", "catalan": "ca"}
 
 _LEAD_IN_S = (0.1, 0.3)
 _SIGNAL_TO_NOISE_DB = (30, 45)
 _PEAK = 0.5
+
+_SPELLINGS = "zero u|un dos tres quatre cinc sis set vuit nou"
+_DIALECTS = ("ca", "ca-va", "ca-ba", "ca-nw")
+_INTONATIONS = ".?!,"
+_WORDS_PER_MINUTE = (100, 190)
+_PITCH_SPREAD = 15
+_DIGIT_LEAD_IN_S = (0.05, 0.25)
 
 
 def generate(
@@ -115,54 +90,11 @@ def generate(
             (scratch / "lexicon.txt").write_text("".join(sorted(lexicon)), encoding="utf-8")
 
 
-def require_unused(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise SettingError(f"{folder} is already in use. Choose a new or empty folder.")
-
-
-def new_process() -> ProcessPoolExecutor:
-    """espeak-ng keeps state that no call resets, so only a new process repeats a corpus exactly.
-
-    It leaves Ctrl-C to its parent, because inside a ctypes callback that only prints a traceback.
-    """
-    return ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
-
-
-def with_lead_in(speech: Synthesis, seconds: float) -> Synthesis:
-    lead = round(seconds * espeak.SAMPLE_RATE)
-    phonemes = [phoneme._replace(onset=phoneme.onset + lead) for phoneme in speech.phonemes]
-    return Synthesis(np.pad(speech.samples, (lead, 0)), phonemes)
-
-
-def write_audio(path: Path, speech: Synthesis, rng: np.random.Generator) -> None:
-    """Faint noise is added, since digital silence would give away every pause and closure."""
-    samples = soxr.resample(speech.samples, espeak.SAMPLE_RATE, SAMPLE_RATE)
-    samples *= _PEAK / np.abs(samples).max()
-    noise_level = samples.std() * 10 ** (-rng.uniform(*_SIGNAL_TO_NOISE_DB) / 20)
-    samples += noise_level * rng.standard_normal(len(samples), dtype=np.float32)
-    soundfile.write(path, samples, SAMPLE_RATE, subtype="PCM_16")
-
-
-def _write_textgrid(path: Path, speech: Synthesis, words: list[str]) -> None:
-    annotation = Annotation(path.stem, len(speech.samples) / espeak.SAMPLE_RATE, english_tiers(speech, words))
-    path.write_text(textgrid.render(annotation), encoding="utf-8")
-
-
-def _lexicon_lines(speech: Synthesis, words: list[str]) -> Iterator[str]:
-    for word, phonemes in groupby(speech.phonemes, key=lambda phoneme: phoneme.word):
-        yield f"{words[word].lower()}\t{' '.join(phoneme.symbol for phoneme in phonemes)}\n"
-
-
-_SPELLINGS = "zero u|un dos tres quatre cinc sis set vuit nou"
-_DIALECTS = ("ca", "ca-va", "ca-ba", "ca-nw")
-_INTONATIONS = ".?!,"
-_WORDS_PER_MINUTE = (100, 190)
-_PITCH_SPREAD = 15
-_DIGIT_LEAD_IN_S = (0.05, 0.25)
-
-
 def generate_digits(folder: Path, *, speakers: int, takes: int, progress: Progress = SILENT) -> None:
-    """Fill `folder`, which must be absent or empty. Speakers take turns at the dialects, and all takes differ."""
+    """Fill `folder`, which must be absent or empty, with spoken Catalan digits.
+
+    Speakers take turns at the dialects, and all takes differ.
+    """
     require_unused(folder)
     rng = random.Random(0)
     noise_rng = np.random.default_rng(rng.getrandbits(64))
@@ -181,3 +113,73 @@ def generate_digits(folder: Path, *, speakers: int, takes: int, progress: Progre
                     scratch / f"{digit}_{name}.wav", with_lead_in(speech, rng.uniform(*_DIGIT_LEAD_IN_S)), noise_rng
                 )
             progress.advance("Synthesizing digits", done, len(names))
+
+
+def choose_voices(language: str, count: int, rng: random.Random) -> list[Voice]:
+    """Choose `count` voices, each of a variant of its own, so that a held-out one is really new."""
+    if not 1 <= count <= len(VARIANTS):
+        raise SettingError(f"A synthetic corpus can have 1 to {len(VARIANTS)} speakers, not {count}.")
+    return [
+        Voice(
+            _LANGUAGE_CODES[language],
+            variant,
+            words_per_minute=rng.randint(155, 195),
+            pitch=rng.randint(40, 60),
+        )
+        for variant in VARIANTS[:count]
+    ]
+
+
+def sentences(language: str, rng: random.Random) -> Iterator[str]:
+    """Yield sentences without end, and none twice."""
+    grammar = tomllib.loads(files(__package__).joinpath(f"{language}.toml").read_text(encoding="utf-8"))
+    rules = {name: [choice.strip() for choice in choices.split("|")] for name, choices in grammar.items()}
+
+    def expand(name: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda slot: expand(slot[1]), rng.choice(rules[name]))
+
+    seen = set()
+    while True:
+        sentence = expand("sentence")
+        if sentence not in seen:
+            seen.add(sentence)
+            yield sentence[0].upper() + sentence[1:]
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise SettingError(f"{folder} is already in use. Choose a new or empty folder.")
+
+
+def new_process() -> ProcessPoolExecutor:
+    """A fresh process for espeak-ng, which keeps state that no call resets and would not repeat a corpus exactly.
+
+    It leaves Ctrl-C to its parent, because inside a ctypes callback that only prints a traceback.
+    """
+    return ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+
+
+def with_lead_in(speech: Synthesis, seconds: float) -> Synthesis:
+    """`speech` with `seconds` of silence before it."""
+    lead = round(seconds * espeak.SAMPLE_RATE)
+    phonemes = [phoneme._replace(onset=phoneme.onset + lead) for phoneme in speech.phonemes]
+    return Synthesis(np.pad(speech.samples, (lead, 0)), phonemes)
+
+
+def write_audio(path: Path, speech: Synthesis, rng: np.random.Generator) -> None:
+    """Write a WAV file with faint noise, since digital silence would give away every pause and closure."""
+    samples = soxr.resample(speech.samples, espeak.SAMPLE_RATE, SAMPLE_RATE)
+    samples *= _PEAK / np.abs(samples).max()
+    noise_level = samples.std() * 10 ** (-rng.uniform(*_SIGNAL_TO_NOISE_DB) / 20)
+    samples += noise_level * rng.standard_normal(len(samples), dtype=np.float32)
+    soundfile.write(path, samples, SAMPLE_RATE, subtype="PCM_16")
+
+
+def _write_textgrid(path: Path, speech: Synthesis, words: list[str]) -> None:
+    annotation = Annotation(path.stem, len(speech.samples) / espeak.SAMPLE_RATE, english_tiers(speech, words))
+    path.write_text(textgrid.render(annotation), encoding="utf-8")
+
+
+def _lexicon_lines(speech: Synthesis, words: list[str]) -> Iterator[str]:
+    for word, phonemes in groupby(speech.phonemes, key=lambda phoneme: phoneme.word):
+        yield f"{words[word].lower()}\t{' '.join(phoneme.symbol for phoneme in phonemes)}\n"

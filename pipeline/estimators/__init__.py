@@ -30,9 +30,11 @@ from pipeline.training.recipe import load_recipe
 
 __all__ = ["ContextDct", "LogMel", "MlpClassifier"]
 
+_DEFAULTS = {"batch_size": 128, "epochs": 20}
+
 
 class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """`X` has one clip per label: a list of files or waveforms of any lengths, or an array (clips, samples)."""
+    """Base of the transformers that turn each clip of speech into one row of features."""
 
     points: int
     bands: int
@@ -62,7 +64,16 @@ class _ClipTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
 
 class LogMel(_ClipTransformer):
-    """The mean log-Mel spectrum of each of `points` equal stretches of a clip: `points * bands` features."""
+    """Turns each clip into the mean log-Mel spectra of `points` equal stretches.
+
+    Args:
+        points: The stretches per clip.
+        bands: The Mel bands.
+        sample_rate: The rate of clips that are given as waveforms, in Hz.
+
+    >>> LogMel(points=3, bands=20).fit_transform(["hello.wav", "recordings/anna_1.wav"]).shape
+    (2, 60)
+    """
 
     def __init__(
         self, *, points: int = 5, bands: int = DEFAULT_FRONT_END.bands, sample_rate: int = DEFAULT_FRONT_END.sample_rate
@@ -72,11 +83,20 @@ class LogMel(_ClipTransformer):
         self.sample_rate = sample_rate
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and return self. Nothing is learnt from the clips `X`, and `y` is ignored."""
         self._begin_fit(X)
         self._n_features_out = self.points * self.bands
         return self
 
     def transform(self, X: Any) -> Floats:
+        """Compute the features of each clip.
+
+        Args:
+            X: A list of files or of waveforms of any lengths, or an array (clips, samples).
+
+        Returns:
+            Shape (clips, points * bands).
+        """
         check_is_fitted(self)
         return np.stack([self._spectra(self._frames(clip)) for clip in self._clips(X, reset=False)])
 
@@ -88,9 +108,16 @@ class LogMel(_ClipTransformer):
 
 
 class ContextDct(_ClipTransformer):
-    """The phone classifier's inputs at `points` evenly spaced frames of a clip: `points * bases * bands` features.
+    """Turns each clip into the phone classifier's inputs at `points` evenly spaced frames.
 
-    `fit` learns the mean speech spectrum, which steadies the mean that is taken off a short clip.
+    Args:
+        points: The frames per clip, each at the middle of an equal stretch.
+        bases: The DCT bases over each frame's context.
+        bands: The Mel bands.
+        sample_rate: The rate of clips that are given as waveforms, in Hz.
+
+    >>> ContextDct().fit_transform(["hello.wav", "recordings/anna_1.wav"]).shape
+    (2, 640)
     """
 
     def __init__(
@@ -107,6 +134,7 @@ class ContextDct(_ClipTransformer):
         self.sample_rate = sample_rate
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the mean speech spectrum of the clips `X`, which steadies the mean taken off a short clip."""
         check_scalar(self.bases, "bases", Integral, min_val=1, max_val=DEFAULT_FRONT_END.context)
         sums = [speech_sums(self._frames(clip)) for clip in self._begin_fit(X)]
         self.front_end_ = FrontEnd(self.config_.changed(bases=self.bases), overall_mean(np.concatenate(sums)))
@@ -114,6 +142,14 @@ class ContextDct(_ClipTransformer):
         return self
 
     def transform(self, X: Any) -> Floats:
+        """Compute the features of each clip.
+
+        Args:
+            X: A list of files or of waveforms of any lengths, or an array (clips, samples).
+
+        Returns:
+            Shape (clips, points * bases * bands).
+        """
         check_is_fitted(self)
         return np.stack([self._features(self._frames(clip)) for clip in self._clips(X, reset=False)])
 
@@ -122,17 +158,29 @@ class ContextDct(_ClipTransformer):
         return self.front_end_.features(self.front_end_.windows(frames)[middles]).ravel()
 
 
-_DEFAULTS = {"batch_size": 128, "epochs": 20}
-
-
 class MlpClassifier(ClassifierMixin, BaseEstimator):
-    """Standardizes its inputs and trains with the phone classifier's loop. The parameters are recipe settings.
+    """Classifies rows of features with an MLP, trained on standardized inputs by the phone classifier's loop.
 
-    `batch_size` and `epochs` default to the optimizer's own, or else to 128 and 20.
+    Args:
+        hidden: The width of each hidden layer.
+        activation: That of the hidden layers.
+        optimizer: The name of an update rule.
+        rate: The learning rate, or `auto` for the optimizer's own.
+        rule: The optimizer's settings.
+        dropout: The share of hidden units that each step drops.
+        batch_size: Rows per step. None is the optimizer's own, or else 128.
+        epochs: Passes over the rows. None is the optimizer's own, or else 20.
+        min_steps: The fewest steps, however few the rows.
+        random_state: Seeds the weights and the order of the rows.
 
     Attributes:
+        classes_: The labels, sorted.
         network_: The trained network.
         history_: The rate, loss and accuracy along the training. No rows are held out.
+
+    >>> X, y = [[0, 0], [0, 1], [5, 5], [5, 6]], ["low", "low", "high", "high"]
+    >>> MlpClassifier(hidden=(8,)).fit(X, y).predict([[0, 0.5], [5, 5.5]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(
@@ -161,6 +209,7 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train on `X` (rows, features) with the labels `y` (rows,), and return self."""
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, targets = np.unique(y, return_inverse=True)
@@ -179,14 +228,17 @@ class MlpClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """The log posteriors (rows, classes) of `X` (rows, features), in the order of `classes_`."""
         check_is_fitted(self)
         inputs = self.scaler_.transform(validate_data(self, X, reset=False, dtype=np.float64))
         return self.network_.log_posteriors(inputs[:, None])
 
     def predict_proba(self, X: Any) -> Floats:
+        """The posteriors (rows, classes) of `X` (rows, features), in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable label (rows,) for each row of `X` (rows, features)."""
         best = self.predict_log_proba(X).argmax(axis=1)
         labels: NDArray[Any] = self.classes_[best]
         return labels

@@ -1,1 +1,1 @@
-"""One module per file format: text or bytes to records and back."""
+"""File formats: text or bytes to records and back, and the ledger that says which files may be replaced."""

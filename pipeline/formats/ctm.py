@@ -16,13 +16,34 @@ _COMMENT_STARTS = (";;", "#")
 
 
 def read(path: Path) -> Mapping[str, list[Segment]]:
-    """Segments in time order, by recording id. A bad line raises FormatError when its id is looked up."""
+    """Read the segments of each recording id, in time order. A bad line raises FormatError when its id is looked up.
+
+    >>> _ = Path("a.ctm").write_text("anna 1 0.5 0.25 iy 0.9")
+    >>> read(Path("a.ctm"))["anna"]
+    [Segment(start_s=0.5, end_s=0.75, label='iy', confidence=0.9)]
+    """
     text = read_text(path, max_bytes=MAX_BYTES)
     spans = defaultdict(list)
     for run in _LINES_OF_ONE_RECORDING.finditer(text):
         name = run[1].removeprefix("./")
         spans[name if name.startswith(_COMMENT_STARTS) else run[1]].append(run.span())
     return Entries(path, text, dict(spans), _parse)
+
+
+def render(annotation: Annotation) -> str:
+    """Write the phones of a recording as CTM lines, under its stem."""
+    return render_many([annotation])
+
+
+def render_many(annotations: Sequence[Annotation]) -> str:
+    """Write the phones of several recordings. Those that share a stem keep their folders, to stay apart."""
+    stems = [one_token(PurePosixPath(annotation.recording).name) for annotation in annotations]
+    uses = Counter(stems)
+    return "".join(
+        _line(stem if uses[stem] == 1 else one_token(annotation.recording), annotation.channel or 1, segment)
+        for stem, annotation in zip(stems, annotations, strict=True)
+        for segment in phone_segments(annotation)
+    )
 
 
 def _parse(lines: list[str]) -> list[Segment]:
@@ -68,22 +89,6 @@ def _confidence(column: str) -> float | None:
         return parse_number(column)
     except ValueError:  # `NA`, or a comment
         return None
-
-
-def render(annotation: Annotation) -> str:
-    """The phones of a recording, under its stem."""
-    return render_many([annotation])
-
-
-def render_many(annotations: Sequence[Annotation]) -> str:
-    """Recordings that share a stem keep their folders, or a reader would merge them."""
-    stems = [one_token(PurePosixPath(annotation.recording).name) for annotation in annotations]
-    uses = Counter(stems)
-    return "".join(
-        _line(stem if uses[stem] == 1 else one_token(annotation.recording), annotation.channel or 1, segment)
-        for stem, annotation in zip(stems, annotations, strict=True)
-        for segment in phone_segments(annotation)
-    )
 
 
 def _line(recording: str, channel: int, segment: Segment) -> str:

@@ -17,55 +17,6 @@ from pipeline.base.text_files import excerpt, line_error, one_token, parse_numbe
 MAX_BYTES = 8 << 30
 """State labels for 1000 hours take about 3 GB."""
 
-
-class BadLineError(Exception):
-    """A parser refuses the line at `index` of those that it was given."""
-
-    def __init__(self, index: int, cause: str) -> None:
-        super().__init__(cause)
-        self.index = index
-
-
-@dataclass(frozen=True, eq=False)
-class Entries(Mapping[str, list[Segment]]):
-    """Segments by recording. Each look-up parses anew, and raises FormatError if that entry is bad."""
-
-    path: Path
-    text: str = field(repr=False)
-    spans: Mapping[str, Sequence[tuple[int, int]]] = field(repr=False)
-    parse: Callable[[list[str]], list[Segment]]
-
-    def __getitem__(self, key: str) -> list[Segment]:
-        spans = self.spans[key]
-        try:
-            return self.parse([line for start, end in spans for line in self.text[start:end].split("\n")])
-        except BadLineError as error:
-            raise line_error(self.path, self._line_number(spans, error.index), error) from error
-
-    def __contains__(self, key: object) -> bool:
-        return key in self.spans
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.spans)
-
-    def __len__(self) -> int:
-        return len(self.spans)
-
-    def _line_number(self, spans: Sequence[tuple[int, int]], index: int) -> int:
-        for start, end in spans:
-            line_count = self.text.count("\n", start, end) + 1
-            if index < line_count:
-                break
-            index -= line_count
-        return self.text.count("\n", 0, start) + 1 + index
-
-
-def phone_segments(annotation: Annotation) -> list[Segment]:
-    """The labelled segments of all tiers named `phones`, in time order."""
-    segments = (segment for tier in annotation.tiers if tier.name == "phones" for segment in tier.segments)
-    return sorted((segment for segment in segments if segment.label.strip()), key=lambda s: s.start_s)
-
-
 TICKS_PER_SECOND = 10_000_000
 MLF_HEADER = "#!MLF!#"
 
@@ -81,7 +32,7 @@ _ESCAPE = re.compile(rb"""\\([0-3][0-7]{2}|[\\"'])""")
 
 
 def read_mlf(path: Path) -> Mapping[str, list[Segment]]:
-    """Segments by entry, named without `*/` and suffix. A bad entry raises FormatError on look-up."""
+    """Read the segments of each entry, named without `*/` and suffix. A bad entry raises FormatError on look-up."""
     text = read_text(path, max_bytes=MAX_BYTES)
     if not re.match(rf"\s*{MLF_HEADER}", text):
         raise FormatError(f"{path}, line 1: a master label file starts with {MLF_HEADER}")
@@ -99,21 +50,17 @@ def read_mlf(path: Path) -> Mapping[str, list[Segment]]:
     return Entries(path, text, dict(spans), _parse_entry)
 
 
-def _entry_name(pattern: str) -> str:
-    return re.sub(r"^\*[/\\]?|\.\w+$", "", _unescape(pattern.strip())).replace("\\", "/")
-
-
-def _parse_entry(lines: list[str]) -> list[Segment]:
-    end = next((index for index, line in enumerate(lines) if line.strip() == "."), None)
-    if end is None:
-        raise BadLineError(0, "the entry has no closing '.', so the file is cut short")
-    if end + 1 < len(lines):
-        raise BadLineError(end + 1, f"a second entry for {lines[0].strip()}")
-    return parse_labels(["", *lines[1:end]])  # the blank stands for the name, to keep line numbers
+def render_mlf(*annotations: Annotation) -> str:
+    """Write a master label file, with one entry for the phones of each recording."""
+    return "".join([f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)])
 
 
 def parse_labels(lines: list[str]) -> list[Segment]:
-    """The first alternative of a label list. Raises BadLineError."""
+    """Parse lines of `start end label`, up to the end of the first alternative. Raises BadLineError.
+
+    >>> parse_labels(["0 2500000 sil"])
+    [Segment(start_s=0.0, end_s=0.25, label='sil', confidence=None)]
+    """
     segments = []
     model = None
     for index, line in enumerate(lines):
@@ -155,7 +102,72 @@ def without_biphone_contexts(segments: list[Segment]) -> list[Segment]:
     return [segment._replace(label=centres.get(segment.label, segment.label)) for segment in segments]
 
 
+def phone_segments(annotation: Annotation) -> list[Segment]:
+    """The labelled segments of all tiers named `phones`, in time order."""
+    segments = (segment for tier in annotation.tiers if tier.name == "phones" for segment in tier.segments)
+    return sorted((segment for segment in segments if segment.label.strip()), key=lambda s: s.start_s)
+
+
+class BadLineError(Exception):
+    """A parser refuses the line at `index` of those that it was given."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
+@dataclass(frozen=True, eq=False)
+class Entries(Mapping[str, list[Segment]]):
+    """The segments of a file of many recordings, by recording.
+
+    Each look-up parses its entry anew, and raises FormatError if that entry is bad.
+    """
+
+    path: Path
+    text: str = field(repr=False)
+    spans: Mapping[str, Sequence[tuple[int, int]]] = field(repr=False)
+    parse: Callable[[list[str]], list[Segment]]
+
+    def __getitem__(self, key: str) -> list[Segment]:
+        spans = self.spans[key]
+        try:
+            return self.parse([line for start, end in spans for line in self.text[start:end].split("\n")])
+        except BadLineError as error:
+            raise line_error(self.path, self._line_number(spans, error.index), error) from error
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.spans
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.spans)
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def _line_number(self, spans: Sequence[tuple[int, int]], index: int) -> int:
+        for start, end in spans:
+            line_count = self.text.count("\n", start, end) + 1
+            if index < line_count:
+                break
+            index -= line_count
+        return self.text.count("\n", 0, start) + 1 + index
+
+
+def _entry_name(pattern: str) -> str:
+    return re.sub(r"^\*[/\\]?|\.\w+$", "", _unescape(pattern.strip())).replace("\\", "/")
+
+
+def _parse_entry(lines: list[str]) -> list[Segment]:
+    end = next((index for index, line in enumerate(lines) if line.strip() == "."), None)
+    if end is None:
+        raise BadLineError(0, "the entry has no closing '.', so the file is cut short")
+    if end + 1 < len(lines):
+        raise BadLineError(end + 1, f"a second entry for {lines[0].strip()}")
+    return parse_labels(["", *lines[1:end]])  # the blank stands for the name, to keep line numbers
+
+
 def _contexts_name_neighbours(labels: list[re.Match[str]]) -> bool:
+    """Whether most labels have a context, and each context is the phone next to it."""
     models = [model for model, _ in groupby(label.group("left", "phone", "right") for label in labels)]
     models = [model for model in models if model[1].lower() not in _CONTEXT_FREE]
     phones = [None, *(phone for _, phone, _ in models), None]
@@ -170,7 +182,7 @@ def _contexts_name_neighbours(labels: list[re.Match[str]]) -> bool:
 
 
 def _unescape(name: str) -> str:
-    """HTK quotes some names, and writes each byte beyond ASCII as three octal digits."""
+    """Undo HTK's quoting, and its three octal digits for each byte beyond ASCII."""
     if name[0] in "\"'" and name[0] == name[-1] and len(name) > 2:
         name = name[1:-1]
     if "\\" not in name:
@@ -184,14 +196,9 @@ def _escape(name: str) -> str:
 
 
 def _label(label: str) -> str:
-    """HTK would take a bare `9`, which is a vowel in X-SAMPA, for a time or a score."""
+    """Write a label, quoted if HTK would take it for a number, as it would X-SAMPA's vowel `9`."""
     name = _escape(one_token(label))
     return f'"{name}"' if _READS_AS_NUMBER.match(name) else name
-
-
-def render_mlf(*annotations: Annotation) -> str:
-    """One entry with the phones of each recording."""
-    return "".join([f"{MLF_HEADER}\n", *(_entry(each.recording, phone_segments(each)) for each in annotations)])
 
 
 def _entry(recording: str, segments: Sequence[Segment]) -> str:

@@ -46,7 +46,7 @@ _CONVERSIONS = {
 
 
 class KaldiSegment(NamedTuple):
-    """`end_s` is None for a segment that runs to the end of its recording."""
+    """A line of a `segments` file. `end_s` is None for a segment that runs to the end of its recording."""
 
     recording: str
     start_s: float
@@ -54,12 +54,12 @@ class KaldiSegment(NamedTuple):
 
 
 def read_table(path: Path) -> dict[str, str]:
-    """The rest of each line by its first word: `wav.scp`, `text`, `utt2spk` and the like."""
+    """Read `wav.scp`, `text`, `utt2spk` or the like: the rest of each line by its first word."""
     return {key: value for _, key, value in _rows(path)}
 
 
 def read_segments(path: Path) -> dict[str, KaldiSegment]:
-    """A `segments` file, by utterance id."""
+    """Read a `segments` file, by utterance id."""
     segments = {}
     for number, utterance, value in _rows(path):
         try:
@@ -83,7 +83,11 @@ def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
 
 
 def audio_source(entry: str) -> tuple[str, int | None]:
-    """The file that a `wav.scp` entry stands for, and the channel (from 0) if it picks one. Runs nothing."""
+    """The file that a `wav.scp` entry stands for, and the channel (from 0) if it picks one. Runs nothing.
+
+    >>> audio_source("sph2pipe -f wav -c 2 call.sph |")
+    ('call.sph', 1)
+    """
     entry = entry.strip()
     if entry.endswith("|"):
         return _decoded_file(entry.removesuffix("|").strip())
@@ -95,6 +99,7 @@ def audio_source(entry: str) -> tuple[str, int | None]:
 
 
 def _decoded_file(command: str) -> tuple[str, int | None]:
+    """The file and channel that a chain of commands only converts. Any other chain is refused."""
     refusal = FormatError(
         f"the command {excerpt(command)} is never run, and is understood only where flac, sph2pipe, sox or ffmpeg "
         "just converts one file; save its output as a file and list that"

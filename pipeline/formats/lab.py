@@ -14,9 +14,16 @@ _TWO_NUMBERS = re.compile(rf"({_NUMBER})\s+({_NUMBER})(?:\s+(.*))?")
 _SECONDS_IN_A_DAY = 86400
 _MILLISECOND_IN_TICKS = htk.TICKS_PER_SECOND // 1000
 
+_LABEL_LINE = re.compile(r"(\d{1,15})\s+(\d{1,15})\s+(.+)")
+
 
 def read(path: Path) -> list[Segment] | str:
-    """The segments with their labels as written, or the text if the file is a transcript."""
+    """Read a `.lab` file in HTK's, Festival's or Audacity's form, or return its text if it is a transcript.
+
+    >>> _ = Path("a.lab").write_text("0.5 0.75 iy")
+    >>> read(Path("a.lab"))
+    [Segment(start_s=0.5, end_s=0.75, label='iy', confidence=None)]
+    """
     text = read_text(path)
     if text.startswith(htk.MLF_HEADER):
         raise FormatError(f"{path}: is a master label file; name it .mlf")
@@ -40,14 +47,29 @@ def read(path: Path) -> list[Segment] | str:
         raise line_error(path, error.index + 1, error) from error
 
 
+def read_times(path: Path, sample_rate: int) -> list[Segment]:
+    """Read the segments of a `.PHN` or `.WRD` file whose recording has `sample_rate`."""
+    segments = []
+    for number, line in numbered_lines(read_text(path)):
+        if not (match := _LABEL_LINE.fullmatch(line)):
+            raise line_error(path, number, f"expected 'first_sample last_sample label', found {excerpt(line)}")
+        segments.append(Segment(int(match[1]) / sample_rate, int(match[2]) / sample_rate, match[3]))
+    return segments
+
+
+def strip_sample_numbers(text: str) -> str:
+    """Drop the `0 46797` that opens a `.TXT` file. Numbers that were spoken, such as `0 4 7`, stay."""
+    return re.sub(r"\A\s*0\s+[1-9]\d{3,}\s+", "", text)
+
+
 def _is_spoken_numbers(timed: list[re.Match[str]]) -> bool:
-    """`4 7 1` or `1990 1991 were dry` would be a file of labels shorter than a millisecond."""
+    """Whether the only line is a transcript such as `4 7 1`. As a label it would end within a millisecond."""
     only = timed[0]
     return len(timed) == 1 and (only[1] + only[2]).isdigit() and float(only[2]) < _MILLISECOND_IN_TICKS
 
 
 def _has_colour_column(timed: list[re.Match[str]]) -> bool:
-    """Festival labels that have lost their header still repeat one whole number after each end time."""
+    """Whether one whole number follows each end time, as in Festival labels without their header."""
     return len(timed) > 1 and len({match[2] for match in timed}) == 1 and timed[0][2].lstrip("-").isdigit()
 
 
@@ -57,7 +79,7 @@ def _is_in_seconds(timed: list[re.Match[str]]) -> bool:
 
 
 def _festival(path: Path, lines: list[tuple[int, str]], header: list[str]) -> list[Segment]:
-    """Each line is `end colour label`, and a label starts where the last one ended."""
+    """Parse lines of `end colour label`, where a label starts where the last one ended."""
     separator = next((line[-1] for line in header if re.fullmatch(r"separator\s+\S", line)), "\n")
     segments = []
     start_s = 0.0
@@ -74,21 +96,3 @@ def _fields(path: Path, number: int, line: str) -> tuple[float, float, str]:
         return parse_number(first), parse_number(second), "".join(label)
     except ValueError:
         raise line_error(path, number, f"expected two numbers and a label, found {excerpt(line)}") from None
-
-
-_LABEL_LINE = re.compile(r"(\d{1,15})\s+(\d{1,15})\s+(.+)")
-
-
-def read_times(path: Path, sample_rate: int) -> list[Segment]:
-    """The segments of a `.PHN` or `.WRD` file whose recording has `sample_rate`."""
-    segments = []
-    for number, line in numbered_lines(read_text(path)):
-        if not (match := _LABEL_LINE.fullmatch(line)):
-            raise line_error(path, number, f"expected 'first_sample last_sample label', found {excerpt(line)}")
-        segments.append(Segment(int(match[1]) / sample_rate, int(match[2]) / sample_rate, match[3]))
-    return segments
-
-
-def strip_sample_numbers(text: str) -> str:
-    """Drop the `0 46797` that opens a `.TXT` file. Numbers that were spoken, such as `0 4 7`, stay."""
-    return re.sub(r"\A\s*0\s+[1-9]\d{3,}\s+", "", text)

@@ -1,4 +1,4 @@
-"""The one rule for what may be replaced, and the hidden file in each output folder that it rests on.
+"""Which files may be replaced, and the ledger: the hidden list in each output folder of what phonepipe wrote.
 
 A file that phonepipe wrote may be replaced while nobody has edited it. No other file may, and no input.
 """
@@ -45,7 +45,10 @@ class FileStatus(NamedTuple):
 
 
 def status(path: Path, *, presumed: bool = False) -> FileStatus:
-    """Whose the file at `path` is. With `presumed`, as in a run or store, one that no ledger lists is ours."""
+    """Tell whether `path` is absent, our own unedited or edited file, or foreign.
+
+    With `presumed`, as in a run or store, a file that no ledger lists is ours.
+    """
     if not os.path.lexists(path):
         return FileStatus("absent")
     if not path.is_file():
@@ -78,13 +81,13 @@ def require_replaceable(
 
 
 def require_report_place(path: Path, overwrite: bool) -> None:
-    """An earlier report that nobody has edited is replaced unasked."""
+    """Refuse a path that a report may not take. An earlier, unedited report is replaced unasked."""
     require_no_model(path)
     require_replaceable([path], overwrite=overwrite or _kind(path) == "report")
 
 
 def require_no_model(path: Path) -> None:
-    """Only a model takes the place of a model."""
+    """Refuse a path that holds a model, which only another model may replace."""
     if _kind(path) == "model":
         raise SettingError(f"{path} is a model, which this output never replaces. Name another file.")
 
@@ -102,14 +105,11 @@ def refuse(states: dict[Path, State], *, overwrite: bool, inputs: Iterable[Path]
         _raise(list(taken), "is an earlier result that would be overwritten", "Name another place, or add --overwrite.")
 
 
-def _raise(paths: Sequence[Path], cause: str, advice: str) -> None:
-    if paths:
-        more = f" The same holds for {len(paths) - 1:,} more." if len(paths) > 1 else ""
-        raise SettingError(f"{paths[0]} {cause}. {advice}{more}")
-
-
 def record(path: Path, content: Path, key: str | None = None, notes: Any = None) -> None:
-    """Enter the file `content` as `path`. This comes before it is moved there, so that a kill leaves no stranger."""
+    """Enter the file `content` in the ledger as `path`.
+
+    Call this before moving it there, so that a killed command leaves no unlisted file.
+    """
     written = Written(_sha256(content), key, notes, textgrid.mark(content) if _is_textgrid(path) else None)
     line = {"version": LEDGER_VERSION, "file": path.name} | {k: v for k, v in written._asdict().items() if v}
     with path.with_name(LEDGER_FILE).open("ab", buffering=0) as ledger:
@@ -118,13 +118,14 @@ def record(path: Path, content: Path, key: str | None = None, notes: Any = None)
 
 @contextmanager
 def recorded_file(path: Path) -> Iterator[Path]:
-    """`whole_file`, entered in the ledger. Whether `path` may be replaced is for the caller to ask first."""
+    """Write as `whole_file` does, and enter the file in the ledger. The caller asks first if it may be replaced."""
     with whole_file(path) as scratch:
         yield scratch
         record(path, scratch)
 
 
 def write_recorded(path: Path, text: str) -> None:
+    """Write `text` to `path`, whole and entered in the ledger."""
     with recorded_file(path) as scratch, scratch.open("wb") as file:
         file.write(encoded(text))
 
@@ -145,7 +146,43 @@ def update(path: Path, text: str | None, *, presumed: bool = False) -> bool:
     return True
 
 
+class FolderMark(NamedTuple):
+    """The JSON file that marks a folder as a run or a study (its `kind`), and gives its format version."""
+
+    path: Path
+    kind: str
+    version: int
+
+    def read(self) -> dict[str, Any]:
+        """Read the description, which is empty for an absent or empty folder. A foreign folder is refused."""
+        folder = self.path.parent
+        if not self.path.is_file():
+            if is_occupied(folder):
+                raise SettingError(
+                    f"{folder} exists and is not a phonepipe {self.kind}. Name a new or empty folder with -o."
+                )
+            return {}
+        try:
+            description = dict(json.loads(self.path.read_bytes()))
+            is_newer = description["version"] > self.version
+        except (KeyError, TypeError, ValueError):
+            raise SettingError(f"{self.path} is not phonepipe's. Name another folder with -o.") from None
+        if is_newer:
+            raise SettingError(f"{folder} is the {self.kind} of a newer phonepipe. Upgrade phonepipe.")
+        return description
+
+    def write(self, description: dict[str, Any]) -> None:
+        write_text(self.path, json.dumps({"version": self.version, **description}, indent=2) + "\n")
+
+
+def _raise(paths: Sequence[Path], cause: str, advice: str) -> None:
+    if paths:
+        more = f" The same holds for {len(paths) - 1:,} more." if len(paths) > 1 else ""
+        raise SettingError(f"{paths[0]} {cause}. {advice}{more}")
+
+
 def _lines(path: Path) -> Sequence[Written]:
+    """The ledger's lines for `path`, oldest first."""
     ledger = path.parent / LEDGER_FILE
     try:
         stat = ledger.stat()
@@ -156,7 +193,7 @@ def _lines(path: Path) -> Sequence[Written]:
 
 @lru_cache(maxsize=64)
 def _read(ledger: Path, _size: int, _changed: int) -> dict[str, list[Written]]:
-    """Lines that are damaged, or of a newer version, vouch for nothing."""
+    """Parse a ledger, by file name. Lines that are damaged, or of a newer version, are skipped."""
     by_name = defaultdict(list)
     for text in ledger.read_bytes().splitlines():
         with suppress(KeyError, TypeError, ValueError):
@@ -167,6 +204,7 @@ def _read(ledger: Path, _size: int, _changed: int) -> dict[str, list[Written]]:
 
 
 def _state_by_content(path: Path) -> State:
+    """The state of a file that no ledger lists, from the mark or signature in it."""
     if _is_textgrid(path):
         if not (mark := textgrid.mark(path)):
             return "foreign"
@@ -204,36 +242,9 @@ def _sha256(path: Path) -> str:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of a file, through links and on disks that ignore case."""
+    """A key that is the same for every name of a file, through links and on disks that ignore case."""
     try:
         stat = path.stat()
     except OSError:
         return None
     return stat.st_dev, stat.st_ino
-
-
-class FolderMark(NamedTuple):
-    path: Path
-    kind: str
-    version: int
-
-    def read(self) -> dict[str, Any]:
-        """Empty for a folder that is absent or empty. One that holds something else is refused."""
-        folder = self.path.parent
-        if not self.path.is_file():
-            if is_occupied(folder):
-                raise SettingError(
-                    f"{folder} exists and is not a phonepipe {self.kind}. Name a new or empty folder with -o."
-                )
-            return {}
-        try:
-            description = dict(json.loads(self.path.read_bytes()))
-            is_newer = description["version"] > self.version
-        except (KeyError, TypeError, ValueError):
-            raise SettingError(f"{self.path} is not phonepipe's. Name another folder with -o.") from None
-        if is_newer:
-            raise SettingError(f"{folder} is the {self.kind} of a newer phonepipe. Upgrade phonepipe.")
-        return description
-
-    def write(self, description: dict[str, Any]) -> None:
-        write_text(self.path, json.dumps({"version": self.version, **description}, indent=2) + "\n")

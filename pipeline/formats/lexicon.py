@@ -14,7 +14,12 @@ _MFA_PROBABILITY_COLUMNS = 4
 
 
 def read(path: Path) -> dict[str, list[tuple[str, ...]]]:
-    """Each word, as spelt, with its distinct pronunciations in file order. Probabilities are dropped."""
+    """Read each word, as spelt, with its distinct pronunciations in file order. Probabilities are dropped.
+
+    >>> _ = Path("words.dict").write_text("READ  R IY1 D\\nREAD(2)  R EH1 D")
+    >>> read(Path("words.dict"))
+    {'READ': [('R', 'IY1', 'D'), ('R', 'EH1', 'D')]}
+    """
     lines = [
         (number, line)
         for number, line in numbered_lines(read_text(path))
@@ -39,7 +44,10 @@ def read(path: Path) -> dict[str, list[tuple[str, ...]]]:
 
 
 def _split(line: str) -> tuple[str, list[str]]:
-    """A tab ends the word, which may then hold spaces. Kaldi puts its tab after the probability instead."""
+    """Split a line into its word and the other fields.
+
+    A tab ends the word, which may then hold spaces. Kaldi puts its tab after the probability instead.
+    """
     line = line.partition(" # ")[0]
     head, tab, tail = line.partition("\t")
     if tab and not _leading_numbers(head.split()[1:]):
@@ -53,7 +61,10 @@ def _leading_numbers(fields: list[str]) -> list[str]:
 
 
 def _probability_count(fields: list[str], all_weighted: bool) -> int:
-    """A bare `1` is also an X-SAMPA vowel, so it needs company to count as a probability."""
+    """How many of the first fields are probabilities.
+
+    A bare `1` is also an X-SAMPA vowel, so it counts only among other numbers, or if every line has a probability.
+    """
     numbers = _leading_numbers(fields)
     if len(numbers) == _MFA_PROBABILITY_COLUMNS:
         return len(numbers)

@@ -20,7 +20,10 @@ _SLACK_S = 0.03
 
 
 class LhotseSource(NamedTuple):
-    """`source` is a path if `type` is `file`. `channels` numbers the file's channels within the recording."""
+    """One audio source of a recording.
+
+    `source` is a path if `type` is `file`. `channels` numbers the file's channels within the recording.
+    """
 
     type: str
     channels: tuple[int, ...]
@@ -28,7 +31,7 @@ class LhotseSource(NamedTuple):
 
 
 class LhotseRecording(NamedTuple):
-    """`transforms` names what Lhotse would do to the audio on loading it, such as `Speed`."""
+    """A recording and its sources. `transforms` names what Lhotse would do on loading it, such as `Speed`."""
 
     id: str
     sources: tuple[LhotseSource, ...]
@@ -51,7 +54,10 @@ class LhotseRecording(NamedTuple):
 
 
 class LhotseSupervision(NamedTuple):
-    """Times count from the start of the recording. `phones` is None if its alignment does not fit it."""
+    """An utterance of a recording, with its text, speaker and phones.
+
+    Times count from the start of the recording. `phones` is None if its alignment does not fit it.
+    """
 
     id: str
     recording: str
@@ -64,15 +70,17 @@ class LhotseSupervision(NamedTuple):
 
 
 def read_recordings(path: Path, on_fault: OnFault | None = None) -> list[LhotseRecording]:
+    """Read a manifest of recordings. Without `on_fault`, a bad record raises FormatError."""
     return _read(path, "recording", _recording, on_fault)
 
 
 def read_supervisions(path: Path, on_fault: OnFault | None = None) -> list[LhotseSupervision]:
+    """Read a manifest of supervisions. Without `on_fault`, a bad record raises FormatError."""
     return _read(path, "supervision", _supervision, on_fault)
 
 
 def read_cuts(path: Path, on_fault: OnFault | None = None) -> tuple[list[LhotseRecording], list[LhotseSupervision]]:
-    """The recordings and supervisions in a manifest of cuts. A mixed or padded cut is a fault."""
+    """Read the recordings and supervisions in a manifest of cuts. A mixed or padded cut is a fault."""
     cuts = _read(path, "cut of one recording", _cut, on_fault)
     recordings = {recording.id: recording for recording, _ in cuts}
     # A supervision that crosses the edge of a cut is listed in both cuts.

@@ -17,18 +17,48 @@ from pipeline.base.text_files import one_token
 from pipeline.formats import ctm, htk, table, textgrid
 from pipeline.formats.htk import TICKS_PER_SECOND
 
+_HTK_USER_KIND = 9
+
 
 class OutputFormat(NamedTuple):
-    """`render_many` makes one document of several recordings; it is None where the format has no way to."""
+    """A format for timed words and phones.
+
+    `render_many` makes one document of several recordings; it is None where the format has no way to.
+    """
 
     suffix: str
     render: Callable[[Annotation], str]
     render_many: Callable[[Sequence[Annotation]], str] | None
 
 
-def _rounded(segment: Segment) -> Segment:
-    confidence = None if segment.confidence is None else round(float(segment.confidence), 4)
-    return Segment(round(float(segment.start_s), 6), round(float(segment.end_s), 6), segment.label, confidence)
+class Matrix(NamedTuple):
+    """A named matrix with a row per frame, whose rows come in `blocks` of shape (frames, columns)."""
+
+    name: str
+    rows: int
+    columns: int
+    rows_per_second: float
+    blocks: Iterable[Floats]
+
+
+class MatrixFormat(NamedTuple):
+    """A file format for one float32 matrix: a header and then the rows, so it is written block by block."""
+
+    suffix: str
+    header: Callable[[Matrix], bytes]
+    dtype: str
+
+    def write(self, path: Path, matrix: Matrix) -> None:
+        with whole_file(path) as scratch, scratch.open("wb") as file:
+            file.write(self.header(matrix))
+            for block in matrix.blocks:
+                file.write(block.astype(self.dtype, copy=False).tobytes())
+
+
+def render_scp(archives: Mapping[str, Path]) -> str:
+    """Write Kaldi's index, sorted by key, of archives that each hold the matrix of that name."""
+    lines = (f"{one_token(name)} {path.absolute()}:{len(_ark_key(name))}\n" for name, path in archives.items())
+    return "".join(sorted(lines))
 
 
 def _as_dict(annotation: Annotation) -> dict[str, object]:
@@ -68,38 +98,11 @@ OUTPUT_FORMATS = {
 }
 
 
-_HTK_USER_KIND = 9
-
-
-class Matrix(NamedTuple):
-    name: str
-    rows: int
-    columns: int
-    rows_per_second: float
-    blocks: Iterable[Floats]
-
-
-class MatrixFormat(NamedTuple):
-    suffix: str
-    header: Callable[[Matrix], bytes]
-    dtype: str
-
-    def write(self, path: Path, matrix: Matrix) -> None:
-        with whole_file(path) as scratch, scratch.open("wb") as file:
-            file.write(self.header(matrix))
-            for block in matrix.blocks:
-                file.write(block.astype(self.dtype, copy=False).tobytes())
-
-
 def _npy_header(matrix: Matrix) -> bytes:
     header = io.BytesIO()
     description = {"descr": "<f4", "fortran_order": False, "shape": (matrix.rows, matrix.columns)}
     np.lib.format.write_array_header_1_0(header, description)
     return header.getvalue()
-
-
-def _ark_key(name: str) -> bytes:
-    return f"{one_token(name)} ".encode()
 
 
 def _ark_header(matrix: Matrix) -> bytes:
@@ -112,14 +115,17 @@ def _htk_header(matrix: Matrix) -> bytes:
     return struct.pack(">iihh", matrix.rows, period, 4 * matrix.columns, _HTK_USER_KIND)
 
 
-def render_scp(archives: Mapping[str, Path]) -> str:
-    """Kaldi's index, sorted by key, of archives that each hold the matrix of that name."""
-    lines = (f"{one_token(name)} {path.absolute()}:{len(_ark_key(name))}\n" for name, path in archives.items())
-    return "".join(sorted(lines))
-
-
 MATRIX_FORMATS = {
     "npy": MatrixFormat(".npy", _npy_header, "<f4"),
     "ark": MatrixFormat(".ark", _ark_header, "<f4"),
     "htk": MatrixFormat(".htk", _htk_header, ">f4"),
 }
+
+
+def _rounded(segment: Segment) -> Segment:
+    confidence = None if segment.confidence is None else round(float(segment.confidence), 4)
+    return Segment(round(float(segment.start_s), 6), round(float(segment.end_s), 6), segment.label, confidence)
+
+
+def _ark_key(name: str) -> bytes:
+    return f"{one_token(name)} ".encode()

@@ -15,7 +15,8 @@ from pipeline.base.errors import FormatError
 from pipeline.base.text_files import MAX_BYTES, excerpt, line_error, numbered_lines, parse_number, read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv")
-
+ColumnFinder = Callable[[Sequence[str]], Mapping[str, str]]
+"""Picks the headings that it knows, by their meaning. That of free text is under `text`."""
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 100
@@ -29,12 +30,13 @@ _CLOCK_TIME = re.compile(r"(?:(\d{1,3}):|(?=.*[.,]))(\d{1,2}):(\d\d(?:[.,]\d+)?)
 csv.field_size_limit(MAX_BYTES)  # The default is less than the transcript of a long interview.
 
 _Line = tuple[int, list[str]]
-ColumnFinder = Callable[[Sequence[str]], Mapping[str, str]]
-"""Picks the headings that it knows, by their meaning. That of free text is under `text`."""
 
 
 class Row(NamedTuple):
-    """`cells` has every column, under its heading in lower_snake_case. `fault` says why they cannot be trusted."""
+    """A row of a table, with its line number.
+
+    `cells` has every column, under its heading in lower_snake_case. `fault` says why they cannot be trusted.
+    """
 
     line: int
     cells: dict[str, str]
@@ -42,7 +44,12 @@ class Row(NamedTuple):
 
 
 def read(path: Path) -> list[Row]:
-    """The rows under the header. Titles above it, empty rows and columns without a heading are skipped."""
+    """Read the rows under the header. Titles above it, empty rows and columns without a heading are skipped.
+
+    >>> _ = Path("speakers.csv").write_text("Audio File;Speaker\\na.wav;Anna")
+    >>> read(Path("speakers.csv"))[0].cells
+    {'audio_file': 'a.wav', 'speaker': 'Anna'}
+    """
     rows = _read_rows(path, read_text(path), lambda _: {})
     if faulty := next((row for row in rows if row.fault), None):
         raise line_error(path, faulty.line, faulty.fault)
@@ -58,6 +65,33 @@ def read_manifest(path: Path, find_columns: ColumnFinder) -> list[Row]:
     if is_barred and not any(_is_header(cells, find_columns) for cells in sample[:5]):
         return _ljspeech_rows(path, text, sample)
     return _read_rows(path, text, find_columns)
+
+
+def parse_seconds(text: str) -> float:
+    """Parse a time such as `1.5`, `1,5`, `1.234,5`, `1.5 s`, `01:23.5` or `0:01:23` as seconds.
+
+    >>> parse_seconds("01:23,5")
+    83.5
+    """
+    number = text.strip().removesuffix("s").strip()
+    if _THOUSANDS_OR_DECIMALS.fullmatch(number):
+        readings = f"{number.replace(',', '.')} or {number.replace(',', '')}"
+        raise FormatError(f"{excerpt(text)} may mean {readings} seconds; write one of these")
+    if clock := _CLOCK_TIME.fullmatch(number):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + parse_number(clock[3])
+    if grouped := _GROUPED_NUMBER.fullmatch(number):
+        number = number.replace(grouped[1], "")
+    try:
+        return parse_number(number)
+    except ValueError:
+        raise FormatError(f"{excerpt(text)} is not a time; write seconds (83.5) or 0:01:23.5") from None
+
+
+def render_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Write CSV, with an apostrophe before any text that a spreadsheet would take for a formula."""
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(map(_guard, row) for row in (header, *rows))
+    return output.getvalue()
 
 
 def _between_bars(text: str) -> Iterator[_Line]:
@@ -92,6 +126,7 @@ def _ljspeech_rows(path: Path, text: str, sample: list[list[str]]) -> list[Row]:
 
 
 def _read_rows(path: Path, text: str, find_columns: ColumnFinder) -> list[Row]:
+    """Find the separator and the header, and make a row of each line below it."""
     if declared := re.match(r'"?sep=([^\w"\n])"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiter, text = declared[1], text[declared.end() :]
     else:
@@ -157,6 +192,7 @@ def _regularity(text: str, delimiter: str) -> tuple[int, int]:
 
 
 def _split(path: Path, text: str, delimiter: str) -> list[_Line]:
+    """Split the text into the cells of each line that is not empty."""
     if delimiter not in "\t|":
         return list(_parse(path, text, delimiter, quoted=True))
     # Spreadsheets quote cells in a TSV file. Common Voice does not, and its stray quotes would swallow rows.
@@ -217,29 +253,6 @@ def _settle_decimal_commas(rows: list[Row], delimiter: str) -> None:
     if delimiter == ";" or not all(_THOUSANDS_OR_DECIMALS.fullmatch(cells[name]) for cells, name in with_comma):
         for cells, name in with_comma:
             cells[name] = cells[name].replace(",", ".")
-
-
-def parse_seconds(text: str) -> float:
-    """Seconds from `1.5`, `1,5`, `1.234,5`, `1.5 s`, `01:23.5` or `0:01:23`."""
-    number = text.strip().removesuffix("s").strip()
-    if _THOUSANDS_OR_DECIMALS.fullmatch(number):
-        readings = f"{number.replace(',', '.')} or {number.replace(',', '')}"
-        raise FormatError(f"{excerpt(text)} may mean {readings} seconds; write one of these")
-    if clock := _CLOCK_TIME.fullmatch(number):
-        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + parse_number(clock[3])
-    if grouped := _GROUPED_NUMBER.fullmatch(number):
-        number = number.replace(grouped[1], "")
-    try:
-        return parse_number(number)
-    except ValueError:
-        raise FormatError(f"{excerpt(text)} is not a time; write seconds (83.5) or 0:01:23.5") from None
-
-
-def render_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which text that a spreadsheet would take for a formula has an apostrophe before it."""
-    output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(map(_guard, row) for row in (header, *rows))
-    return output.getvalue()
 
 
 def _guard(cell: object) -> object:

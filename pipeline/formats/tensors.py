@@ -22,6 +22,7 @@ _KEY = "phonepipe"
 def write(
     path: Path, kind: str, version: int, arrays: Mapping[str, NDArray[Any]], description: Mapping[str, Any]
 ) -> None:
+    """Save `arrays` and their `description` as a file of this `kind` and format `version`."""
     # safetensors silently scrambles arrays that are not contiguous.
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     metadata = {_KEY: json.dumps({"kind": kind, "version": version, **description})}
@@ -30,6 +31,7 @@ def write(
 
 
 def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    """Load the arrays and the description. A file of another `kind` or a newer version is refused."""
     if not path.is_file():
         cause = f"is a folder without {MODEL_FILE}" if path.is_dir() else "does not exist"
         raise FormatError(f"{path} {cause}; expected a {kind} here.")
@@ -51,12 +53,13 @@ def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[
 
 
 def model_file(path: Path) -> Path:
-    """A folder stands for the model in it."""
+    """The model file that `path` names: itself, or the one in it if it is a folder."""
     return path / MODEL_FILE if (path / MODEL_FILE).is_file() else path
 
 
 @contextmanager
 def naming_damage(path: Path) -> Iterator[None]:
+    """Turn an error in assembling a model from its parts into a FormatError that names the file."""
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:

@@ -24,7 +24,64 @@ _MARK = "! phonepipe model-labelled "
 _MARK_WITHIN_BYTES = 1000
 
 
+def read(path: Path) -> Annotation:
+    """Read the interval tiers in file order, with empty intervals and repeated names kept.
+
+    >>> annotation = Annotation("a", 1.0, [Tier("phones", [Segment(0.25, 1.0, "iy")])])
+    >>> _ = Path("a.TextGrid").write_text(render(annotation))
+    >>> [segment[:3] for segment in read(Path("a.TextGrid")).tiers[0].segments]
+    [(0.0, 0.25, ''), (0.25, 1.0, 'iy')]
+    """
+    duration_s, tiers = _parse(path)
+    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
+
+
+def render(annotation: Annotation, *, marked: bool = False) -> str:
+    """Write a TextGrid in the long form, with gaps filled by empty intervals.
+
+    A model's output is `marked` by a comment with the digest of its tiers, which stays with every copy.
+    """
+    ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
+    duration_s = max([annotation.duration_s, *ends_s])
+    tiers = [Tier(tier_name(tier), _without_gaps(tier.segments, duration_s)) for tier in annotation.tiers]
+    lines = [
+        'File type = "ooTextFile"',
+        'Object class = "TextGrid"',
+        "",
+        "xmin = 0",
+        f"xmax = {format_number(duration_s)}",
+        "tiers? <exists>",
+        f"size = {len(annotation.tiers)}",
+        f"item []: {_MARK}{_digest(tiers)}" if marked else "item []:",
+    ]
+    for number, tier in enumerate(tiers, 1):
+        lines += _tier_lines(number, tier, duration_s)
+    return "\n".join(lines) + "\n"
+
+
+def tier_name(tier: Tier) -> str:
+    """A tier's name in a TextGrid. A speaker's own `words` and `phones` are named as in `Ana - phones`."""
+    return f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
+
+
+def mark(path: Path) -> str | None:
+    """The digest with which a model's output was marked when it was written."""
+    try:
+        with path.open("rb") as file:
+            match = re.search(f"{_MARK}([a-p]+)".encode(), file.read(_MARK_WITHIN_BYTES))
+    except OSError:
+        return None
+    return match[1].decode() if match else None
+
+
+def digest(path: Path, *, points: bool = False) -> str:
+    """A digest of the tiers as they are now, in whichever form they were saved. Point tiers count with `points`."""
+    return _digest([tier for tier in _parse(path)[1] if tier or points])
+
+
 class _Scanner:
+    """Takes the tokens of a TextGrid in turn, and names the line of one that is not as expected."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._text = read_text(path)
@@ -61,29 +118,8 @@ class _Scanner:
             raise self.error("there are more tiers or intervals than the file declares")
 
 
-def read(path: Path) -> Annotation:
-    """The interval tiers in file order, with empty intervals and repeated names kept."""
-    duration_s, tiers = _parse(path)
-    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
-
-
-def mark(path: Path) -> str | None:
-    """The digest with which a model's output was marked when it was written."""
-    try:
-        with path.open("rb") as file:
-            match = re.search(f"{_MARK}([a-p]+)".encode(), file.read(_MARK_WITHIN_BYTES))
-    except OSError:
-        return None
-    return match[1].decode() if match else None
-
-
-def digest(path: Path, *, points: bool = False) -> str:
-    """A digest of the tiers as they are now, in whichever form they were saved. Point tiers count with `points`."""
-    return _digest([tier for tier in _parse(path)[1] if tier or points])
-
-
 def _digest(tiers: Sequence[Tier | None]) -> str:
-    """Only in letters, since some readers take any digits in a TextGrid for a number."""
+    """A digest of the tiers, only in letters, since some readers take any digits in a TextGrid for a number."""
     content = [
         tier and (tier.name, [(f"{s.start_s:z.9f}", f"{s.end_s:z.9f}", s.label.split()) for s in tier.segments])
         for tier in tiers
@@ -120,33 +156,6 @@ def _read_tier(tokens: _Scanner) -> Tier | None:
     return None
 
 
-def render(annotation: Annotation, *, marked: bool = False) -> str:
-    """The long form. A speaker's own `words` and `phones` tiers are named as in `Ana - phones`.
-
-    A model's output is `marked` by a comment with the digest of its tiers, which stays with every copy.
-    """
-    ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
-    duration_s = max([annotation.duration_s, *ends_s])
-    tiers = [Tier(tier_name(tier), _without_gaps(tier.segments, duration_s)) for tier in annotation.tiers]
-    lines = [
-        'File type = "ooTextFile"',
-        'Object class = "TextGrid"',
-        "",
-        "xmin = 0",
-        f"xmax = {format_number(duration_s)}",
-        "tiers? <exists>",
-        f"size = {len(annotation.tiers)}",
-        f"item []: {_MARK}{_digest(tiers)}" if marked else "item []:",
-    ]
-    for number, tier in enumerate(tiers, 1):
-        lines += _tier_lines(number, tier, duration_s)
-    return "\n".join(lines) + "\n"
-
-
-def tier_name(tier: Tier) -> str:
-    return f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
-
-
 def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
     name, intervals = tier.name, tier.segments
     yield f"    item [{number}]:"
@@ -163,7 +172,7 @@ def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
 
 
 def _without_gaps(segments: Sequence[Segment], duration_s: float) -> list[Segment]:
-    """Praat needs intervals of positive length that tile the tier exactly, at the precision written."""
+    """Intervals of positive length that tile the tier exactly at the precision written, as Praat needs."""
     intervals = []
     reached_s = 0.0
     for segment in [*segments, Segment(duration_s, duration_s, "")]:

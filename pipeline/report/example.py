@@ -1,4 +1,4 @@
-"""One stretch of speech: its spectrogram, its phones and the posteriorgram."""
+"""The plot of one stretch of speech: its spectrogram, its phones and the posteriorgram."""
 
 import threading
 from dataclasses import dataclass
@@ -42,6 +42,7 @@ class Example:
 
 
 def plot_example(example: Example) -> str:
+    """Plot the example for a page, as a `data:` address."""
     return plot(partial(_draw, example), height_inches=sum(_heights(example)) + _MARGIN_INCHES)
 
 
@@ -53,6 +54,14 @@ def save_example(example: Example, path: Path) -> None:
         figure.suptitle(example.name, size=10)
         _draw(example, figure)
         figure.savefig(scratch, format="png", dpi=_PNG_DPI)
+
+
+def likely_phones(posteriors: Floats) -> Ints:
+    """The phones that deserve a row, in the order in which they peak."""
+    peaks = posteriors.max(axis=0)
+    count = np.clip((peaks >= _LOWEST_PEAK).sum(), 1, _MOST_ROWS)
+    highest = np.argsort(-peaks)[:count]
+    return highest[np.argsort(posteriors[:, highest].argmax(axis=0))]
 
 
 def _tiers(example: Example) -> list[tuple[str, list[Segment], str]]:
@@ -79,14 +88,6 @@ def _draw(example: Example, figure: Figure) -> None:
     posteriorgram.set(xlim=(0, duration_s), xlabel="seconds", ylabel="posteriors")
     for axes in (spectrogram, *tiers):
         axes.tick_params(length=0, pad=8)
-
-
-def likely_phones(posteriors: Floats) -> Ints:
-    """The phones that deserve a row, in the order in which they peak."""
-    peaks = posteriors.max(axis=0)
-    count = np.clip((peaks >= _LOWEST_PEAK).sum(), 1, _MOST_ROWS)
-    highest = np.argsort(-peaks)[:count]
-    return highest[np.argsort(posteriors[:, highest].argmax(axis=0))]
 
 
 def _draw_frames(

@@ -38,6 +38,14 @@ _STYLE = {
     "legend.frameon": False,
 }
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("pipeline.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
 
 def plot(draw: Callable[[Figure], None], *, height_inches: float) -> str:
     """Let `draw` fill a figure as wide as the page, and return it as a `data:` address of an SVG image."""
@@ -50,21 +58,13 @@ def plot(draw: Callable[[Figure], None], *, height_inches: float) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("pipeline.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-
-
 def write_page(path: Path, template: str, **contents: Any) -> None:
+    """Fill `template` with `contents`, escaped, and write it to `path`."""
     ledger.write_recorded(path, _TEMPLATES.get_template(template).render(contents))
 
 
 class ConfusionCell(NamedTuple):
-    """`share` is a fraction of the row's tokens."""
+    """A cell of a confusion matrix: its count, and that as a fraction of the row's tokens."""
 
     tokens: int
     share: float
@@ -74,7 +74,7 @@ Matrix = dict[str | None, dict[str | None, ConfusionCell]]
 
 
 def confusion_matrix(confusions: Iterable[Confusion], classes: Sequence[str | None]) -> Matrix:
-    """Cells by reference and then recognized class, over those that occur. None is for insertions and deletions."""
+    """Arrange confusions by reference and then recognized class. None is for insertions and deletions."""
     tokens = Counter({(pair.reference, pair.recognized): pair.tokens for pair in confusions})
     occurring = {None, *(name for pair in tokens for name in pair)}
     shown = [name for name in classes if name in occurring]

@@ -24,8 +24,16 @@ History = Sequence[Mapping[str, float]]
 _EXAMPLE_FRAMES = 350
 _MOST_FRAMES_DECODED = 6000
 
+_PANELS = {
+    "Loss": {"train_loss": ("training", BLUE), "dev_loss": ("dev", ORANGE)},
+    "Frame accuracy (%)": {"train_accuracy": ("training", BLUE), "dev_accuracy": ("dev", ORANGE)},
+    "Learning rate": {"rate": ("rate", MUTED)},
+}
+_MOST_MARKERS = 25
+
 
 def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None:
+    """Write the page about a model's evaluation, with how it was trained and an example."""
     recipe, weights = model.provenance.recipe, model.recognizer.weights
     ngram = {2: "bigram", 3: "trigram"}[model.recognizer.language_model.ndim]
     facts = {
@@ -45,40 +53,6 @@ def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None
         facts=facts,
         example=_example(model, evaluation.store),
     )
-
-
-def _extent(heard: SpeechRecord) -> str:
-    return f"{duration(heard.hours)}, {counted(len(heard.speakers), 'named speaker')}"
-
-
-def _example(model: Model, store: Store) -> Example:
-    """The first seconds of speech in the middle utterance, however well they went."""
-    utterance = store.utterances[len(store.utterances) // 2]
-    reference, skipped = utterance.labels and utterance.labels.phones, 0
-    if reference:
-        spoken = reference.start[~np.isin(reference.phone, (IGNORED, model.inventory.silence))]
-        skipped = max(int(spoken[0]) - 20, 0) if len(spoken) else 0
-    frames = utterance.frames[skipped : skipped + _MOST_FRAMES_DECODED]
-    blocks = list(model.classifier.log_posteriors(frames))
-    shown = min(len(frames), _EXAMPLE_FRAMES)
-    return Example(
-        name=utterance.name,
-        duration_s=shown / model.config.frames_per_second,
-        log_mel=frames[:shown],
-        phone_posteriors=sum_states(np.concatenate(blocks)[:shown]),
-        phones=model.inventory.phones,
-        reference=_excerpt(reference, model, skipped, shown) if reference else None,
-        recognized=_excerpt(decode(model.recognizer, frames, blocks), model, 0, shown),
-    )
-
-
-def _excerpt(spans: PhoneSpans, model: Model, first: int, length: int) -> list[Segment]:
-    start_s, end_s = (np.clip(edges - first, 0, length) / model.config.frames_per_second for edges in spans[:2])
-    return [
-        Segment(start, end, model.inventory.phones[phone])
-        for start, end, phone in zip(start_s, end_s, spans.phone, strict=True)
-        if end > start and phone != IGNORED
-    ]
 
 
 def write_report(
@@ -109,15 +83,9 @@ def write_report(
     )
 
 
-_PANELS = {
-    "Loss": {"train_loss": ("training", BLUE), "dev_loss": ("dev", ORANGE)},
-    "Frame accuracy (%)": {"train_accuracy": ("training", BLUE), "dev_accuracy": ("dev", ORANGE)},
-    "Learning rate": {"rate": ("rate", MUTED)},
-}
-_MOST_MARKERS = 25
-
-
 def plot_curves(history: History) -> str:
+    """Plot the loss, frame accuracy and learning rate over the epochs, as a `data:` address."""
+
     def draw(figure: Figure) -> None:
         for axes, (title, curves) in zip(figure.subplots(1, len(_PANELS)), _PANELS.items(), strict=True):
             for key, (label, color) in curves.items():
@@ -129,3 +97,38 @@ def plot_curves(history: History) -> str:
         figure.axes[0].legend(loc="upper right")
 
     return plot(draw, height_inches=3)
+
+
+def _extent(record: SpeechRecord) -> str:
+    return f"{duration(record.hours)}, {counted(len(record.speakers), 'named speaker')}"
+
+
+def _example(model: Model, store: Store) -> Example:
+    """The first seconds of speech in the middle utterance, however well they went."""
+    utterance = store.utterances[len(store.utterances) // 2]
+    reference, skipped = utterance.labels and utterance.labels.phones, 0
+    if reference:
+        spoken = reference.start[~np.isin(reference.phone, (IGNORED, model.inventory.silence))]
+        skipped = max(int(spoken[0]) - 20, 0) if len(spoken) else 0
+    frames = utterance.frames[skipped : skipped + _MOST_FRAMES_DECODED]
+    blocks = list(model.classifier.log_posteriors(frames))
+    shown = min(len(frames), _EXAMPLE_FRAMES)
+    return Example(
+        name=utterance.name,
+        duration_s=shown / model.config.frames_per_second,
+        log_mel=frames[:shown],
+        phone_posteriors=sum_states(np.concatenate(blocks)[:shown]),
+        phones=model.inventory.phones,
+        reference=_excerpt(reference, model, skipped, shown) if reference else None,
+        recognized=_excerpt(decode(model.recognizer, frames, blocks), model, 0, shown),
+    )
+
+
+def _excerpt(spans: PhoneSpans, model: Model, first: int, length: int) -> list[Segment]:
+    """The phones within `length` frames from `first`, timed from there."""
+    start_s, end_s = (np.clip(edges - first, 0, length) / model.config.frames_per_second for edges in spans[:2])
+    return [
+        Segment(start, end, model.inventory.phones[phone])
+        for start, end, phone in zip(start_s, end_s, spans.phone, strict=True)
+        if end > start and phone != IGNORED
+    ]

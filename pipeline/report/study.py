@@ -16,6 +16,7 @@ _ROW_INCHES = 2.8
 
 
 def write_study_report(path: Path, results: StudyResults) -> None:
+    """Write the page with a study's tables, its overview plots and its learning curves."""
     groups: defaultdict[str, dict[str, CellResult]] = defaultdict(dict)
     by_measure: defaultdict[str, list[CellResult]] = defaultdict(list)
     has_arms = len({cell.arm for cell in results.cells}) > 1
@@ -40,7 +41,7 @@ def write_study_report(path: Path, results: StudyResults) -> None:
 
 
 def _draw_overview(cells: Sequence[CellResult], figure: Figure) -> None:
-    """Each seed as a dot, and each arm's means joined over the conditions."""
+    """Draw each seed as a dot, and join each arm's means over the conditions."""
     axes = figure.subplots()
     arms, conditions = (list(dict.fromkeys(getattr(cell, key) for cell in cells)) for key in ("arm", "condition"))
     for number, arm in enumerate(arms):
@@ -64,6 +65,7 @@ def _draw_overview(cells: Sequence[CellResult], figure: Figure) -> None:
 
 
 def _draw_curves(cells: Mapping[str, CellResult], names: Sequence[str], figure: Figure) -> None:
+    """Draw the named curves of each cell over epochs and over seconds, with their range over the seeds."""
     lines = {}
     for name, row in zip(names, figure.subplots(len(names), 2, sharey="row", squeeze=False), strict=True):
         for axes, along in zip(row, ("epochs", "seconds"), strict=True):

@@ -16,7 +16,7 @@ _PARTS = {"train": ("training clips", BLUE), "dev": ("dev clips", MUTED), "test"
 def write_word_report(
     path: Path, title: str, scores: WordScores, methods: Mapping[str, WordScores] | None = None
 ) -> None:
-    """`methods` are the scores of several on the same folds, to set side by side."""
+    """Write the page about word scores. `methods` has those of several on the same folds, to set side by side."""
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(1, 2 if methods else 1, squeeze=False)[0]
@@ -45,6 +45,6 @@ def write_word_report(
 
 def _most_confused(scores: WordScores) -> list[str]:
     """All words, or of a large vocabulary those of the commonest errors."""
-    wrong = (word for spoken, heard, _ in scores.confusions if spoken != heard for word in (spoken, heard))
+    wrong = (word for spoken, found, _ in scores.confusions if spoken != found for word in (spoken, found))
     kept = set(list(dict.fromkeys([*wrong, *scores.classes]))[:_MOST_WORDS_IN_MATRIX])
     return [word for word in scores.classes if word in kept]

@@ -31,7 +31,7 @@ _LEAST_GAIN_ON_PRIORS = 0.01
 
 
 class Evaluation(NamedTuple):
-    """`store` has the scored utterances with the labels or words that served as reference."""
+    """A model's scores, and the scored utterances with the labels or words that served as reference."""
 
     scores: Scores
     store: Store
@@ -49,8 +49,8 @@ def evaluate(
     """Score `model` on a reference that suits its `rivals` too. `whole` is the store that this one is a part of."""
     rules = protocols.choose(protocol, model.inventory)
     store.require_front_end(model.config, "the model")
-    heard = model.provenance.train, model.provenance.dev
-    reasons, doubts = find_overlap(*heard, store.utterances, store.corpus, (whole or store).utterances)
+    records = model.provenance.train, model.provenance.dev
+    reasons, doubts = find_overlap(*records, store.utterances, store.corpus, (whole or store).utterances)
     store, unscored, caveats = _with_references(store, model, rivals)
     if rules.scores_silence and not all(utterance.labels for utterance in store.utterances):
         caveats.append("Transcripts do not mark pauses, so silence is not scored in them under any protocol.")
@@ -70,6 +70,17 @@ def evaluate(
         caveat = "The model is no better than guessing from the states' priors. Train it longer, or on more speech."
         scores = replace(scores, caveats=(*scores.caveats, caveat))
     return Evaluation(scores, store)
+
+
+def cross_entropy(classifier: Classifier, store: Store) -> float:
+    """The classifier's cross-entropy on `store`, in nats per labelled frame, with no decoding."""
+    nats = frames = 0.0
+    for utterance in store.labelled().utterances:
+        assert utterance.labels
+        states = utterance.labels.states
+        nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
+        frames += np.count_nonzero(states != IGNORED)
+    return nats / max(frames, 1)
 
 
 def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) -> tuple[Tally, bool]:
@@ -97,13 +108,14 @@ def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) 
 
 
 def _spoken(spans: PhoneSpans, silence: int) -> set[tuple[int, int, int]]:
+    """The start, end and phone of each span that is speech."""
     return {
         (start, end, phone) for start, end, phone in np.transpose(spans).tolist() if phone not in (silence, IGNORED)
     }
 
 
 def _own_output(copies: Sequence[StoredUtterance], store: Store) -> list[str]:
-    """The reason why a score on copied labels is not held out. With no other labels, there is no score."""
+    """The reason why a score on copied labels is not held out. Raises if all labels are copies."""
     lengths = [len(_spoken(each.labels.phones, store.inventory.silence)) for each in copies if each.labels]
     if len(copies) == len(store.utterances):
         raise CorpusError(
@@ -166,6 +178,7 @@ def _lacks_reference(utterance: StoredUtterance) -> bool:
 
 
 def _bandwidth_caveats(model: Model, store: Store) -> list[str]:
+    """A warning, if much of the audio is narrow-band and the model was not trained on such."""
     narrow = sum(model.is_unused_to(utterance.frames) for utterance in store.utterances)
     caveat = (
         f"The audio seems to be narrow-band, as from a telephone or at 8 kHz, in {narrow:,} of "
@@ -176,7 +189,10 @@ def _bandwidth_caveats(model: Model, store: Store) -> list[str]:
 
 
 def _is_no_better_than_priors(model: Model, store: Store, scores: Scores) -> bool:
-    """Judged on the labelled frames or, where there are none, by the model's best loss on its own dev speech."""
+    """Whether the model's loss is about that of guessing from the states' priors.
+
+    It is judged on the labelled frames or, where there are none, by its best loss on its own dev speech.
+    """
     counts = model.classifier.state_frames + 1 / STATES_PER_PHONE
     weights, loss = counts, scores.cross_entropy
     if loss is None:
@@ -187,14 +203,3 @@ def _is_no_better_than_priors(model: Model, store: Store, scores: Scores) -> boo
         for each in states:
             weights += np.bincount(each[each != IGNORED], minlength=len(counts))
     return bool(loss >= (1 - _LEAST_GAIN_ON_PRIORS) * np.average(-np.log(counts / counts.sum()), weights=weights))
-
-
-def cross_entropy(classifier: Classifier, store: Store) -> float:
-    """In nats per labelled frame, with no decoding."""
-    nats = frames = 0.0
-    for utterance in store.labelled().utterances:
-        assert utterance.labels
-        states = utterance.labels.states
-        nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
-        frames += np.count_nonzero(states != IGNORED)
-    return nats / max(frames, 1)

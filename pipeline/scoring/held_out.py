@@ -1,4 +1,4 @@
-"""Whether a model has heard the speech that it is scored on."""
+"""Whether scored speech is held out: whether the model was trained or tuned on it, or on its speakers."""
 
 import hashlib
 import re
@@ -14,15 +14,18 @@ from pipeline.corpus.speakers import spelling_key
 
 
 class Overlap(NamedTuple):
-    """`reasons` say why a score is not held out, and `doubts` what could not be told."""
+    """What scored speech shares with a model's own.
+
+    `reasons` say why a score is not held out, and `doubts` what could not be told.
+    """
 
     reasons: list[str]
     doubts: list[str]
 
 
-def record_in(corpus: Path | str, heard: SpeechRecord) -> SpeechRecord:
-    """`heard`, with its speakers marked as those of the corpus at that path."""
-    return replace(heard, corpora={_corpus_key(Path(corpus).resolve()): heard.speakers})
+def record_in(corpus: Path | str, record: SpeechRecord) -> SpeechRecord:
+    """Mark the speakers of `record` as those of the corpus at that path."""
+    return replace(record, corpora={_corpus_key(Path(corpus).resolve()): record.speakers})
 
 
 def find_overlap(
@@ -32,9 +35,10 @@ def find_overlap(
     corpus: Path | str,
     others: Sequence[Fingerprinted] = (),
 ) -> Overlap:
-    """Compare what a model has heard with `scored`. `others` is more speech from the same `corpus`.
+    """Find what `scored` shares with the speech that a model was trained and tuned on.
 
-    A recording counts wherever it is found, and a speaker's name only in the corpus that it was heard in.
+    A recording counts wherever it is found, and a speaker's name only within the same corpus. `others` is more speech
+    from `corpus`, which helps to recognize it.
     """
     root = Path(corpus).resolve()
     keys = set(map(_corpus_key, (root, *root.parents)))
@@ -45,18 +49,18 @@ def find_overlap(
     )
     names = {spelling_key(each.speaker): each.speaker for each in scored if each.speaker}
     reasons, namesakes = [], set(map(spelling_key, known.speakers)) & names.keys()
-    for heard, use in ((trained_on, "trained"), (tuned_on, "tuned")):
-        fingerprints = set(heard.fingerprints)
+    for record, use in ((trained_on, "trained"), (tuned_on, "tuned")):
+        fingerprints = set(record.fingerprints)
         same = [each for each in scored if each.fingerprint in fingerprints]
         if same:
             reasons.append(f"The model was {use} on {len(same):,} of these {counted(len(scored), 'utterance')}.")
         recut = {each.file_fingerprint for each in scored if each.fingerprint not in fingerprints}
-        if files := recut.intersection(heard.file_fingerprints):
+        if files := recut.intersection(record.file_fingerprints):
             reasons.append(f"The model was {use} on other cuts of {len(files):,} of these recordings.")
         speakers = [each.speaker for each in same if each.speaker]
-        speakers += [name for key in keys for name in heard.corpora.get(key, ())]
+        speakers += [name for key in keys for name in record.corpora.get(key, ())]
         if is_known_by_recordings and not is_known_by_path:
-            speakers += heard.speakers
+            speakers += record.speakers
         if shared := names.keys() & map(spelling_key, speakers):
             listed = some(sorted(names[key] for key in shared))
             reasons.append(f"The model was {use} on {len(shared):,} of these speakers: {listed}.")

@@ -20,6 +20,8 @@ not merged. That recipe's `score_sclite.sh` forgives deleted silences, so it giv
 
 
 class Edits(NamedTuple):
+    """The counts of an edit alignment, and the length of its reference."""
+
     substitutions: int
     deletions: int
     insertions: int
@@ -31,7 +33,11 @@ class Edits(NamedTuple):
 
 
 def count_edits(reference: Ints, hypothesis: Ints) -> Edits:
-    """The edit distance, split as Kaldi's `compute-wer` splits it."""
+    """Count the edits from `reference` to `hypothesis`, split as Kaldi's `compute-wer` splits them.
+
+    >>> count_edits(np.array([1, 2, 3]), np.array([1, 3]))
+    Edits(substitutions=0, deletions=1, insertions=0, reference_phones=3)
+    """
     if not len(reference):
         return Edits(0, 0, len(hypothesis), 0)
     counts = kaldialign.edit_distance(reference.tolist(), hypothesis.tolist())
@@ -40,7 +46,10 @@ def count_edits(reference: Ints, hypothesis: Ints) -> Edits:
 
 @dataclass(frozen=True)
 class Protocol:
-    """Its methods take one inventory index per phone token, and skip the tokens that are IGNORED."""
+    """The rules for scoring: which phones count as one class, and whether silence counts.
+
+    Its methods take one inventory index per phone token, and skip the tokens that are IGNORED.
+    """
 
     name: str
     inventory: Inventory
@@ -69,6 +78,7 @@ class Protocol:
         return f"{phones} {folding}, {silence}, repeats not merged"
 
     def scored_classes(self, phones: Ints) -> Ints:
+        """The classes of the tokens in `phones` that are scored."""
         scored = phones != IGNORED
         if not self.scores_silence:
             scored &= phones != self.inventory.silence
@@ -83,6 +93,7 @@ class Protocol:
 
 
 def choose(name: str, inventory: Inventory) -> Protocol:
+    """The protocol of that name for `inventory`. The English phones are folded to 39 classes."""
     if name not in PROTOCOLS:
         raise SettingError(f"There is no scoring protocol {name!r}. Choose one of: {', '.join(PROTOCOLS)}.")
     return Protocol(name, inventory, scores_silence=PROTOCOLS[name], is_folded=inventory == ENGLISH)

@@ -8,10 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+NO_CLEAR_DIFFERENCE = "no clear difference"
+
+_TAIL = 0.025
+
+_RATES = {
+    "phone_error_rate": ("reference_phones", 1),
+    "phone_accuracy": ("frames", -1),
+    "state_accuracy": ("frames", -1),
+    "cross_entropy": ("frames", 1),
+}
+"""What each is counted over, and its sign as a cost."""
+
 
 @dataclass(frozen=True)
 class Figures:
-    """Cross-entropy is in nats per frame, the other three rates in percent.
+    """The frame and phone figures of some speech. Cross-entropy is in nats per frame, the other rates in percent.
 
     A rate is None where there was nothing to measure it on: no labelled frames, or no reference phones.
     """
@@ -29,12 +41,14 @@ class Figures:
 
 @dataclass(frozen=True)
 class SpeakerFigures(Figures):
-    """`speaker` is None for the utterances whose speaker is not known."""
+    """The figures of one speaker, who is None for the utterances whose speaker is not known."""
 
     speaker: str | None
 
 
 class Interval(NamedTuple):
+    """The bounds of a 95% confidence interval."""
+
     low: float
     high: float
 
@@ -62,9 +76,27 @@ class Confusion(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores(Figures):
-    """The figures over all speakers, and what is needed to read them. Confusions are most frequent first.
+    """A phone model's scores on a store: the figures over all speakers, and what is needed to read them.
 
-    `unscored_share` is the percentage of the speech that has no reference, and `unscored_description` its counts.
+    Attributes:
+        cross_entropy: Nats per labelled frame. This and the two accuracies are None on transcripts.
+        state_accuracy: The percentage of frames whose most probable state is right.
+        phone_accuracy: The same for the most probable phone class.
+        phone_error_rate: `substitutions`, `deletions` and `insertions`, in percent of `reference_phones`.
+        intervals: The 95% interval of each of these four over the speakers.
+        protocol: The name of the scoring rules, which `protocol_description` spells out.
+        unscored_share: The percentage of the speech that has no reference; `unscored_description` has its counts.
+        held_out: Whether the speech and its speakers are new to the model.
+        caveats: What a reader of the figures must know.
+        speakers: The figures of each speaker.
+        classes: The phones that are told apart.
+        confusions: The pairs of reference and recognized phones, most frequent first.
+
+    >>> _ = pipeline.prepare("corpus/", "scored")
+    >>> scores = pipeline.load().score("scored")
+    >>> errors = scores.substitutions + scores.deletions + scores.insertions
+    >>> scores.phone_error_rate == 100 * errors / scores.reference_phones
+    True
     """
 
     intervals: Intervals
@@ -79,6 +111,7 @@ class Scores(Figures):
     confusions: tuple[Confusion, ...]
 
     def to_json(self) -> dict[str, Any]:
+        """The scores as plain dicts and lists, as `score --json` prints them."""
         intervals = vars(self.intervals)
         return asdict(self) | {
             "intervals": {name: bounds and bounds._asdict() for name, bounds in intervals.items()},
@@ -89,13 +122,17 @@ class Scores(Figures):
         }
 
 
-_TAIL = 0.025
-
-
 def share_interval(parts: ArrayLike, wholes: ArrayLike) -> Interval:
-    """Korn and Graubard's 95% interval of `sum(parts) / sum(wholes)` in percent. Both have an entry per speaker.
+    """Korn and Graubard's 95% interval of `sum(parts) / sum(wholes)`, in percent.
 
     It is the exact binomial interval for as many independent trials as the speakers' spread is worth.
+
+    Args:
+        parts: A count per speaker, such as errors, shape (speakers,).
+        wholes: What each is a share of, shape (speakers,).
+
+    >>> [round(bound) for bound in share_interval([10, 20, 30], [100, 100, 100])]
+    [3, 56]
     """
     from scipy.special import betaincinv, ndtri
 
@@ -123,20 +160,12 @@ def ratio_interval(
     return Interval(max(ratio - half, lowest), min(ratio + half, highest))
 
 
-def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, float]:
-    """The ratio, its jackknife variance and Student's quantile. Speakers of unequal size count as fewer (Kish)."""
-    from scipy.special import stdtrit
-
-    above, below = np.asarray(parts, float), np.asarray(wholes, float)
-    ratio = above.sum() / below.sum()
-    without_each = (above.sum() - above) / (below.sum() - below)
-    variance = (len(below) - 1) * np.mean((without_each - ratio) ** 2)
-    freedom = max(below.sum() ** 2 / np.sum(below**2) - 1, 1)
-    return float(ratio), float(variance), float(stdtrit(freedom, 1 - _TAIL))
-
-
 def mean_interval(values: ArrayLike) -> Interval | None:
-    """Student's 95% interval of a mean, or None for fewer than two values."""
+    """Student's 95% interval of a mean, or None for fewer than two values.
+
+    >>> [round(bound, 2) for bound in mean_interval([1, 2, 3])]
+    [-0.48, 4.48]
+    """
     each = np.asarray(values, float)
     return ratio_interval(each, np.ones(len(each)), are_counts=False, lowest=-math.inf) if len(each) > 1 else None
 
@@ -146,23 +175,11 @@ def has_interval(speakers: Iterable[str | None]) -> bool:
     return len(set(speakers) - {None}) > 1
 
 
-NO_CLEAR_DIFFERENCE = "no clear difference"
-
-
 def verdict(first: str, second: str, interval: Interval | None) -> str:
-    """`interval` is that of the second's figure less the first's, where lower is better."""
+    """Say which of two is better, from the `interval` of the second's figure less the first's. Lower is better."""
     if interval is None or interval.low <= 0 <= interval.high:
         return NO_CLEAR_DIFFERENCE
     return f"{first if interval.low > 0 else second} is better"
-
-
-_RATES = {
-    "phone_error_rate": ("reference_phones", 1),
-    "phone_accuracy": ("frames", -1),
-    "state_accuracy": ("frames", -1),
-    "cross_entropy": ("frames", 1),
-}
-"""What each is counted over, and its sign as a cost."""
 
 
 class Difference(NamedTuple):
@@ -197,3 +214,15 @@ def compare_scores(first: Scores, second: Scores, names: tuple[str, str]) -> dic
             cost = Interval(*sorted(sign * bound for bound in interval))
         differences[rate] = Difference(one, two, two - one, interval, verdict(*names, cost))
     return differences
+
+
+def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, float]:
+    """The ratio, its jackknife variance and Student's quantile. Speakers of unequal size count as fewer (Kish)."""
+    from scipy.special import stdtrit
+
+    above, below = np.asarray(parts, float), np.asarray(wholes, float)
+    ratio = above.sum() / below.sum()
+    without_each = (above.sum() - above) / (below.sum() - below)
+    variance = (len(below) - 1) * np.mean((without_each - ratio) ** 2)
+    freedom = max(below.sum() ** 2 / np.sum(below**2) - 1, 1)
+    return float(ratio), float(variance), float(stdtrit(freedom, 1 - _TAIL))

@@ -43,13 +43,16 @@ Sums = Counter[str]
 
 
 def summed_nats(log_posteriors: Floats, states: Ints) -> Any:
-    """The cross-entropy of the frames that are not IGNORED."""
+    """The summed cross-entropy of `log_posteriors` (frames, states) at the `states` (frames,) not IGNORED."""
     of_reference = log_posteriors[np.arange(len(states)), states][states != IGNORED]
     return -float(np.maximum(of_reference, LOG_POSTERIOR_FLOOR).sum(dtype=np.float64))
 
 
 class Tally:
-    """Frames may be added in blocks of any size; phones are added one utterance at a time."""
+    """Running sums of frames and edits per speaker, from which `scores` are made.
+
+    Frames may be added in blocks of any size; phones are added one utterance at a time.
+    """
 
     def __init__(self, protocol: Protocol, frames_per_second: float = DEFAULT_FRONT_END.frames_per_second) -> None:
         self.protocol, self._frames_per_second = protocol, frames_per_second
@@ -60,7 +63,10 @@ class Tally:
         self._coverage: Sums = Counter()
 
     def add_frames(self, speaker: str | None, log_posteriors: Floats, states: Ints) -> None:
-        """`log_posteriors` is (frames, states); `states` is (frames,) and may hold IGNORED."""
+        """Count a block of frames.
+
+        `log_posteriors` is (frames, states); `states` is (frames,) and may hold IGNORED.
+        """
         labelled = states != IGNORED
         log_posteriors, states = log_posteriors[labelled], states[labelled]
         best_classes = (np.exp(log_posteriors) @ self._state_in_class).argmax(axis=1)
@@ -72,7 +78,7 @@ class Tally:
         )
 
     def add_phones(self, speaker: str | None, reference: Ints, hypothesis: Ints) -> None:
-        """Both hold one inventory index per phone token."""
+        """Count the edits of one utterance. Both sequences hold one inventory index per phone token."""
         self._add_edits(speaker, *map(self.protocol.scored_classes, (reference, hypothesis)))
         self._sums[speaker]["reference_phones"] += len(self.protocol.scored_classes(reference))
 
@@ -96,12 +102,14 @@ class Tally:
         self._pairs.update(map(tuple, edits.align(reference, hypothesis).tolist()))
 
     def add(self, other: "Tally") -> None:
+        """Add the sums of another tally to these."""
         for speaker, sums in other._sums.items():
             self._sums[speaker].update(sums)
         self._pairs.update(other._pairs)
         self._coverage.update(other._coverage)
 
     def scores(self, *, held_out: bool, caveats: Sequence[str]) -> Scores:
+        """Turn the sums into figures, with intervals over the speakers."""
         speakers = sorted(self._sums, key=lambda speaker: (speaker is None, speaker))
         by_speaker = {speaker: self._sums[speaker] for speaker in speakers}
         names = dict(enumerate(self.protocol.classes)) | {edits.GAP: None}
@@ -130,7 +138,10 @@ def _figures(sums: Sums) -> dict[str, Any]:
 
 
 def _unscored(sums: Sums, frames_per_second: float) -> dict[str, Any]:
-    """Transcripts are counted in words and timed labels in frames. Each kind weighs as much as its frames."""
+    """The share of the speech that has no reference, and its description.
+
+    Transcripts are counted in words and timed labels in frames. Each kind weighs as much as its frames.
+    """
     frames = sums["unscored_frames"] + sums["transcribed_frames"] * sums["unscored_words"] / max(sums["words"], 1)
     counts = [f"{sums['unscored_words']:,} of {counted(sums['words'], 'transcribed word')}"] if sums["words"] else []
     if sums["timed_frames"]:
@@ -141,6 +152,7 @@ def _unscored(sums: Sums, frames_per_second: float) -> dict[str, Any]:
 
 
 def _interval(by_speaker: Mapping[str | None, Sums], part: str, whole: str, scale: int) -> Interval | None:
+    """The interval of one rate over the speakers that have it."""
     measured = {speaker: sums for speaker, sums in by_speaker.items() if sums[whole]}
     if not has_interval(measured):
         return None

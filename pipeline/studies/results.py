@@ -13,7 +13,23 @@ from pipeline.scoring.results import Interval, mean_interval, verdict
 from pipeline.studies.runs import STUDY_VERSION, Outcome, RateSearch, SearchState
 from pipeline.studies.study import Settings, describe
 
+Trials = Mapping[str, Sequence[Outcome]]
+"""By a cell's name, the runs that rank it among the rates."""
+
 _BAND_POINTS = 24
+
+_MOST_ARMS_ALL_PAIRED = 4
+
+_NOTES = (
+    "Lower is better. Intervals are 95% over the seeds, each taken by itself: among many pairs, about one in "
+    "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
+    "solved its toy problem."
+)
+_OPEN = "open: the best rate was the highest or lowest tried"
+_EDGE_NOTE = (
+    "* The best rate was the highest or lowest tried, so the verdicts on that cell are open. Repeat the command with "
+    "more --tries, or a wider search, to settle them."
+)
 
 
 class Band(NamedTuple):
@@ -27,7 +43,9 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class CellResult:
-    """`values` has the measure per seed, or None for a run that diverged; the means are over the others.
+    """What one arm reached under one condition.
+
+    `values` has the measure per seed, or None for a run that diverged; the means are over the others.
 
     `chosen` holds each part's rate and searched settings. `bands` is by curve, then by `epochs` and `seconds`.
     `is_at_edge` says that the best rate was the highest or lowest tried, in at least half of the parts.
@@ -57,7 +75,9 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Pair:
-    """`difference` is the second's measure less the first's, over the seeds on which both finished.
+    """The comparison of two cells.
+
+    `difference` is the second's measure less the first's, over the seeds on which both finished.
 
     `is_open` says that a better rate for one of them may lie beyond those tried.
     """
@@ -73,6 +93,22 @@ class Pair:
 
 @dataclass(frozen=True)
 class StudyResults:
+    """What a study found.
+
+    Attributes:
+        title: The study's title.
+        claim: The published claim that it tests, if any.
+        data: A description of the data.
+        caveats: What a reader of the figures must know.
+        seeds: The number of seeds per cell.
+        cells: The result of each arm under each condition.
+        pairs: The comparisons of cells, each with its verdict.
+
+    >>> results = pipeline.compare(None, "xor", optimizers=["ambp"], task="xor", seeds=1, tries=1, epochs=300)
+    >>> [(cell.arm, cell.measure) for cell in results.cells]
+    [('ambp', 'epochs to success')]
+    """
+
     title: str
     claim: str
     data: str
@@ -82,6 +118,8 @@ class StudyResults:
     pairs: list[Pair]
 
     def to_json(self) -> dict[str, Any]:
+        """The results as plain dicts and lists, as `results.json` holds them."""
+
         def with_interval(row: CellResult | Pair) -> dict[str, Any]:
             return asdict(row) | {"interval": row.interval and row.interval._asdict()}
 
@@ -93,7 +131,7 @@ class StudyResults:
 
 
 def cell_result(search: RateSearch, states: Sequence[SearchState]) -> CellResult:
-    """`states` has one per part."""
+    """Pool a cell's runs over its parts and seeds. `states` has one per part."""
     by_seed = list(zip(*(state.outcomes for state in states), strict=True))
     finished = [parts for parts in by_seed if all(outcome.test is not None for outcome in parts)]
 
@@ -120,25 +158,11 @@ def cell_result(search: RateSearch, states: Sequence[SearchState]) -> CellResult
     )
 
 
-def _band(by_seed: Sequence[Sequence[Outcome]], name: str, axis: int) -> Band:
-    """A run that ended early keeps its last value."""
-    curves = [[np.array(outcome.curves[name]) for outcome in parts] for parts in by_seed]
-    first = np.mean([curve[0, axis] for parts in curves for curve in parts])
-    last = max(np.mean([curve[-1, axis] for curve in parts]) for parts in curves)
-    x = np.geomspace(max(first, 1e-6), max(last, 1e-6), _BAND_POINTS)
-    values = np.array([[np.interp(x, curve[:, axis], curve[:, 2]) for curve in parts] for parts in curves]).mean(axis=1)
-    lines = (x, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
-    return Band(*([float(f"{value:.4g}") for value in line] for line in lines))
-
-
-_MOST_ARMS_ALL_PAIRED = 4
-
-Trials = Mapping[str, Sequence[Outcome]]
-"""By a cell's name, the runs that rank it among the rates."""
-
-
 def pairs_of_interest(cells: Sequence[CellResult], trials: Trials) -> list[Pair]:
-    """Arms within each condition; arms at their best rates, where the rate varies; conditions against the first."""
+    """Compare the cells that differ in one thing.
+
+    Arms within each condition; arms at their best rates, where the rate varies; conditions against the first.
+    """
     by_condition, by_all_but_rate = defaultdict(list), defaultdict(list)
     for cell in cells:
         by_condition[cell.condition].append(cell)
@@ -158,7 +182,121 @@ def pairs_of_interest(cells: Sequence[CellResult], trials: Trials) -> list[Pair]
     return pairs
 
 
+def paired(context: str, first: str, second: str, ones: Sequence[float | None], twos: Sequence[float | None]) -> Pair:
+    """Compare two cells' values seed by seed, so that what makes a seed lucky for both drops out."""
+    differences = [two - one for one, two in zip(ones, twos, strict=True) if one is not None and two is not None]
+    interval = mean_interval(differences)
+    said = verdict(first, second, interval)
+    failed = [
+        f"{name} failed in {values.count(None)} of {len(values)}"
+        for name, values in ((first, ones), (second, twos))
+        if None in values
+    ]
+    if failed:
+        said = "; ".join(failed + ([f"otherwise {said}"] if interval else []))
+    elif len(differences) < 2:
+        said += " from one seed"
+    return Pair(context, first, second, float(np.mean(differences)) if differences else None, interval, said)
+
+
+class TextTable(NamedTuple):
+    """A table of formatted cells. The first `text_columns` hold names and the others figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int
+
+
+def notes(results: StudyResults) -> list[str]:
+    """The caveats and notes to show under the tables."""
+    return [*results.caveats, _NOTES, *[_EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)]
+
+
+def cell_table(results: StudyResults) -> TextTable:
+    """The cells as a table for reading."""
+    measures = list(dict.fromkeys(cell.measure for cell in results.cells))
+    header = [
+        "Condition",
+        "Arm",
+        "Settings",
+        " or ".join(measures).capitalize(),
+        "95% interval",
+        "Dev",
+        "Seconds",
+        "Failed",
+    ]
+    rows = [
+        [
+            *(cell.condition, cell.arm, _chosen(cell) + "*" * cell.is_at_edge),
+            *(_figure(cell.mean), _bounds(cell.interval), _figure(cell.dev), _figure(cell.seconds, 2)),
+            f"{cell.diverged} of {results.seeds}" if cell.diverged else "",
+        ]
+        for cell in results.cells
+    ]
+    return _without_empty_columns(header, rows, 3)
+
+
+def pair_table(results: StudyResults) -> TextTable:
+    """The pairs as a table for reading."""
+    header = ["Where", "Pair", "Verdict", "Difference", "95% interval"]
+    rows = [
+        [
+            pair.context,
+            f"{pair.second} less {pair.first}",
+            pair.verdict,
+            _figure(pair.difference, 3, "+"),
+            _bounds(pair.interval, 3, "+"),
+        ]
+        for pair in results.pairs
+    ]
+    return _without_empty_columns(header, rows, 3)
+
+
+def cells_csv(results: StudyResults) -> str:
+    """The cells as CSV, with each seed's value."""
+    header = ["condition", "arm", "settings", "measure", "mean", "low", "high", "dev", "seconds", "failed"]
+    rows = (
+        [
+            c.condition,
+            c.arm,
+            _chosen(c),
+            c.measure,
+            c.mean,
+            *(c.interval or (None, None)),
+            c.dev,
+            c.seconds,
+            c.diverged,
+            *c.values,
+            _OPEN * c.is_at_edge,
+        ]
+        for c in results.cells
+    )
+    return table.render_rows([*header, *(f"seed_{seed}" for seed in range(results.seeds)), "remark"], rows)
+
+
+def pairs_csv(results: StudyResults) -> str:
+    """The pairs as CSV."""
+    header = ["where", "first", "second", "second_less_first", "low", "high", "verdict"]
+    rows = (
+        [p.context, p.first, p.second, p.difference, *(p.interval or (None, None)), p.verdict] for p in results.pairs
+    )
+    return table.render_rows(header, rows)
+
+
+def _band(by_seed: Sequence[Sequence[Outcome]], name: str, axis: int) -> Band:
+    """The band of one curve along epochs (`axis` 0) or seconds (1). A run that ended early keeps its last value."""
+    curves = [[np.array(outcome.curves[name]) for outcome in parts] for parts in by_seed]
+    first = np.mean([curve[0, axis] for parts in curves for curve in parts])
+    last = max(np.mean([curve[-1, axis] for curve in parts]) for parts in curves)
+    x = np.geomspace(max(first, 1e-6), max(last, 1e-6), _BAND_POINTS)
+    values = np.array([[np.interp(x, curve[:, axis], curve[:, 2]) for curve in parts] for parts in curves]).mean(axis=1)
+    lines = (x, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
+    return Band(*([float(f"{value:.4g}") for value in line] for line in lines))
+
+
 def _at_best_rates(cells: Sequence[CellResult], trials: Trials) -> list[CellResult]:
+    """Each arm's cell with the rate that was best on dev."""
+
     def rank(cell: CellResult) -> tuple[int, float]:
         finished = [each.dev for each in trials[cell.name] if each.dev is not None]
         return len(trials[cell.name]) - len(finished), float(np.mean(finished or 0))
@@ -187,117 +325,8 @@ def _pair_of(context: str, named: Mapping[str, CellResult]) -> Pair:
     return pair
 
 
-def paired(context: str, first: str, second: str, ones: Sequence[float | None], twos: Sequence[float | None]) -> Pair:
-    """The values are by seed. Arms share seeds, so what makes one lucky for both drops out."""
-    differences = [two - one for one, two in zip(ones, twos, strict=True) if one is not None and two is not None]
-    interval = mean_interval(differences)
-    said = verdict(first, second, interval)
-    failed = [
-        f"{name} failed in {values.count(None)} of {len(values)}"
-        for name, values in ((first, ones), (second, twos))
-        if None in values
-    ]
-    if failed:
-        said = "; ".join(failed + ([f"otherwise {said}"] if interval else []))
-    elif len(differences) < 2:
-        said += " from one seed"
-    return Pair(context, first, second, float(np.mean(differences)) if differences else None, interval, said)
-
-
-_NOTES = (
-    "Lower is better. Intervals are 95% over the seeds, each taken by itself: among many pairs, about one in "
-    "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
-    "solved its toy problem."
-)
-_OPEN = "open: the best rate was the highest or lowest tried"
-_EDGE_NOTE = (
-    "* The best rate was the highest or lowest tried, so the verdicts on that cell are open. Repeat the command with "
-    "more --tries, or a wider search, to settle them."
-)
-
-
-class TextTable(NamedTuple):
-    """The first `text_columns` hold names and the others figures."""
-
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int
-
-
-def notes(results: StudyResults) -> list[str]:
-    """What stands under the tables."""
-    return [*results.caveats, _NOTES, *[_EDGE_NOTE] * any(cell.is_at_edge for cell in results.cells)]
-
-
-def cell_table(results: StudyResults) -> TextTable:
-    measures = list(dict.fromkeys(cell.measure for cell in results.cells))
-    header = [
-        "Condition",
-        "Arm",
-        "Settings",
-        " or ".join(measures).capitalize(),
-        "95% interval",
-        "Dev",
-        "Seconds",
-        "Failed",
-    ]
-    rows = [
-        [
-            *(cell.condition, cell.arm, _chosen(cell) + "*" * cell.is_at_edge),
-            *(_figure(cell.mean), _bounds(cell.interval), _figure(cell.dev), _figure(cell.seconds, 2)),
-            f"{cell.diverged} of {results.seeds}" if cell.diverged else "",
-        ]
-        for cell in results.cells
-    ]
-    return _without_empty_columns(header, rows, 3)
-
-
-def pair_table(results: StudyResults) -> TextTable:
-    header = ["Where", "Pair", "Verdict", "Difference", "95% interval"]
-    rows = [
-        [
-            pair.context,
-            f"{pair.second} less {pair.first}",
-            pair.verdict,
-            _figure(pair.difference, 3, "+"),
-            _bounds(pair.interval, 3, "+"),
-        ]
-        for pair in results.pairs
-    ]
-    return _without_empty_columns(header, rows, 3)
-
-
-def cells_csv(results: StudyResults) -> str:
-    header = ["condition", "arm", "settings", "measure", "mean", "low", "high", "dev", "seconds", "failed"]
-    rows = (
-        [
-            c.condition,
-            c.arm,
-            _chosen(c),
-            c.measure,
-            c.mean,
-            *(c.interval or (None, None)),
-            c.dev,
-            c.seconds,
-            c.diverged,
-            *c.values,
-            _OPEN * c.is_at_edge,
-        ]
-        for c in results.cells
-    )
-    return table.render_rows([*header, *(f"seed_{seed}" for seed in range(results.seeds)), "remark"], rows)
-
-
-def pairs_csv(results: StudyResults) -> str:
-    header = ["where", "first", "second", "second_less_first", "low", "high", "verdict"]
-    rows = (
-        [p.context, p.first, p.second, p.difference, *(p.interval or (None, None)), p.verdict] for p in results.pairs
-    )
-    return table.render_rows(header, rows)
-
-
 def _chosen(cell: CellResult) -> str:
-    """The commonest choice, where folds differ."""
+    """The settings that a cell chose, as text: the commonest choice, where folds differ."""
     own = ({key: value for key, value in each.items() if key not in cell.of_condition} for each in cell.chosen)
     ((text, count),) = Counter(map(describe, own)).most_common(1)
     return text if count == len(cell.chosen) else f"{text} ({count} of {len(cell.chosen)} folds)"

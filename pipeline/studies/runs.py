@@ -32,14 +32,30 @@ from pipeline.training.loop import History, new_network
 from pipeline.training.recipe import Recipe
 from pipeline.training.schedules import make_schedule
 
-_CURVE_POINTS = 40
-
 Curve = list[tuple[float, float, float]]
 """Points of epoch, seconds and value."""
 
+STUDY_VERSION = 2
+
+_CURVE_POINTS = 40
+
+# A rule from a script is pickled with its fields, and Pydantic would take a copy of MISSING for a default.
+copyreg.pickle(type(MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
+
+_SECONDS = 0.15
+_MOST_RUNS = 4096
+_MEASURING = 1.15
+"""What measuring on dev and test adds."""
+
+_RATE_STEP = 3.0
+_FIRST_TRIES = 3
+
 
 class Outcome(BaseModel):
-    """Lower is better. `test` is None if the run diverged. `weight` is its share among a seed's parts."""
+    """The measures of one run, where lower is better.
+
+    `test` is None if the run diverged. `weight` is its share among a seed's parts.
+    """
 
     test: float | None = None
     dev: float | None = None
@@ -53,17 +69,19 @@ class Outcome(BaseModel):
 
 
 def thinned(points: Sequence[tuple[float, float, float]]) -> Curve:
+    """A few dozen points of a curve, spaced evenly on a logarithmic scale."""
     kept = np.unique(np.geomspace(1, len(points), _CURVE_POINTS).round().astype(int)) - 1
     return list(points) if len(points) <= _CURVE_POINTS else [points[number] for number in kept]
 
 
 def curve_of(history: History, key: str) -> Curve:
+    """The thinned curve of one column of a training history."""
     return thinned([(row["epoch"], row["seconds"], row[key]) for row in history if key in row])
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run. `pace` foretells the most seconds it takes.
+    """One run to be done: `work` does it, and `pace` estimates the most seconds it takes.
 
     It is known by the release that began its study, by the `settings` of its recipe that identify it, and by
     `inputs`, which is whatever else the result depends on.
@@ -92,34 +110,15 @@ class Job:
 
 Packed = tuple[str, type[Rule], Callable[[], Outcome]]
 
-# A rule from a script is pickled with its fields, and Pydantic would take a copy of MISSING for a default.
-copyreg.pickle(type(MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
-
 
 def run_packed(packed: Packed) -> Outcome:
-    """A user's own rule travels with the job, as a worker has not heard of it."""
+    """Do a run on a worker. A user's own rule travels with the job, as the worker does not have it."""
     name, rule, work = packed
     RULES[name] = rule
     try:
         return work()
     except DivergedError:
         return Outcome()
-
-
-def _code_digest(rule: type[Rule]) -> str | None:
-    """A user who edits their rule must get new runs."""
-    if rule.__module__.startswith("pipeline."):
-        return None
-    members = [member for owner in rule.__mro__ if owner not in Rule.__mro__ for member in vars(owner).items()]
-    shown = [(name, _code(member)) for name, member in members if not name.startswith(("__", "_abc"))]
-    return hashlib.sha256(repr(shown).encode()).hexdigest()
-
-
-def _code(member: Any) -> object:
-    code = getattr(member, "__code__", member)
-    if not hasattr(code, "co_code"):
-        return member
-    return code.co_code, code.co_names, [_code(constant) for constant in code.co_consts]
 
 
 class Task(Protocol):
@@ -130,17 +129,12 @@ class Task(Protocol):
     caveats: list[str]
     parts: int
 
-    def job(self, settings: Settings, part: int) -> Job: ...
-
-
-_SECONDS = 0.15
-_MOST_RUNS = 4096
-_MEASURING = 1.15
-"""What measuring on dev and test adds."""
+    def job(self, settings: Settings, part: int) -> Job:
+        """The run with these settings on one part."""
 
 
 def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recipe) -> float:
-    """On one core, if the schedule takes all of its epochs."""
+    """Estimate a run's seconds on one core from a few timed steps, if the schedule takes all of its epochs."""
     shuffler = Shuffler(examples, recipe.batch_size, recipe.seed)
     steps = make_schedule(recipe, 0, shuffler.epoch_steps, train_loss=0, dev_loss=0).total_steps
     runs = shuffler.runs(0)
@@ -154,11 +148,11 @@ def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recip
     return _MEASURING * steps * elapsed / done * max(len(runs) / _MOST_RUNS, 1)
 
 
-STUDY_VERSION = 2
-
-
 class StudyFolder:
-    """`choosing_seed` is that of the runs that choose settings. Only version 1 reports it too."""
+    """The folder that keeps a study's finished runs, and the defaults that it began with.
+
+    `choosing_seed` is that of the runs that choose settings. Only version 1 reports it too.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -176,6 +170,7 @@ class StudyFolder:
             raise SettingError(f"{self._mark.path} is damaged. Name another folder with -o.") from None
 
     def claim(self) -> None:
+        """Mark a new folder as a study's."""
         if self.is_new:
             self._mark.write({"defaults": self.defaults.model_dump()})
 
@@ -192,6 +187,7 @@ class StudyFolder:
         return digests.pop() if len(digests) == 1 and description in data else None
 
     def find(self, job: Job) -> Outcome | None:
+        """The outcome of `job`, if it has been run."""
         if job.key not in self._known:
             try:
                 self._known[job.key] = Outcome.model_validate_json(self._file(job).read_bytes())
@@ -200,6 +196,7 @@ class StudyFolder:
         return self._known[job.key]
 
     def keep(self, job: Job, outcome: Outcome) -> None:
+        """Store the outcome of `job`."""
         self._known[job.key] = outcome
         write_text(self._file(job), json.dumps(job.description | outcome.model_dump()) + "\n")
 
@@ -207,12 +204,14 @@ class StudyFolder:
         return self.path / "runs" / f"{job.key}.json"
 
 
-_RATE_STEP = 3.0
-_FIRST_TRIES = 3
-
-
 def next_rates(tried: Mapping[float, tuple[float, float]], start: float, budget: int) -> list[float]:
-    """`tried` has each rate's rank. Start around `start`; then go on past a best edge, or close in on the best."""
+    """The learning rates to try next, or none once the search is over. `tried` has each rate's rank.
+
+    The search begins around `start`. It then goes on past a best rate at the edge, or closes in on the best.
+
+    >>> next_rates({}, 0.03, budget=4)
+    [0.03, 0.01, 0.09]
+    """
     if not tried:
         return [start, _rounded(start / _RATE_STEP), _rounded(start * _RATE_STEP)][: min(budget, _FIRST_TRIES)]
     if len(tried) >= budget:
@@ -226,12 +225,8 @@ def next_rates(tried: Mapping[float, tuple[float, float]], start: float, budget:
     return [] if between in tried else [between]
 
 
-def _rounded(rate: float) -> float:
-    return float(f"{rate:.3g}")
-
-
 class SearchState(NamedTuple):
-    """`outcomes` has one per seed once nothing is `missing`.
+    """How far a search has come. `outcomes` has one per seed once nothing is `missing`.
 
     `is_at_edge` says that the best rate was the highest or lowest tried. `trials` are the runs that rank the cell
     on dev against others that differ from it in the rate alone.
@@ -247,7 +242,10 @@ class SearchState(NamedTuple):
 
 @dataclass(frozen=True)
 class RateSearch:
-    """One cell on one part of its task. Each part chooses for itself, so its test clips have no say."""
+    """The search for the best rate or settings of one cell, on one part of its task.
+
+    Each part chooses for itself, so its test clips have no say.
+    """
 
     study: Study
     cell: Cell
@@ -295,3 +293,23 @@ class RateSearch:
             return [] if tried else self.cell.grid
         ranks = {changes["rate"]: outcome.rank_on_dev() for changes, outcome in tried}
         return [{"rate": rate} for rate in next_rates(ranks, self.job({}).rate, self.tries)]
+
+
+def _code_digest(rule: type[Rule]) -> str | None:
+    """A digest of a user's rule, so that editing it gives new runs. None for our own rules."""
+    if rule.__module__.startswith("pipeline."):
+        return None
+    members = [member for owner in rule.__mro__ if owner not in Rule.__mro__ for member in vars(owner).items()]
+    shown = [(name, _code(member)) for name, member in members if not name.startswith(("__", "_abc"))]
+    return hashlib.sha256(repr(shown).encode()).hexdigest()
+
+
+def _code(member: Any) -> object:
+    code = getattr(member, "__code__", member)
+    if not hasattr(code, "co_code"):
+        return member
+    return code.co_code, code.co_names, [_code(constant) for constant in code.co_consts]
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}")

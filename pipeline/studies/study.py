@@ -30,7 +30,7 @@ class Cell(NamedTuple):
 
 
 class Study(BaseModel):
-    """docs/studies.md explains each key."""
+    """The design of a comparison, as a study file gives it. docs/studies.md explains each key."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -48,11 +48,11 @@ class Study(BaseModel):
     arms: dict[str, Settings] = {}
 
     def changed(self, **changes: Any) -> "Study":
-        """None leaves a key as it is."""
+        """A validated copy with other values. None leaves a key as it is."""
         return _validated(self.model_dump() | {key: value for key, value in changes.items() if value is not None})
 
     def overridden(self, settings: Settings, vary: Mapping[str, Sequence[Any]], optimizers: Sequence[str]) -> "Study":
-        """With other `settings`, other values to `vary` in place of a key's own, and an arm more per optimizer."""
+        """A copy with other `settings`, other values to `vary`, and one more arm per optimizer."""
         settings = with_rule_dotted(settings)
         varied = {key for each in [*self.conditions, self.vary, vary] for key in with_rule_dotted(each)}
         if fixed := [key for key in settings if key in varied and key != "epochs"]:
@@ -76,7 +76,7 @@ class Study(BaseModel):
         )
 
     def narrowed(self, factor: float, of_recipe: Settings) -> "Study":
-        """Every layer `factor` times as wide. `of_recipe` has the widths that the study leaves to its recipe."""
+        """A copy with layers `factor` times as wide. `of_recipe` has the widths that are left to the recipe."""
         if not factor > 0:
             raise SettingError(f"--scale-width must be above 0, not {factor:g}.")
 
@@ -97,6 +97,7 @@ class Study(BaseModel):
         )
 
     def cells(self) -> list[Cell]:
+        """List every arm under every condition, with its settings."""
         arms = self.arms or {"": {}}
         conditions = [
             with_rule_dotted(each) | point for each in self.conditions or [{}] for point in _crossed(self.vary)
@@ -119,17 +120,19 @@ class Study(BaseModel):
 
 
 def load_study(name_or_file: str | Path | None = None) -> Study:
+    """Load a published study by its name, or a study file. None gives the empty study."""
     if name_or_file is None:
         return Study()
     name = str(name_or_file).lower()
     settings = read_toml(name if name in PUBLISHED else name_or_file, PUBLISHED, "study")
-    beside = Path(name_or_file).parent / str(settings.get("recipe"))
+    recipe_file = Path(name_or_file).parent / str(settings.get("recipe"))
     return _validated(
-        {"title": Path(name_or_file).stem} | settings | ({"recipe": str(beside)} if beside.is_file() else {})
+        {"title": Path(name_or_file).stem} | settings | ({"recipe": str(recipe_file)} if recipe_file.is_file() else {})
     )
 
 
 def describe(settings: Settings) -> str:
+    """Settings as a short text, such as `rate 0.01, hidden 2×64`."""
     return ", ".join(f"{key.removeprefix('rule.')} {_value_text(value)}" for key, value in settings.items())
 
 
@@ -147,6 +150,7 @@ def _validated(settings: Settings) -> Study:
 
 
 def _crossed(values: Any) -> list[Settings]:
+    """Every combination of the listed values."""
     lists = with_rule_dotted(values) if isinstance(values, dict) else {"search": None}
     if unlisted := [key for key, each in lists.items() if not (isinstance(each, list) and each)]:
         raise SettingError(f"{unlisted[0]} needs a list of values to try, such as rate = [0.001, 0.003].")

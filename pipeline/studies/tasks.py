@@ -40,10 +40,18 @@ from pipeline.words.templates import Fold, Labelled, Plan, make_templates, plan_
 _FEWEST_FRAMES = {"dev": 20_000, "test": 60_000}
 _SHARE_OF_TRAINING = 1 / 6
 
+_KEPT_CAVEAT = (
+    "The runs of an earlier phonepipe are kept, on trust that they had these recordings and the bundled phone model. "
+    "If not, name a new folder."
+)
+
+_MOST_BITS = 12
+_ENCODER_PATTERNS = 8
+
 
 @dataclass(frozen=True)
 class StudyStores:
-    """All that a worker needs to open the same parts.
+    """Names the training, dev and test speech of a study, so that a worker can open the same parts.
 
     `digest` keeps it from remembering older ones, and `config` asks for other frames than the stored ones.
     """
@@ -71,13 +79,9 @@ class StudyStores:
 _opened = lru_cache(maxsize=4)(StudyStores.open)
 
 
-@lru_cache(maxsize=4)
-def _inputs(speech: StudyStores, context: int, bases: int, cepstra: int) -> Inputs:
-    recipe = load_recipe(overrides={"context": context, "bases": bases, "cepstra": cepstra})
-    return Inputs.fit(_opened(speech)["train"], recipe)
-
-
 class PhoneTask:
+    """Trains phone classifiers on a store, and measures their cross-entropy on its test part."""
+
     measure = "test cross-entropy"
     parts = 1
 
@@ -91,8 +95,8 @@ class PhoneTask:
         )
         self.description = f"{store}: {', '.join(extents)}."
         train, tuned, scored = (set(map(spelling_key, each.speakers)) for each in self._stores.values())
-        *heard, tested = ({u.file_fingerprint for u in each.utterances} for each in self._stores.values())
-        is_shared = (train | tuned) & scored or (test and any(tested & files for files in heard))
+        *used, tested = ({u.file_fingerprint for u in each.utterances} for each in self._stores.values())
+        is_shared = (train | tuned) & scored or (test and any(tested & files for files in used))
         is_held_out = train and scored and not is_shared
         self.caveats = [] if is_held_out else ["The test speakers are not held out, or are unknown."]
 
@@ -127,34 +131,9 @@ class PhoneTask:
         return longest_seconds(examples, front_end.size, train.inventory.state_count, recipe)
 
 
-def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
-    spans = PhoneSpans(*np.array([[0], [len(utterance.frames)], [0]]))
-    return (
-        utterance
-        if utterance.labels
-        else replace(utterance, labels=FrameLabels(spans.even_states(spans.end[0]), spans))
-    )
-
-
-def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
-    train, dev, test = _opened(speech).values()
-    inputs = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra)
-    classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
-
-    on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
-    if not np.isfinite(on_test + on_dev):
-        raise DivergedError
-    curves = {"dev loss": curve_of(history, "dev_loss")}
-    return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
-
-
-_KEPT_CAVEAT = (
-    "The runs of an earlier phonepipe are kept, on trust that they had these recordings and the bundled phone model. "
-    "If not, name a new folder."
-)
-
-
 class WordTask:
+    """Trains word recognizers on a word corpus, with a run per fold, and measures their word error."""
+
     measure = "word error (%)"
 
     def __init__(
@@ -181,7 +160,7 @@ class WordTask:
         return self._defaults.word_recipe(self._study.recipe, {k: v for k, v in settings.items() if k != "task"})
 
     def _data(self, recipe: WordRecipe) -> tuple[Labelled, Plan, str]:
-        """All seeds share the distorted copies."""
+        """The templates, folds and digest for a recipe's features. All seeds share the distorted copies."""
         if recipe.features not in self._analysed:
             templates = make_templates(self._corpus, self._front_end_of(recipe), self._progress)
             templates.require_words(self._corpus.path)
@@ -216,32 +195,8 @@ class WordTask:
         return Job(self._defaults.phonepipe, training, known_by, rate, [digest, part, features], work, pace)
 
 
-def _run_words(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:
-    _, epoch, errors, history = fit_recognizer(data, fold, recipe)
-    epochs = np.arange(1.0, len(errors["test"]) + 1)
-    seconds = np.interp(epochs, *np.array([(row["epoch"], row["seconds"]) for row in history]).T)
-    test_errors = thinned(list(zip(epochs.tolist(), seconds.tolist(), errors["test"], strict=True)))
-    return Outcome(
-        test=errors["test"][epoch - 1],
-        dev=errors["dev"][epoch - 1],
-        dev_loss=min(row["dev_loss"] for row in history if "dev_loss" in row),
-        weight=len(fold.test),
-        seconds=history[-1]["seconds"],
-        curves={"dev loss": curve_of(history, "dev_loss"), WordTask.measure: test_errors},
-    )
-
-
-def _word_pace(data: Labelled, fold: Fold, recipe: WordRecipe) -> float:
-    examples = fold_rows(data, fold, recipe).examples
-    return longest_seconds(examples, examples.feature_count, int(data.targets.max()) + 1, recipe.training)
-
-
-_MOST_BITS = 12
-_ENCODER_PATTERNS = 8
-
-
 def toy_problem(name: str) -> tuple[Floats, Ints]:
-    """Inputs of -1 and 1, and their classes."""
+    """The inputs (patterns, bits) of -1 and 1, and the classes (patterns,), of a named toy problem."""
     if name == "encoder":
         return 2 * np.eye(_ENCODER_PATTERNS, dtype=np.float32) - 1, np.arange(_ENCODER_PATTERNS)
     found = re.fullmatch(r"parity-(\d+)", "parity-2" if name == "xor" else name)
@@ -254,7 +209,10 @@ def toy_problem(name: str) -> tuple[Floats, Ints]:
 
 
 class ToyTask:
-    """Training goes on until every output is within `goal` of its target. A run that never gets there fails."""
+    """Counts the epochs that it takes to learn a toy problem, which needs no data.
+
+    Training goes on until every output is within `goal` of its target. A run that never gets there fails.
+    """
 
     measure = "epochs to success"
     description = "Toy problems are learnt by heart, so nothing is held out."
@@ -276,6 +234,53 @@ class ToyTask:
         known_by = self._defaults.identifying(recipe, self._recipe, settings)
         rate = recipe.initial_rate(recipe.architecture(*sizes))
         return Job(self._defaults.phonepipe, recipe, known_by, rate, name, partial(_run_toy, name, recipe), pace)
+
+
+@lru_cache(maxsize=4)
+def _inputs(speech: StudyStores, context: int, bases: int, cepstra: int) -> Inputs:
+    recipe = load_recipe(overrides={"context": context, "bases": bases, "cepstra": cepstra})
+    return Inputs.fit(_opened(speech)["train"], recipe)
+
+
+def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
+    spans = PhoneSpans(*np.array([[0], [len(utterance.frames)], [0]]))
+    return (
+        utterance
+        if utterance.labels
+        else replace(utterance, labels=FrameLabels(spans.even_states(spans.end[0]), spans))
+    )
+
+
+def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
+    train, dev, test = _opened(speech).values()
+    inputs = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra)
+    classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
+
+    on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
+    if not np.isfinite(on_test + on_dev):
+        raise DivergedError
+    curves = {"dev loss": curve_of(history, "dev_loss")}
+    return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+
+
+def _run_words(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:
+    _, epoch, errors, history = fit_recognizer(data, fold, recipe)
+    epochs = np.arange(1.0, len(errors["test"]) + 1)
+    seconds = np.interp(epochs, *np.array([(row["epoch"], row["seconds"]) for row in history]).T)
+    test_errors = thinned(list(zip(epochs.tolist(), seconds.tolist(), errors["test"], strict=True)))
+    return Outcome(
+        test=errors["test"][epoch - 1],
+        dev=errors["dev"][epoch - 1],
+        dev_loss=min(row["dev_loss"] for row in history if "dev_loss" in row),
+        weight=len(fold.test),
+        seconds=history[-1]["seconds"],
+        curves={"dev loss": curve_of(history, "dev_loss"), WordTask.measure: test_errors},
+    )
+
+
+def _word_pace(data: Labelled, fold: Fold, recipe: WordRecipe) -> float:
+    examples = fold_rows(data, fold, recipe).examples
+    return longest_seconds(examples, examples.feature_count, int(data.targets.max()) + 1, recipe.training)
 
 
 def _run_toy(name: str, recipe: Recipe) -> Outcome:

@@ -14,14 +14,25 @@ REFERENCES_PER_WORD = 20
 
 
 def match_fold(fold: Fold, frames: Sequence[Floats], data: Labelled) -> Ints:
-    """The word of each test clip's nearest reference."""
+    """Recognize each test clip of a fold as the word of its nearest reference. `frames` has every clip's."""
     references = _references(np.append(fold.train, fold.dev), data)
     nearest = [min(references, key=lambda row: distance(frames[test], frames[row])) for test in fold.test]
     return data.targets[nearest]
 
 
 def distance(one: Floats, other: Floats) -> float:
-    """Euclidean, with a diagonal step counted twice, so that all paths weigh the same."""
+    """The mean Euclidean distance between two sequences of frames along their best warping path.
+
+    A diagonal step counts twice, so that all paths weigh the same.
+
+    Args:
+        one: Shape (frames, coefficients).
+        other: The same, with any number of frames.
+
+    >>> word = np.array([[0.0], [1.0], [2.0]])
+    >>> distance(word, word.repeat(2, axis=0))
+    0.0
+    """
     return _cheapest_path(cdist(one, other)) / (len(one) + len(other))
 
 
@@ -40,7 +51,7 @@ def _cheapest_path(costs: Floats) -> float:
 
 
 def _references(rows: Ints, data: Labelled) -> list[int]:
-    """Every speaker's first take of a word comes before anyone's second."""
+    """Choose the reference clips of each word. Every speaker's first take comes before anyone's second."""
     takes: Counter[tuple[int, int]] = Counter()
     ranked = []
     for row in rows:

@@ -22,8 +22,12 @@ from pipeline.words.model import Fitted, WordClassifier, fit_recognizer, stops_o
 from pipeline.words.recipe import WordRecipe
 from pipeline.words.templates import Fold, Plan, Templates, plan_folds
 
+Result = TypeVar("Result")
+
 
 class SpeakerErrors(NamedTuple):
+    """The word errors of one speaker. The rate is in percent."""
+
     speaker: str | None
     error_rate: float
     errors: int
@@ -32,7 +36,25 @@ class SpeakerErrors(NamedTuple):
 
 @dataclass(frozen=True)
 class WordScores:
-    """Rates are in percent. `curves` holds each part's mean error over the folds after each epoch."""
+    """The word error of a recipe, of DTW or of a saved model, and what is needed to read it.
+
+    Attributes:
+        error_rate: `errors` in percent of `clips`.
+        interval: Its 95% interval over the speakers; None where fewer than two are known.
+        method: The front end and the recognizer.
+        protocol: How the clips were divided, which `protocol_description` spells out.
+        held_out: Whether the scored speakers are new to the recognizer.
+        caveats: What a reader of the figures must know.
+        speakers: The errors of each speaker.
+        classes: The words.
+        confusions: The pairs of spoken and recognized words, most frequent first.
+        stopping_epochs: The epoch whose weights each fold kept.
+        curves: For `train`, `dev` and `test`, the mean error over the folds after each epoch.
+
+    >>> scores = pipeline.evaluate_words("digits/", epochs=2, copies=0)
+    >>> scores.protocol, len(scores.classes)
+    ('leave-one-speaker-out', 10)
+    """
 
     error_rate: float
     interval: Interval | None
@@ -51,6 +73,7 @@ class WordScores:
 
     @classmethod
     def of(cls, clips: Sequence[Clip], recognized: Sequence[str], **context: Any) -> "WordScores":
+        """Score the words `recognized` for `clips`. `context` has the fields that do not follow from them."""
         totals = Counter(clip.speaker for clip in clips)
         errors = Counter(clip.speaker for clip, word in zip(clips, recognized, strict=True) if word != clip.word)
         speakers = [
@@ -69,6 +92,7 @@ class WordScores:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """The scores as plain dicts and lists, as `words evaluate --json` prints them."""
         return asdict(self) | {
             "interval": self.interval and self.interval._asdict(),
             "speakers": [row._asdict() for row in self.speakers],
@@ -76,12 +100,10 @@ class WordScores:
         }
 
 
-Result = TypeVar("Result")
-
-
 def cross_validate(
     templates: Templates, recipe: WordRecipe, progress: Progress, *, speaker_dependent: bool
 ) -> WordScores:
+    """Train a recognizer on each fold, and score it on that fold's test clips."""
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=stops_on_dev(recipe))
     fitted = list(_over_folds(partial(fit_recognizer, templates.labelled(), recipe=recipe), plan, progress))
     recognized = [
@@ -100,7 +122,7 @@ def cross_validate(
 
 
 def match_templates(templates: Templates, front_end: str, progress: Progress, *, speaker_dependent: bool) -> WordScores:
-    """The tokens must have kept their frames."""
+    """Score DTW template matching over the folds. The tokens must have kept their frames."""
     from pipeline.words import dtw  # Numba is slow to import.
 
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=False)
@@ -140,7 +162,7 @@ def score_model(model: WordClassifier, templates: Templates, corpus: Path) -> Wo
 def with_phone_model_overlap(
     scores: WordScores, phone_model: Provenance, templates: Templates, corpus: Path
 ) -> WordScores:
-    """Add to `scores` whether the phone model of the front end has heard the scored speakers."""
+    """Add to `scores` whether the front end's phone model was trained on the scored speakers."""
     speakers = {row.speaker for row in scores.speakers}
     scored = [token for token in templates.tokens if token.speaker in speakers]
     reasons, doubts = find_overlap(phone_model.train, phone_model.dev, scored, corpus, templates.tokens)
@@ -158,8 +180,10 @@ def _over_folds(work: Callable[[Fold], Result], plan: Plan, progress: Progress) 
 def _scores(templates: Templates, plan: Plan, recognized: Sequence[Ints], **context: Any) -> WordScores:
     vocabulary, targets = templates.vocabulary, templates.targets()
     rows = np.concatenate([fold.test for fold in plan.folds])
-    unheard = sum(int(np.isin(targets[fold.test], targets[fold.train], invert=True).sum()) for fold in plan.folds)
-    remarks = [f"{counted(unheard, 'clip')} had to be wrong, with no take of the word to train on."] if unheard else []
+    untrained = sum(int(np.isin(targets[fold.test], targets[fold.train], invert=True).sum()) for fold in plan.folds)
+    remarks = (
+        [f"{counted(untrained, 'clip')} had to be wrong, with no take of the word to train on."] if untrained else []
+    )
     return WordScores.of(
         [templates.tokens[row].clip for row in rows],
         [vocabulary[number] for number in np.concatenate(recognized)],
@@ -173,7 +197,7 @@ def _scores(templates: Templates, plan: Plan, recognized: Sequence[Ints], **cont
 
 
 def _mean_curves(fitted: Sequence[Fitted]) -> dict[str, list[float]]:
-    """A fold that ended early keeps its last error."""
+    """Each part's error per epoch, averaged over the folds. One that ended early keeps its last error."""
     epochs = max(len(each.errors["train"]) for each in fitted)
     curves = {}
     for part in Fold._fields:

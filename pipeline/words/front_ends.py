@@ -19,36 +19,21 @@ _RIPPLES = np.arange(1, 5)
 _NOISE_COLOUR_DB = 8.0
 _BELOW_PEAK_DB = (15, 45)
 
-
-def spectral_copies(
-    power: Floats, count: int, random: np.random.Generator, *, colour_db: float, noise: float
-) -> Floats:
-    """(1 + count, frames, bins), of which the first is `power` itself.
-
-    Each copy gets a smooth random frequency response of about `colour_db`. The share `noise` of them also get
-    steady noise of a random colour, 15 to 45 dB below the loudest frame.
-    """
-    copies = power * _responses(count, power.shape[1], colour_db, random)
-    floors = _responses(count, power.shape[1], _NOISE_COLOUR_DB, random)
-    ratios = 10 ** (-random.uniform(*_BELOW_PEAK_DB, count) / 10) * (random.random(count) < noise)
-    copies += floors * (ratios * copies.sum(axis=2).max(axis=1) / floors.sum(axis=(1, 2)))[:, None, None]
-    return np.concatenate([power[None], copies])
-
-
-def _responses(count: int, bins: int, spread_db: float, random: np.random.Generator) -> Floats:
-    """Gains (count, 1, bins), whose decibels are a few cosines over frequency."""
-    cosines = np.cos(np.outer(_RIPPLES, np.linspace(0, np.pi, bins))) / np.sqrt(_RIPPLES)[:, None]
-    gains: Floats = 10 ** (random.normal(0, spread_db, (count, 1, len(_RIPPLES))) @ cosines / 10)
-    return gains
-
-
 _LPC_WARPS = 15
 _DB_PER_UNIT = 20
 """Gives the energy about the spread of a low cepstrum."""
 
+_MARGIN_FRAMES = 15
+_CEPSTRA = 13
+_FLOOR = 0.003
+"""Masks the faintest sounds, in which microphones differ most."""
+
 
 class WordFrames(NamedTuple):
-    """The word as it was spoken and then its distorted copies: `vectors` (1 + copies, T, P), `levels` in dB."""
+    """The frames of a word as it was spoken, and then of its distorted copies.
+
+    `vectors` is (1 + copies, frames, coefficients), and `levels` (1 + copies, frames) in dB.
+    """
 
     vectors: Floats
     levels: Floats
@@ -56,6 +41,8 @@ class WordFrames(NamedTuple):
 
 @dataclass(frozen=True)
 class WordFrontEnd(ABC):
+    """Turns the samples of a clip into frames, and those into templates of one length."""
+
     settings: Features
 
     @property
@@ -63,10 +50,11 @@ class WordFrontEnd(ABC):
     def sample_rate(self) -> int: ...
 
     @abstractmethod
-    def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames: ...
+    def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
+        """Find the word in `samples` (samples,), and analyse it and `copies` distorted copies of it."""
 
     def templates(self, frames: WordFrames, random: np.random.Generator) -> Floats:
-        """(1 + copies, N, P)."""
+        """Bring each version to the template's length: (1 + copies, template frames, coefficients)."""
         settings = self.settings
         places = jittered_places(settings.frames, len(frames.vectors) - 1, settings.jitter, random)
         steps = step_lengths(frames.vectors, frames.levels, settings.alignment)
@@ -74,6 +62,8 @@ class WordFrontEnd(ABC):
 
 
 class LpcFrontEnd(WordFrontEnd):
+    """Describes each frame by linear prediction at 8 kHz."""
+
     @property
     def sample_rate(self) -> int:
         return lpc.LPC_RATE
@@ -94,27 +84,10 @@ class LpcFrontEnd(WordFrontEnd):
         return WordFrames(vectors, levels)
 
 
-@cache
-def _warped_cosines(order: int, warp: float, spread: float) -> Floats:
-    return np.stack([lpc.lag_cosines(order, warp + change) for change in np.linspace(-spread, spread, _LPC_WARPS)])
-
-
-def word_front_end(settings: Features, classifier: Classifier | None) -> WordFrontEnd:
-    """`classifier` is the phone model's, where the settings need one."""
-    if settings.front_end == "lpc":
-        return LpcFrontEnd(settings)
-    assert classifier is not None
-    return PhoneFrontEnd(settings, classifier)
-
-
-_MARGIN_FRAMES = 15
-_CEPSTRA = 13
-_FLOOR = 0.003
-"""Masks the faintest sounds, in which microphones differ most."""
-
-
 @dataclass(frozen=True)
 class PhoneFrontEnd(WordFrontEnd):
+    """Describes each frame by a phone model's posteriors or hidden layer."""
+
     classifier: Classifier
 
     @property
@@ -148,8 +121,46 @@ class PhoneFrontEnd(WordFrontEnd):
         return np.sqrt(posteriors[::stride])
 
 
+def word_front_end(settings: Features, classifier: Classifier | None) -> WordFrontEnd:
+    """Make the front end that `settings` name. `classifier` is the phone model's, where they need one."""
+    if settings.front_end == "lpc":
+        return LpcFrontEnd(settings)
+    assert classifier is not None
+    return PhoneFrontEnd(settings, classifier)
+
+
+def spectral_copies(
+    power: Floats, count: int, random: np.random.Generator, *, colour_db: float, noise: float
+) -> Floats:
+    """Stack `power` (frames, bins) and `count` distorted copies of it: (1 + count, frames, bins).
+
+    Each copy gets a smooth random frequency response of about `colour_db`. The share `noise` of them also get
+    steady noise of a random colour, 15 to 45 dB below the loudest frame.
+    """
+    copies = power * _responses(count, power.shape[1], colour_db, random)
+    floors = _responses(count, power.shape[1], _NOISE_COLOUR_DB, random)
+    ratios = 10 ** (-random.uniform(*_BELOW_PEAK_DB, count) / 10) * (random.random(count) < noise)
+    copies += floors * (ratios * copies.sum(axis=2).max(axis=1) / floors.sum(axis=(1, 2)))[:, None, None]
+    return np.concatenate([power[None], copies])
+
+
+def _responses(count: int, bins: int, spread_db: float, random: np.random.Generator) -> Floats:
+    """Gains (count, 1, bins), whose decibels are a few cosines over frequency."""
+    cosines = np.cos(np.outer(_RIPPLES, np.linspace(0, np.pi, bins))) / np.sqrt(_RIPPLES)[:, None]
+    gains: Floats = 10 ** (random.normal(0, spread_db, (count, 1, len(_RIPPLES))) @ cosines / 10)
+    return gains
+
+
+@cache
+def _warped_cosines(order: int, warp: float, spread: float) -> Floats:
+    return np.stack([lpc.lag_cosines(order, warp + change) for change in np.linspace(-spread, spread, _LPC_WARPS)])
+
+
 def _with_quiet_margins(power: Floats) -> Floats:
-    """The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks."""
+    """Pad Mel power (frames, bands) with quiet frames at both ends.
+
+    The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks.
+    """
     margin = np.tile(np.quantile(power, 0.05, axis=0), (_MARGIN_FRAMES, 1))
     mean = power.mean(axis=0)
     padded: Floats = np.concatenate([margin, power, margin]) + _FLOOR * np.sqrt(mean * mean.max())

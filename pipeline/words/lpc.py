@@ -27,7 +27,10 @@ _LARGEST_REFLECTION = 0.9999
 
 
 class Prediction(NamedTuple):
-    """`predictor` and `reflections` are (order, ...). `error` is the energy that is left unpredicted."""
+    """The linear predictor of each frame.
+
+    `predictor` and `reflections` are (order, ...). `error` is the energy that is left unpredicted.
+    """
 
     predictor: Floats
     reflections: Floats
@@ -35,7 +38,7 @@ class Prediction(NamedTuple):
 
 
 def power_spectra(samples: Floats) -> Floats:
-    """(frames, bins) of the pre-emphasized signal. Less than one window is padded with zeros."""
+    """The power spectra (frames, bins) of the pre-emphasized signal. Less than one window is padded with zeros."""
     centred = samples - samples.mean() if len(samples) else samples
     emphasized = np.append(centred[:1], centred[1:] - _PRE_EMPHASIS * centred[:-1])
     if len(emphasized) < WINDOW:
@@ -45,7 +48,7 @@ def power_spectra(samples: Floats) -> Floats:
 
 
 def lag_cosines(order: int, warp: float = 0.0) -> Floats:
-    """(bins, order + 1), such that `power @ lag_cosines(order)` is the autocorrelation.
+    """The matrix (bins, order + 1) that turns power spectra into autocorrelations: `power @ lag_cosines(order)`.
 
     `warp` bends the frequency axis as a first-order all-pass does: above 0 it spreads the low frequencies, and
     0.3 comes close to the Mel scale.
@@ -58,7 +61,10 @@ def lag_cosines(order: int, warp: float = 0.0) -> Floats:
 
 
 def levinson(autocorrelation: Floats) -> Prediction:
-    """Solve for all frames at once; `autocorrelation` is (order + 1, ...). Silence gives zeros.
+    """Find the linear predictor of every frame at once, by the Levinson-Durbin recursion.
+
+    Args:
+        autocorrelation: Shape (order + 1, ...), from lag 0 on. Silence gives a predictor of zeros.
 
     >>> levinson(np.array([1, 0.5, 0.25])).predictor.round(6)
     array([0.5, 0. ])
@@ -76,12 +82,17 @@ def levinson(autocorrelation: Floats) -> Prediction:
 
 
 def log_area_ratios(reflections: Floats) -> Floats:
+    """Turn reflection coefficients `k`, of any shape, into `log((1 - k) / (1 + k))`."""
     ratios: Floats = -2 * np.arctanh(np.clip(reflections, -_LARGEST_REFLECTION, _LARGEST_REFLECTION))
     return ratios
 
 
 def cepstra(predictor: Floats) -> Floats:
-    """As many cepstra of the all-pole filter as it has coefficients, from c1 on."""
+    """The cepstra (order, ...) of the all-pole filter with this `predictor` (order, ...), from c1 on.
+
+    >>> cepstra(np.array([0.5, 0.0]))
+    array([0.5  , 0.125])
+    """
     numbers = np.arange(1, len(predictor) + 1).reshape(-1, *[1] * (predictor.ndim - 1))
     weighted = predictor * numbers
     for n in range(1, len(predictor)):
@@ -91,7 +102,7 @@ def cepstra(predictor: Floats) -> Floats:
 
 
 def lpc_vectors(autocorrelation: Floats, kind: Coefficients) -> Floats:
-    """From (..., order + 1) to (..., order)."""
+    """Turn autocorrelations (..., order + 1) into LPC coefficients (..., order) of that `kind`."""
     prediction = levinson(np.ascontiguousarray(np.moveaxis(autocorrelation, -1, 0)))
     match kind:
         case "cepstra":

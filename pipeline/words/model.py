@@ -20,9 +20,21 @@ from pipeline.words.front_ends import WordFrontEnd, word_front_end
 from pipeline.words.recipe import Features, WordRecipe
 from pipeline.words.templates import Fold, Labelled
 
+WORD_MODEL_VERSION = 2
+
+_KIND = "word model"
+_PHONES = "phones."
+
 
 class KlTransform(NamedTuple):
-    """`joint.T @ flatten(temporal.T @ (template - mean) @ frequency)`. A basis that is None is skipped."""
+    """The Karhunen-Loève transform of word templates, along time, along frequency and jointly.
+
+    It computes `joint.T @ flatten(temporal.T @ (template - mean) @ frequency)`. A basis that is None is skipped.
+
+    >>> templates = np.random.default_rng(0).normal(size=(50, 10, 8))
+    >>> KlTransform.fit(templates, temporal=3, frequency=4).apply(templates).shape
+    (50, 12)
+    """
 
     mean: Floats
     temporal: Floats | None = None
@@ -31,14 +43,17 @@ class KlTransform(NamedTuple):
 
     @classmethod
     def fit(cls, templates: Floats, *, temporal: int = 0, frequency: int = 0, joint: int = 0) -> "KlTransform":
-        """Keep at most that many bases of each kind. `joint` alone is ordinary PCA of the flattened templates."""
+        """Find the main axes of `templates` (templates, frames, coefficients).
+
+        At most the given number of each kind is kept. `joint` alone is ordinary PCA of the flattened templates.
+        """
         mean = templates.mean(axis=0)
         centred = templates - mean
         separable = cls(mean, _main_axes(centred.swapaxes(1, 2), temporal), _main_axes(centred, frequency))
         return separable._replace(joint=_main_axes(separable.apply(templates), joint)) if joint else separable
 
     def apply(self, templates: Floats) -> Floats:
-        """(templates, features)."""
+        """Transform `templates` (templates, frames, coefficients) into (templates, features)."""
         features = templates - self.mean
         if self.temporal is not None:
             features = self.temporal.T @ features
@@ -48,30 +63,25 @@ class KlTransform(NamedTuple):
         return flat if self.joint is None else flat @ self.joint
 
 
-def _main_axes(vectors: Floats, count: int) -> Floats | None:
-    """Columns by falling eigenvalue. Each has its largest entry positive, so that equal data give equal bases."""
-    if not count:
-        return None
-    rows = vectors.reshape(-1, vectors.shape[-1])
-    axes = np.linalg.eigh(rows.T @ rows).eigenvectors[:, ::-1][:, :count]
-    signed: Floats = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-    return signed
-
-
 @dataclass(frozen=True)
 class WordRecognizer:
+    """Classifies templates by the KL transform, standardization and the network."""
+
     kl: KlTransform
     normalization: Normalization
     network: Network
 
     def probabilities(self, templates: Floats) -> Floats:
-        """From (clips, frames, coefficients) to (clips, words)."""
+        """The posteriors (clips, words) of `templates` (clips, frames, coefficients)."""
         features = self.normalization.apply_in_place(self.kl.apply(templates))
         return np.exp(self.network.log_posteriors(features[:, None]))
 
 
 class Fitted(NamedTuple):
-    """`errors` has a percentage per epoch for each part of the fold that is not empty. `epoch` counts from 1."""
+    """A recognizer fitted on one fold, with its stopping epoch and learning curves.
+
+    `errors` has a percentage per epoch for each part of the fold that is not empty. `epoch` counts from 1.
+    """
 
     recognizer: WordRecognizer
     epoch: int
@@ -80,7 +90,7 @@ class Fitted(NamedTuple):
 
 
 def stops_on_dev(recipe: WordRecipe) -> bool:
-    """A rate that decays to zero ends where it was meant to."""
+    """Whether dev clips choose the stopping epoch. They need not where the rate decays to zero."""
     return recipe.training.schedule != "warmup-decay"
 
 
@@ -94,6 +104,7 @@ class FoldRows(NamedTuple):
 
 
 def fold_rows(data: Labelled, fold: Fold, recipe: WordRecipe) -> FoldRows:
+    """Fit the KL transform and the standardization on a fold's training clips, and apply them to all its parts."""
     settings, versions = recipe.features, data.values.shape[1]
     kl = KlTransform.fit(
         data.values[fold.train, 0],
@@ -115,7 +126,10 @@ def fold_rows(data: Labelled, fold: Fold, recipe: WordRecipe) -> FoldRows:
 
 
 def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
-    """The test part is only measured. The weights are those of the last epoch, or of the best on dev."""
+    """Train a recognizer on one fold, and measure the error of each part after every epoch.
+
+    The test part is only measured. The weights are those of the last epoch, or of the best on dev.
+    """
     kl, normalization, parts, examples = fold_rows(data, fold, recipe)
     errors: dict[str, list[float]] = {name: [] for name in parts}
     chooses = "dev" in parts and stops_on_dev(recipe)
@@ -137,13 +151,8 @@ def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
     return Fitted(WordRecognizer(kl, normalization, network), epoch, errors, history)
 
 
-WORD_MODEL_VERSION = 2
-_KIND = "word model"
-_PHONES = "phones."
-
-
 class Recognition(NamedTuple):
-    """`confidence` is the network's posterior for the word, among the words that it knows."""
+    """A recognized word. `confidence` is the network's posterior for it, among the words that it knows."""
 
     word: str
     confidence: float
@@ -151,7 +160,7 @@ class Recognition(NamedTuple):
 
 @dataclass(frozen=True)
 class WordClassifier:
-    """`recipe` holds every setting that it was trained with."""
+    """A trained word recognizer with its vocabulary and front end, and the `recipe` that it was trained with."""
 
     vocabulary: list[str]
     front_end: WordFrontEnd
@@ -161,14 +170,14 @@ class WordClassifier:
     recipe: dict[str, Any]
 
     def recognize(self, samples: Floats) -> Recognition:
-        """`samples` are at the front end's rate, and not silent."""
+        """Recognize the word in `samples` (samples,), which are at the front end's rate and not silent."""
         unused = np.random.default_rng(0)
         template = self.front_end.templates(self.front_end.frames(samples, 0, unused), unused)
         (probabilities,) = self.recognizer.probabilities(template)
         return Recognition(self.vocabulary[probabilities.argmax()], float(probabilities.max()))
 
     def save(self, path: Path) -> None:
-        """A phone model that serves as the front end is saved too, so the file needs no other."""
+        """Write the model file. A phone model that is the front end goes into it too, so it needs no other."""
         recognizer = self.recognizer
         arrays = {f"kl.{name}": basis for name, basis in recognizer.kl._asdict().items() if basis is not None}
         arrays |= {"feature_mean": recognizer.normalization.mean, "feature_std": recognizer.normalization.std}
@@ -188,7 +197,7 @@ class WordClassifier:
 
     @classmethod
     def load(cls, path: Path) -> "WordClassifier":
-        """`path` is a model file, or the folder that holds one."""
+        """Load a model file, or the one in a folder."""
         path = tensors.model_file(path)
         arrays, description = tensors.read(path, _KIND, WORD_MODEL_VERSION)
         with tensors.naming_damage(path):
@@ -205,20 +214,24 @@ class WordClassifier:
             Normalization(arrays["feature_mean"], arrays["feature_std"]),
             read_network(arrays, description["architecture"]),
         )
-        heard = (SpeechRecord(**description[use]) for use in ("trained_on", "tuned_on"))
-        model = cls(
-            list(map(str, description["vocabulary"])),
-            front_end,
-            recognizer,
-            next(heard),
-            next(heard),
-            description["recipe"],
-        )
+        trained_on, tuned_on = (SpeechRecord(**description[use]) for use in ("trained_on", "tuned_on"))
+        vocabulary = list(map(str, description["vocabulary"]))
+        model = cls(vocabulary, front_end, recognizer, trained_on, tuned_on, description["recipe"])
         if len(model.vocabulary) != recognizer.network.architecture.outputs:
             raise ValueError("the outputs are not one per word")
         if not np.isfinite(model.recognize(np.sin(np.arange(800, dtype=np.float32))).confidence):
             raise ValueError("the weights are not finite")
         return model
+
+
+def _main_axes(vectors: Floats, count: int) -> Floats | None:
+    """The first `count` eigenvectors as columns, each with its largest entry positive so that they are unique."""
+    if not count:
+        return None
+    rows = vectors.reshape(-1, vectors.shape[-1])
+    axes = np.linalg.eigh(rows.T @ rows).eigenvectors[:, ::-1][:, :count]
+    signed: Floats = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return signed
 
 
 def _under(prefix: str, named: dict[str, Any]) -> dict[str, Any]:

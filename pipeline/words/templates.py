@@ -25,7 +25,12 @@ from pipeline.words.front_ends import WordFrontEnd
 MAX_CLIP_SECONDS = 600
 MOST_ROWS = 40_000
 """A corpus gets fewer copies where they would take it past this size."""
+
+MOST_FOLDS = 30
+
 _CLIPS_AT_ONCE = 50
+_GROUPS = 10
+_DEV_SHARE = 0.15
 
 
 class Token(NamedTuple):
@@ -50,7 +55,7 @@ class Token(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """What a fold needs of `Templates`, light enough to send to another process."""
+    """Templates with their word and speaker numbers: what a fold needs, light enough to send to another process."""
 
     values: Floats
     targets: Ints
@@ -59,7 +64,10 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Templates:
-    """`values` is (tokens, 1 + copies, frames, coefficients). Version 0 of each token is as it was spoken."""
+    """The clips of a word corpus, each brought to one length.
+
+    `values` is (tokens, 1 + copies, frames, coefficients). Version 0 of each token is as it was spoken.
+    """
 
     tokens: list[Token]
     values: Floats
@@ -79,19 +87,15 @@ class Templates:
         return Labelled(self.values, self.targets(), _numbered([token.speaker for token in self.tokens]))
 
     def speech_record(self, rows: Ints) -> SpeechRecord:
+        """The record of the clips in `rows`, by which a later score is known to be held out."""
         tokens = [self.tokens[row] for row in rows]
         return SpeechRecord.of(tokens, sum(token.clip.end_s - token.clip.start_s for token in tokens) / 3600)
-
-
-def _numbered(names: Sequence[str | None]) -> Ints:
-    numbers: dict[str | None, int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
 
 
 def read_clip(
     path: Path, sample_rate: int, channel: int | None, start_s: float = 0.0, end_s: float | None = None
 ) -> Floats:
-    """`channel` counts from 0."""
+    """Read one word's samples (samples,) from a recording. `channel` counts from 0."""
     limit_s = min(math.inf if end_s is None else end_s, start_s + MAX_CLIP_SECONDS + 1)
     return checked_clip(
         audio.read(path, channel=channel, start_s=start_s, end_s=limit_s, sample_rate=sample_rate), sample_rate, path
@@ -99,6 +103,7 @@ def read_clip(
 
 
 def checked_clip(samples: Floats, sample_rate: int, name: object) -> Floats:
+    """Return `samples`, unless they are silent or too long for one word."""
     if len(samples) > MAX_CLIP_SECONDS * sample_rate:
         raise AudioError(f"{name}: longer than the limit of {MAX_CLIP_SECONDS} s for one word")
     if not len(samples) or not np.ptp(samples):
@@ -115,7 +120,10 @@ def make_templates(
     copies: bool = True,
     keep_frames: bool = False,
 ) -> Templates:
-    """Clips that cannot be read, or that repeat another, are added to the corpus's findings."""
+    """Read and analyse every clip of a corpus, on all cores.
+
+    Clips that cannot be read, or that repeat another, are added to the corpus's findings.
+    """
     clips, left_out = corpus.clips, corpus.findings.left_out
     copy_count = min(front_end.settings.copies, max(MOST_ROWS // len(clips) - 1, 0)) if copies else 0
     batches = [clips[first : first + _CLIPS_AT_ONCE] for first in range(0, len(clips), _CLIPS_AT_ONCE)]
@@ -140,32 +148,11 @@ def make_templates(
     return Templates(list(tokens.values()), np.stack(values))
 
 
-def _analyse_all(
-    clips: Sequence[Clip], front_end: WordFrontEnd, copies: int, seed: int, keep_frames: bool
-) -> list[tuple[Token, Floats] | LeftOut]:
-    results: list[tuple[Token, Floats] | LeftOut] = []
-    for clip in clips:
-        recording = clip.recording
-        try:
-            samples = read_clip(recording.path, front_end.sample_rate, recording.channel, clip.start_s, clip.end_s)
-        except AudioError as error:
-            results.append(LeftOut(clip.item, str(error)))
-            continue
-        fingerprint = fingerprint_of(hashlib.sha256(samples.tobytes()).hexdigest())
-        random = keyed_random(seed, "copies", abs(fingerprint))
-        frames = front_end.frames(samples, copies, random)
-        token = Token(clip, fingerprint, frames.vectors[0].astype(np.float32) if keep_frames else None)
-        results.append((token, front_end.templates(frames, random)))
-    return results
-
-
-MOST_FOLDS = 30
-_GROUPS = 10
-_DEV_SHARE = 0.15
-
-
 class Fold(NamedTuple):
-    """Row numbers. `dev` and `test` may be empty."""
+    """The row numbers of the clips that train, that choose the stopping epoch, and that are scored.
+
+    `dev` and `test` may be empty.
+    """
 
     train: Ints
     dev: Ints
@@ -173,6 +160,8 @@ class Fold(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The folds of an evaluation, with the name and description of its protocol."""
+
     protocol: str
     description: str
     folds: list[Fold]
@@ -180,7 +169,10 @@ class Plan(NamedTuple):
 
 
 def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bool) -> Plan:
-    """Every fold's `dev` comes out of its own training clips."""
+    """Divide the clips into folds: by the corpus's own split, by speaker, or else by take.
+
+    Every fold's `dev` comes out of its own training clips.
+    """
     speakers = np.array([token.speaker for token in tokens], object)
     named = sorted(set(speakers) - {None})
     caveats = []
@@ -219,7 +211,7 @@ def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bo
 
 
 def make_fold(tokens: Sequence[Token], is_test: Bools, number: int, with_dev: bool, by_speaker: bool = True) -> Fold:
-    """Folds of different `number` take turns at the dev speakers."""
+    """Make the fold that scores the clips in `is_test`. Folds of different `number` take turns at dev speakers."""
     rest = np.flatnonzero(~is_test)
     is_dev = np.array([with_dev and tokens[row].split == "dev" for row in rest.tolist()])
     if is_dev.all():
@@ -233,6 +225,30 @@ def make_fold(tokens: Sequence[Token], is_test: Bools, number: int, with_dev: bo
         else:
             is_dev = np.random.default_rng(number).permutation(len(rest)) < round(_DEV_SHARE * len(rest))
     return Fold(rest[~is_dev], rest[is_dev], np.flatnonzero(is_test))
+
+
+def _numbered(names: Sequence[str | None]) -> Ints:
+    numbers: dict[str | None, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+
+
+def _analyse_all(
+    clips: Sequence[Clip], front_end: WordFrontEnd, copies: int, seed: int, keep_frames: bool
+) -> list[tuple[Token, Floats] | LeftOut]:
+    results: list[tuple[Token, Floats] | LeftOut] = []
+    for clip in clips:
+        recording = clip.recording
+        try:
+            samples = read_clip(recording.path, front_end.sample_rate, recording.channel, clip.start_s, clip.end_s)
+        except AudioError as error:
+            results.append(LeftOut(clip.item, str(error)))
+            continue
+        fingerprint = fingerprint_of(hashlib.sha256(samples.tobytes()).hexdigest())
+        random = keyed_random(seed, "copies", abs(fingerprint))
+        frames = front_end.frames(samples, copies, random)
+        token = Token(clip, fingerprint, frames.vectors[0].astype(np.float32) if keep_frames else None)
+        results.append((token, front_end.templates(frames, random)))
+    return results
 
 
 def _late_takes(tokens: Sequence[Token]) -> Bools:

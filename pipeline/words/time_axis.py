@@ -10,12 +10,16 @@ from pipeline.base.arrays import Floats
 RANGE_DB = 35.0
 """Frames further below the loudest are never speech."""
 
+TimeAlignment = Literal["linear", "trace", "loudness"]
+
 _ALWAYS_SPEECH_DB = 10.0
 _DIGITAL_SILENCE_DB = 90.0
 _NOISE_S = 0.15
 _STEADY_DB = 2.5
 _ABOVE_NOISE_DB = 5.0
 _LONGEST_CLOSURE_S = 0.2
+
+_DB_PER_TENFOLD_STEP = 40
 
 
 def levels_db(energies: Floats) -> Floats:
@@ -35,23 +39,10 @@ def find_word(levels: Floats, step_s: float) -> slice:
     return slice(int(loud[starts[strongest]]), int(loud[ends[strongest] - 1]) + 1)
 
 
-def _noise_level(levels: Floats, step_s: float) -> float:
-    """The quietest stretch is noise only if it is long and steady. In a tightly trimmed clip it is speech."""
-    count, audible = round(_NOISE_S / step_s), levels[levels > -_DIGITAL_SILENCE_DB]
-    if len(audible) < count:
-        return -np.inf
-    stretches = sliding_window_view(audible, count)
-    quietest = stretches[stretches.max(axis=1).argmin()]
-    return float(np.median(quietest)) if quietest.std() < _STEADY_DB else -np.inf
-
-
-TimeAlignment = Literal["linear", "trace", "loudness"]
-
-_DB_PER_TENFOLD_STEP = 40
-
-
 def step_lengths(frames: Floats, levels: Floats, alignment: TimeAlignment) -> Floats:
-    """(..., T - 1), from `frames` (..., T, P) and their `levels` (..., T) in dB.
+    """How much of the template's time each step from one frame to the next gets: (..., frames - 1).
+
+    `frames` is (..., frames, coefficients), and `levels` (..., frames) in dB.
 
     `trace` gives time to change. `loudness` gives it to loud frames, so that a misplaced end point hardly matters.
     """
@@ -65,7 +56,19 @@ def step_lengths(frames: Floats, levels: Floats, alignment: TimeAlignment) -> Fl
 
 
 def interpolate(frames: Floats, steps: Floats, places: Floats) -> Floats:
-    """(..., N, P): the frames at `places` (..., N), which run from 0 at the path's start to 1 at its end."""
+    """Sample a word's frames at `places` along its path, which run from 0 at the start to 1 at the end.
+
+    Args:
+        frames: Shape (..., frames, coefficients).
+        steps: The length of each step between them, shape (..., frames - 1).
+        places: Shape (..., places).
+
+    Returns:
+        Shape (..., places, coefficients).
+
+    >>> interpolate(np.array([[0.0], [4.0], [6.0]]), np.ones(2), np.array([0, 0.25, 1])).ravel()
+    array([0., 2., 6.])
+    """
     distances = places * steps.sum(axis=-1, keepdims=True)
     starts = np.cumsum(steps, axis=-1) - steps
     covered = np.clip(distances[..., None] - starts[..., None, :], 0, steps[..., None, :])
@@ -75,9 +78,25 @@ def interpolate(frames: Floats, steps: Floats, places: Floats) -> Floats:
 
 
 def jittered_places(count: int, copies: int, jitter: float, random: np.random.Generator) -> Floats:
-    """(1 + copies, count). The first row is even. The others lose up to `jitter` at each end, and change pace."""
+    """The places (1 + copies, count) at which to sample a word and its copies.
+
+    The first row is even. The others lose up to `jitter` at each end, and change pace.
+    """
     even = np.linspace(0, 1, count)
     cut_start, cut_end, slow_bend, quick_bend = random.uniform(-jitter, jitter, (4, copies, 1))
     bent = even + slow_bend * np.sin(np.pi * even) + quick_bend / 2 * np.sin(2 * np.pi * even)
     first, last = np.maximum(cut_start, 0), 1 - np.maximum(cut_end, 0)
     return np.vstack([even, first + bent * (last - first)])
+
+
+def _noise_level(levels: Floats, step_s: float) -> float:
+    """The level of the background noise, or minus infinity if none shows.
+
+    The quietest stretch is noise only if it is long and steady. In a tightly trimmed clip it is speech.
+    """
+    count, audible = round(_NOISE_S / step_s), levels[levels > -_DIGITAL_SILENCE_DB]
+    if len(audible) < count:
+        return -np.inf
+    stretches = sliding_window_view(audible, count)
+    quietest = stretches[stretches.max(axis=1).argmin()]
+    return float(np.median(quietest)) if quietest.std() < _STEADY_DB else -np.inf
