@@ -12,8 +12,19 @@ from typing import NamedTuple
 
 from pipeline.audio.source import Link, cut_short, once_per_version
 
-_BYTE_ORDER_AND_SAMPLE_CHUNK = {b"RIFF": ("<", b"data"), b"RIFX": (">", b"data"), b"FORM": (">", b"SSND")}
+_BYTE_ORDERS = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">"}
 _MAX_CHUNKS = 1000
+_CHUNKED_FILE = re.compile(rb"(?:RIF[FX].{4}WAVE|FORM.{4}AIF[FC])[ -~]{4}", re.DOTALL)
+_CHUNK_NAME = re.compile(rb"[ -~]{4}")
+_METADATA = re.compile(
+    rb"LIST|JUNK|PAD |PEAK|bext|cue |smpl|iXML|axml|_PMX|id3 |ID3 |MARK|COMT|ANNO|NAME|APPL"
+    rb"|(?P<tag>ID3[\x02-\x04]\x00.[\x00-\x7f]{4}|APETAGEX|TAG(?=.{125}\Z))",
+    re.DOTALL,
+)
+"""The usual chunks after the samples, and the tags that music players append."""
+_MAX_METADATA_BYTES = 16 << 20
+_NOT_ZERO = re.compile(rb"[^\0]")
+_FLAC_STREAM = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 
 _OGG_PAGE = struct.Struct("<5xBq4xI4xB")
 _OGG_CONTINUED, _OGG_FIRST_PAGE = 1, 2
@@ -34,10 +45,15 @@ _ASF, _ASF_FILE_PROPERTIES = bytes.fromhex("3026b275"), bytes.fromhex("a1dcab8c4
 
 
 class SampleChunk(NamedTuple):
-    """Where the samples of a WAV or AIFF file begin, and how many bytes its header gives them."""
+    """Where the samples of a file begin, and the `size` in bytes that its header gives them.
+
+    The header holds that size at `size_offset`, in the `struct` format `size_format`.
+    """
 
     offset: int
     size: int
+    size_offset: int
+    size_format: str
 
     @property
     def size_is_placeholder(self) -> bool:
@@ -45,20 +61,61 @@ class SampleChunk(NamedTuple):
 
 
 def find_sample_chunk(link: Link, head: bytes) -> SampleChunk | None:
-    """Where WAV or AIFF keeps its samples; None if the file's `head` shows another kind."""
-    if (layout := _BYTE_ORDER_AND_SAMPLE_CHUNK.get(head[:4])) is None:
+    """Where WAV, RF64 or AIFF keeps its samples; None if the file's `head` shows another kind."""
+    if (byte_order := _BYTE_ORDERS.get(head[:4])) is None:
         return None
-    byte_order, wanted = layout
+    wanted = b"SSND" if head.startswith(b"FORM") else b"data"
     with link.path.open("rb") as file:
         file.seek(link.start + 12)
         for _ in range(_MAX_CHUNKS):
             if len(header := file.read(8)) < 8:
                 break
             name, size = struct.unpack(f"{byte_order}4sI", header)
+            if name == wanted and head[12:16] == b"ds64":
+                return SampleChunk(file.tell(), _number(head[28:36], "<"), 28, "<Q")
             if name == wanted:
-                return SampleChunk(file.tell(), size)
+                return SampleChunk(file.tell(), size, file.tell() - 4, f"{byte_order}I")
             file.seek(file.tell() + size + size % 2)
     return None
+
+
+def sample_bytes(link: Link, chunk: SampleChunk) -> int:
+    """How many bytes of samples there are. A recorder that crashed leaves more than its header states."""
+    present = link.end - chunk.offset
+    if not chunk.size:
+        return present
+    if present - chunk.size < 8:
+        return chunk.size
+    return chunk.size + _unstated_bytes(link._replace(start=chunk.offset + chunk.size))
+
+
+@once_per_version
+def _unstated_bytes(tail: Link) -> int:
+    """How much of what follows the stated samples is sound, and not metadata or a padding of zeros."""
+    with tail.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        byte_order = _BYTE_ORDERS.get(data[:4], "<")
+        if not (first := _NOT_ZERO.search(data, tail.start, tail.end)):
+            return 0
+        for start in (first.start(), tail.start + 1):  # A pad byte may have any value.
+            if _METADATA.match(data, start, tail.end) or _is_metadata(data, start, tail.end, byte_order):
+                return 0
+        earliest = max(tail.start, tail.end - _MAX_METADATA_BYTES)
+        starts = [found.start() for found in _METADATA.finditer(data, earliest, tail.end)]
+        return next((at for at in starts if _is_metadata(data, at, tail.end, byte_order)), tail.end) - tail.start
+
+
+def _is_metadata(data: mmap.mmap, position: int, end: int, byte_order: str) -> bool:
+    """Whether whole chunks lead from `position` to a tag or to `end`, as samples all but never do by chance."""
+    for count in range(_MAX_CHUNKS):
+        if (known := _METADATA.match(data, position, end)) and (known["tag"] or count):
+            return True
+        if not _CHUNK_NAME.match(data, position, end):
+            return False
+        position += 8 + _number(data[position + 4 : position + 8], byte_order)
+        if not (following := _NOT_ZERO.search(data, position, end)) or end - position < 8:
+            return position <= end
+        position = following.start()
+    return False
 
 
 def sphere_sample_count(head: bytes) -> int:
@@ -69,8 +126,8 @@ def sphere_sample_count(head: bytes) -> int:
 
 def find_links(whole: Link, head: bytes) -> list[Link]:
     """The recordings in a file that begins with `head`. Nearly every file has one."""
-    is_plain_wav = head[8:12] == b"WAVE" and head.startswith(b"RIFF") and _number(head[4:8], "<") + 8 >= whole.size
-    return [whole] if is_plain_wav or head.startswith((b"fLaC", b"NIST", b"FORM")) else _find_links(whole)
+    is_one_chunk = _CHUNKED_FILE.match(head) and _number(head[4:8], _BYTE_ORDERS[head[:4]]) + 8 >= whole.size
+    return [whole] if is_one_chunk or head.startswith(b"NIST") else _find_links(whole)
 
 
 @once_per_version
@@ -79,8 +136,10 @@ def _find_links(whole: Link) -> list[Link]:
         audio = _after_id3_tags(data, 0)
         if data[:4] == b"OggS":
             return _ogg_links(whole, data)
-        if data[:4] == b"RIFF":
-            starts = list(_wav_starts(data))
+        if _CHUNKED_FILE.match(data):
+            starts = list(_chunked_starts(data))
+        elif _FLAC_STREAM.match(data, audio):
+            starts = list(_flac_starts(data, audio))
         elif _ADTS_FRAME.match(data, audio):
             starts = list(_format_changes(data, 0, len(data)))
         elif audio or _MP3_FRAME.match(data):
@@ -142,14 +201,28 @@ def _ogg_clock_hz(first_page: bytes) -> int:
     return _number(first_page[40:44], "<") if first_page[28:35] == b"\x01vorbis" else 0
 
 
-def _wav_starts(data: mmap.mmap) -> Iterator[int]:
-    """Where each later WAV file begins."""
-    position = 0
+def _chunked_starts(data: mmap.mmap) -> Iterator[int]:
+    """Where each later WAV or AIFF file begins. Tags or unstated samples may come before it."""
+    position, kind = 0, data[:4]
     while True:
-        position += 8 + _number(data[position + 4 : position + 8], "<")
-        if data[position : position + 4] + data[position + 8 : position + 12] != b"RIFFWAVE":
+        position += 8 + _number(data[position + 4 : position + 8], _BYTE_ORDERS[kind])
+        while (position := data.find(kind, position)) > 0 and not _CHUNKED_FILE.match(data, position):
+            position += 1
+        if position < 0:
             return
         yield position
+
+
+def _flac_starts(data: mmap.mmap, position: int) -> Iterator[int]:
+    """Where each later FLAC file begins. FLAC states no size in bytes, so its frames are searched."""
+    while True:
+        position, is_last_block = position + 4, False
+        while not is_last_block and position < len(data):
+            is_last_block = data[position] >= 0x80
+            position += 4 + _number(data[position + 1 : position + 4], ">")
+        if not (found := _FLAC_STREAM.search(data, position)):
+            return
+        yield (position := found.start())
 
 
 def _format_changes(data: mmap.mmap, position: int, end: int) -> Iterator[int]:

@@ -1,15 +1,14 @@
 """Decoding through libsndfile: WAV, FLAC, Ogg, AIFF and plain SPHERE."""
 
-import io
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import soundfile
 
-from pipeline.audio.headers import SampleChunk, find_sample_chunk
+from pipeline.audio.headers import SampleChunk, find_sample_chunk, sample_bytes
 from pipeline.audio.source import BLOCK_VALUES, AudioSource, Link, LinkFile, cut_short, rescale, scale_exponent
 from pipeline.base.arrays import Floats
 from pipeline.base.errors import AudioError
@@ -30,10 +29,11 @@ def open_source(link: Link, head: bytes, stack: ExitStack) -> AudioSource | None
         target = stack.enter_context(LinkFile(link))
     if chunk:
         present = link.end - chunk.offset
-        if chunk.size_is_placeholder and chunk.size < present and link.is_whole_file:
-            target = stack.enter_context(_OpenEndedWav(path, chunk))
-        elif not chunk.size_is_placeholder and chunk.size > present + 1:  # a pad byte is often left out
+        if not chunk.size_is_placeholder and chunk.size > present + 1:  # a pad byte is often left out
+            link.check_size()
             raise cut_short(path, f"{chunk.size} bytes of samples", str(present))
+        if (size := sample_bytes(link, chunk)) > chunk.size:
+            target = stack.enter_context(_ResizedFile(link, chunk, size))
     try:
         sound = stack.enter_context(soundfile.SoundFile(target))
     except soundfile.LibsndfileError:
@@ -75,17 +75,25 @@ def _exact_seek_limit(sound: soundfile.SoundFile) -> int:
     return max(int(sound.frames) - (_MAX_VORBIS_PAGE_SAMPLES if sound.subtype == "VORBIS" else 0), 0)
 
 
-class _OpenEndedWav(io.FileIO):
-    """A WAV file that shows the largest size for its sample chunk, which makes libsndfile read to the end."""
+class _ResizedFile(LinkFile):
+    """Shows a link with the true `size` of its samples in the header, since libsndfile reads no more than that."""
 
-    def __init__(self, path: Path, chunk: SampleChunk) -> None:
-        super().__init__(path)
-        self._size_field = range(chunk.offset - 4, chunk.offset)
+    def __init__(self, link: Link, chunk: SampleChunk, size: int) -> None:
+        super().__init__(link)
+        try:
+            self._field = struct.pack(chunk.size_format, size)
+        except struct.error:
+            self.close()
+            raise AudioError(
+                f"{link.path}: its header states {chunk.size} bytes of samples, but {size} are there, "
+                "which is more than this format can hold; convert it to RF64 or FLAC"
+            ) from None
+        self._field_start = chunk.size_offset - link.start
 
     def readinto(self, buffer: Any) -> int:
         start = self.tell()
-        count = super().readinto(buffer) or 0
-        for position in self._size_field:
-            if start <= position < start + count:
-                memoryview(buffer)[position - start] = 0xFF
+        count = super().readinto(buffer)
+        for position, byte in enumerate(self._field, self._field_start - start):
+            if 0 <= position < count:
+                memoryview(buffer)[position] = byte
         return count

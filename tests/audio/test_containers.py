@@ -1,5 +1,6 @@
 """Files that were joined, cut or damaged, gaps in timestamps, and videos."""
 
+import os
 import re
 
 import av
@@ -36,7 +37,9 @@ def join(path, *parts):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "options"), [("ogg", {}), ("ogg", {"subtype": "OPUS"}), ("mp3", {}), ("wav", {})], ids=str
+    ("suffix", "options"),
+    [("ogg", {}), ("ogg", {"subtype": "OPUS"}), ("mp3", {}), ("wav", {}), ("flac", {}), ("aiff", {})],
+    ids=str,
 )
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 1), (8000, 2)])
 def test_joined_recordings_are_read_whole(tmp_path, suffix, options, rate, channels):
@@ -65,6 +68,73 @@ def test_cover_art_between_joined_mp3s_is_not_sound(tmp_path):
     tag = b"ID3\3\0\0\0\2\0\0" + np.random.default_rng(0).bytes(1 << 15)
     whole = audio.read(join(tmp_path / "a.mp3", tag, part, b"TAG" + bytes(125), tag, part))
     np.testing.assert_array_equal(whole, np.tile(audio.read(part), 2))
+
+
+ID3_V1, ID3_V2 = b"TAG" + b"title".ljust(125), b"ID3\3\0\0\0\0\0\x20" + b"x" * 32
+INFO = b"LIST\x12\0\0\0INFOISFT\6\0\0\0Praat\0"
+
+
+@pytest.mark.parametrize("suffix", ["flac", "wav"])
+@pytest.mark.parametrize("tag", [ID3_V1, ID3_V2], ids=["ID3v1", "ID3v2"])
+def test_tags_between_joined_files_are_not_sound(tmp_path, suffix, tag):
+    part = write(tmp_path / f"1.{suffix}", sweep())
+    whole = audio.read(join(tmp_path / f"a.{suffix}", part, tag, part, tag))
+    np.testing.assert_array_equal(whole, np.tile(audio.read(part), 2))
+
+
+def test_joined_flac_files_that_open_with_tags(tmp_path):
+    part = write(tmp_path / "1.flac", sweep())
+    whole = audio.read(join(tmp_path / "a.flac", ID3_V2, part, ID3_V2, part))
+    np.testing.assert_array_equal(whole, np.tile(audio.read(part), 2))
+
+
+def crashed(folder, stated, **options):
+    """A whole file, and its bytes behind the header that it had after `stated` samples."""
+    path = write(folder / "whole.wav", sweep(), **options)
+    data, early = path.read_bytes(), write(folder / "early.wav", sweep()[:stated], **options).read_bytes()
+    header = data.index(b"SSND" if data.startswith(b"FORM") else b"data") + 8
+    return path, early[:header] + data[header:]
+
+
+@pytest.mark.parametrize("stated", [2, 8000, 31990])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"subtype": "PCM_U8"}, {"subtype": "FLOAT"}, {"endian": "BIG"}, {"format": "RF64"}, {"format": "AIFF"}],
+    ids=str,
+)
+def test_header_that_states_too_few_samples(tmp_path, stated, options):
+    whole, data = crashed(tmp_path, stated, **options)
+    np.testing.assert_array_equal(read_checked(join(tmp_path / "a.wav", data)), audio.read(whole))
+
+
+@pytest.mark.parametrize("trailer", [INFO, ID3_V1, ID3_V2, INFO + ID3_V1], ids=range(4))
+def test_unstated_samples_end_where_metadata_begins(tmp_path, trailer):
+    whole, data = crashed(tmp_path, 8000)
+    np.testing.assert_array_equal(audio.read(join(tmp_path / "a.wav", data, trailer)), audio.read(whole))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a sparse file")
+def test_more_samples_than_wav_can_state_are_named(tmp_path):
+    path = join(tmp_path / "a.wav", crashed(tmp_path, 8000)[1])
+    os.truncate(path, 44 + (5 << 30))
+    with pytest.raises(AudioError, match=f"a.wav: its header states 16000 bytes of samples, but {5 << 30} are there"):
+        audio.inspect(path)
+
+
+def test_crashed_recordings_joined(tmp_path):
+    whole, data = crashed(tmp_path, 8000)
+    np.testing.assert_array_equal(audio.read(join(tmp_path / "a.wav", data, data)), np.tile(audio.read(whole), 2))
+
+
+@pytest.mark.parametrize("sample_count", [32000, 31999])
+@pytest.mark.parametrize(
+    "trailer",
+    [INFO, INFO[:-5], ID3_V1, ID3_V2, b"APETAGEX" + b"x" * 56, bytes(4096), b"\n", b"minf\3\0\0\0abc\0" * 2 + bytes(9)],
+    ids=range(8),
+)
+def test_what_follows_the_samples_is_not_sound(tmp_path, trailer, sample_count):
+    whole = write(tmp_path / "1.wav", sweep()[:sample_count], subtype="PCM_24")
+    np.testing.assert_array_equal(audio.read(join(tmp_path / "a.wav", whole, trailer)), audio.read(whole))
 
 
 def test_timestamps_that_start_again(tmp_path):
