@@ -39,7 +39,7 @@ _LEAD_IN_S = (0.1, 0.3)
 _SIGNAL_TO_NOISE_DB = (30, 45)
 _PEAK = 0.5
 
-_SPELLINGS = "zero u|un dos tres quatre cinc sis set vuit nou"
+_CATALAN_DIGITS = "zero u|un dos tres quatre cinc sis set vuit nou"
 _DIALECTS = ("ca", "ca-va", "ca-ba", "ca-nw")
 _INTONATIONS = ".?!,"
 _WORDS_PER_MINUTE = (100, 190)
@@ -104,7 +104,7 @@ def generate_digits(folder: Path, *, speakers: int, takes: int, progress: Progre
         names.append(f"espeak-{voice.variant.lower()}_{take}")
         pitch = voice.pitch + rng.randint(-_PITCH_SPREAD, _PITCH_SPREAD)
         voices.append(Voice(dialect, voice.variant, rng.randint(*_WORDS_PER_MINUTE), pitch))
-        scripts.append([rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in _SPELLINGS.split()])
+        scripts.append([rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in _CATALAN_DIGITS.split()])
     with whole_folder(folder) as scratch, new_process() as synthesizer:
         readings = synthesizer.map(espeak.speak, voices, scripts, repeat(rng.getrandbits(31)))
         for done, (name, reading) in enumerate(zip(names, readings, strict=True), 1):

@@ -25,7 +25,7 @@ _NOTES = (
     "twenty equal ones is called different. They hold for this data. A failed run diverged, or never "
     "solved its toy problem."
 )
-_OPEN = "open: the best rate was the highest or lowest tried"
+_OPEN_REMARK = "open: the best rate was the highest or lowest tried"
 _EDGE_NOTE = (
     "* The best rate was the highest or lowest tried, so the verdicts on that cell are open. Repeat the command with "
     "more --tries, or a wider search, to settle them."
@@ -267,7 +267,7 @@ def cells_csv(results: StudyResults) -> str:
             c.seconds,
             c.diverged,
             *c.values,
-            _OPEN * c.is_at_edge,
+            _OPEN_REMARK * c.is_at_edge,
         ]
         for c in results.cells
     )

@@ -43,8 +43,9 @@ _CURVE_POINTS = 40
 copyreg.pickle(type(MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
 
 _SECONDS = 0.15
-_MOST_RUNS = 4096
-_MEASURING = 1.15
+"""How long steps are timed to estimate a run."""
+_MOST_TIMED_RUNS = 4096
+_MEASURING_FACTOR = 1.15
 """What measuring on dev and test adds."""
 
 _RATE_STEP = 3.0
@@ -140,12 +141,12 @@ def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recip
     runs = shuffler.runs(0)
     with threads(1) as pool:
         learner = Learner(new_network(recipe.architecture(inputs, outputs), recipe, examples), recipe, pool)
-        learner.step(examples, runs[:_MOST_RUNS], rate=0, step=0)
+        learner.step(examples, runs[:_MOST_TIMED_RUNS], rate=0, step=0)
         began, done = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - began) < _SECONDS:
             done += 1
-            learner.step(examples, runs[:_MOST_RUNS], rate=0, step=done)
-    return _MEASURING * steps * elapsed / done * max(len(runs) / _MOST_RUNS, 1)
+            learner.step(examples, runs[:_MOST_TIMED_RUNS], rate=0, step=done)
+    return _MEASURING_FACTOR * steps * elapsed / done * max(len(runs) / _MOST_TIMED_RUNS, 1)
 
 
 class StudyFolder:

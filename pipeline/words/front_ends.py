@@ -25,7 +25,7 @@ _DB_PER_UNIT = 20
 
 _MARGIN_FRAMES = 15
 _CEPSTRA = 13
-_FLOOR = 0.003
+_POWER_FLOOR = 0.003
 """Masks the faintest sounds, in which microphones differ most."""
 
 
@@ -163,5 +163,5 @@ def _with_quiet_margins(power: Floats) -> Floats:
     """
     margin = np.tile(np.quantile(power, 0.05, axis=0), (_MARGIN_FRAMES, 1))
     mean = power.mean(axis=0)
-    padded: Floats = np.concatenate([margin, power, margin]) + _FLOOR * np.sqrt(mean * mean.max())
+    padded: Floats = np.concatenate([margin, power, margin]) + _POWER_FLOOR * np.sqrt(mean * mean.max())
     return padded

@@ -29,7 +29,7 @@ MOST_ROWS = 40_000
 MOST_FOLDS = 30
 
 _CLIPS_AT_ONCE = 50
-_GROUPS = 10
+_SPEAKER_GROUPS = 10
 _DEV_SHARE = 0.15
 
 
@@ -197,10 +197,13 @@ def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bo
         protocol, description = "leave-one-speaker-out", f"each of {len(named)} speakers is scored in turn"
         tests = [speakers == speaker for speaker in named]
     else:
-        protocol, description = "leave-speakers-out", f"{len(named):,} speakers are scored in {_GROUPS} groups in turn"
-        group_of = {speaker: number % _GROUPS for number, speaker in enumerate(named)}
+        protocol, description = (
+            "leave-speakers-out",
+            f"{len(named):,} speakers are scored in {_SPEAKER_GROUPS} groups in turn",
+        )
+        group_of = {speaker: number % _SPEAKER_GROUPS for number, speaker in enumerate(named)}
         groups = np.array([group_of[speaker] for speaker in speakers])
-        tests = [groups == group for group in range(_GROUPS)]
+        tests = [groups == group for group in range(_SPEAKER_GROUPS)]
     if any(test.all() for test in tests):
         raise CorpusError(
             "There are too few clips to train on some and score the others: give each word several takes."
