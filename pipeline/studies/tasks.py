@@ -1,4 +1,7 @@
-"""The data that a study runs on: a phone store, a word corpus, or a toy problem of the older literature."""
+"""The data that a study runs on: a phone store, a word corpus, or a toy problem of the older literature.
+
+The phone task imports what needs Numba late, so that the workers of the other two start without it.
+"""
 
 import hashlib
 import re
@@ -16,7 +19,6 @@ from pipeline.base.parallel import reachable
 from pipeline.base.phones import FrameLabels, PhoneSpans
 from pipeline.corpus.speakers import spelling_key
 from pipeline.features.config import OPTIONS, FrontEndConfig
-from pipeline.scoring.evaluation import cross_entropy
 from pipeline.store.building import with_front_end
 from pipeline.store.relabelling import in_terms_of
 from pipeline.store.splitting import train_and_dev, with_test_part
@@ -27,9 +29,7 @@ from pipeline.studies.study import Settings, Study
 from pipeline.training.batches import RowExamples
 from pipeline.training.loop import train_on_rows
 from pipeline.training.phone_classifier import Inputs, SpeechExamples, train_classifier
-from pipeline.training.realignment import load_labels, needs_realignment, realign, save_labels
 from pipeline.training.recipe import Recipe, load_recipe
-from pipeline.training.run_folder import speech_digest
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.corpus import WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
@@ -65,6 +65,8 @@ class StudyStores:
     config: FrontEndConfig | None = None
 
     def open(self) -> dict[str, Store]:
+        from pipeline.training.realignment import load_labels
+
         rest, test = with_test_part(open_store(self.store), open_store(self.test) if self.test else None)
         train, dev, _ = train_and_dev(rest, open_store(self.dev) if self.dev else None)
         parts = {"train": train, "dev": in_terms_of(train, dev), "test": in_terms_of(train, test)}
@@ -86,6 +88,8 @@ class PhoneTask:
     parts = 1
 
     def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study, defaults: Defaults) -> None:
+        from pipeline.training.run_folder import speech_digest
+
         self._recipe, self._defaults = study.recipe, defaults
         speech = StudyStores(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
@@ -105,6 +109,8 @@ class PhoneTask:
 
     def label(self, folder: StudyFolder, progress: Progress) -> None:
         """Align the speech that has no state times, once for all runs."""
+        from pipeline.training.realignment import needs_realignment, realign, save_labels
+
         usual = self._defaults.phone_recipe(None, {})
         if needs_realignment(self._stores, usual):
             labels = reachable(folder.path / f"labels-{self._speech.digest[:16]}.safetensors")
@@ -252,6 +258,8 @@ def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
 
 
 def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
+    from pipeline.scoring.evaluation import cross_entropy
+
     train, dev, test = _opened(speech).values()
     inputs = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra)
     classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
