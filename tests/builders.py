@@ -12,7 +12,7 @@ from pipeline.base.messages import Progress
 from pipeline.base.phones import FrameLabels, Inventory, PhoneSpans
 from pipeline.network.initialization import initial_parameters
 from pipeline.network.layers import Sums, Tape
-from pipeline.network.losses import cross_entropy
+from pipeline.network.losses import CrossEntropy
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store, StoredUtterance
 from pipeline.training.recipe import load_recipe
@@ -52,7 +52,7 @@ def differentiate(network, inputs, targets, dropout=0.0):
     """The summed loss and each layer's sums. Dropout draws the same masks every time."""
     sums = [Sums.for_layer(layer, with_inputs=True) for layer in network.parameters]
     tape = Tape(sums, np.random.default_rng(0), dropout)
-    fit, delta = cross_entropy(network.logits(inputs, tape), targets)
+    fit, delta = CrossEntropy()(network.logits(inputs, tape), targets)
     network.backward(delta, len(inputs), tape)
     return fit.nats, sums
 

@@ -46,14 +46,14 @@ def test_training_sees_the_features_that_a_finished_model_sees(inputs, tiny_stor
     first, second = tiny_store.utterances[7], tiny_store.utterances[3]
     examples = SpeechExamples(tiny_store.only([first, second]), inputs.full, tiny_recipe())
     frames = np.arange(len(second.frames))
-    features, targets = examples.batch(len(first.frames) + frames)
+    features, targets, _ = examples.batch(len(first.frames) + frames)
     assert_allclose(features[:, 0], inputs.full.features(inputs.full.windows(second.frames)[frames]), atol=1e-5)
-    assert_array_equal(targets, second.labels.states)
+    assert_array_equal(targets.ravel(), second.labels.states)
 
 
 def test_the_training_speech_is_standardized(inputs, tiny_store):
     examples = SpeechExamples(tiny_store, inputs.full, tiny_recipe())
-    features, _ = examples.batch(examples.labelled_rows[::3])
+    features = examples.batch(examples.labelled_rows[::3]).inputs
     assert_allclose(features.mean(axis=0), 0, atol=0.1)
     assert_allclose(features.std(axis=0), 1, atol=0.1)
 

@@ -21,9 +21,10 @@ import typer.main
 
 from pipeline.cli import app, options
 from pipeline.datasets import synthetic
+from pipeline.network.losses import LossName
 from pipeline.optim import RULES
 from pipeline.studies.study import PUBLISHED, Study
-from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.training.recipe import SETTINGS, ScheduleName, load_recipe
 from pipeline.words.recipe import load_word_recipe
 
 ROOT = Path(__file__).parents[1]
@@ -138,8 +139,8 @@ def test_the_optimizers_examples_give_valid_recipes():
 
 RULE_SETTINGS = {field.name for rule in RULES.values() for field in dataclasses.fields(rule)}
 REFERENCE = {
-    "training.md": [*Recipe.model_fields, *get_args(Recipe.model_fields["schedule"].annotation)],
-    "optimizers.md": [*RULES, *RULE_SETTINGS, *get_args(Recipe.model_fields["loss"].annotation)],
+    "training.md": [*SETTINGS, *get_args(ScheduleName)],
+    "optimizers.md": [*RULES, *RULE_SETTINGS, *get_args(LossName)],
     "studies.md": [*Study.model_fields, *PUBLISHED],
 }
 

@@ -1,6 +1,7 @@
 """Starting weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.base.arrays import Floats, Ints
+from pipeline.base.phones import IGNORED
 from pipeline.network.layers import Affine, Sigmoid, Tanh
 from pipeline.network.mlp import ActivationName, Architecture, LayerShape, Network
 
@@ -25,6 +27,30 @@ _SCAWI_SCALE = 1.3
 _SCAWI_HIDDEN_POWER = 0.3
 
 
+def initial_network(
+    architecture: Architecture,
+    initialization: Initialization,
+    random: np.random.Generator,
+    weight_range: float,
+    sample: Callable[[], tuple[Floats, Ints]],
+) -> Network:
+    """Draw a network's starting weights.
+
+    `scawi` and `paralysis-free` weights depend on the data, so they call `sample` for some training inputs
+    (runs, positions, features) and their classes (runs, positions, frames).
+    """
+    draw = partial(initial_parameters, architecture, initialization, random, weight_range=weight_range)
+    if initialization not in ("scawi", "paralysis-free"):
+        return Network(architecture, draw())
+    inputs, targets = sample()
+    network = Network(architecture, draw(input_power=float(np.mean(np.square(inputs)))))
+    if initialization == "paralysis-free":
+        # The rows of other heads have no class to get wrong.
+        other_rows = [(0, 0), (0, 0), (0, architecture.stride - targets.shape[2])]
+        _cure_paralysis(network, inputs, np.pad(targets, other_rows, constant_values=IGNORED), weight_range, random)
+    return network
+
+
 def initial_parameters(
     architecture: Architecture,
     initialization: Initialization,
@@ -33,9 +59,10 @@ def initial_parameters(
     weight_range: float = 0.3,
     input_power: float = 1.0,
 ) -> list[Floats]:
-    """Quadratic and feedback weights start at zero, so the network starts as it would without them.
+    """Draw one (inputs + 1, outputs) array per affine layer.
 
-    `paralysis-free` starts as `uniform`, within `weight_range`; `cure_paralysis` does the rest. `scawi`
+    Quadratic and feedback weights start at zero, so the network starts as it would without them.
+    `paralysis-free` starts as `uniform`, within `weight_range`; `initial_network` does the rest. `scawi`
     (Drago and Ridella, 1992) needs the inputs' mean square, `input_power`.
     """
     parameters = []
@@ -57,7 +84,7 @@ def initial_parameters(
 
 
 def _normal_layer(shape: LayerShape, initialization: _Normal, random: np.random.Generator) -> NDArray[np.float64]:
-    """Normal weights and zero biases, but for `negative-bias`, which starts hidden units almost off."""
+    """Draw normal weights and zero biases, but for `negative-bias`, which starts hidden units almost off."""
     weights = random.normal(0, _weight_std(shape, initialization), (shape.inputs, shape.outputs))
     biases = np.zeros(shape.outputs)
     if initialization == "negative-bias" and shape.role == "hidden":
@@ -84,13 +111,13 @@ _SHRINK, _DRAWS_PER_SHRINK = 0.9, 10
 
 
 def paralysed_units(network: Network, inputs: Floats, targets: Ints) -> dict[int, list[int]]:
-    """By the number of their affine layer."""
+    """Find the units that are saturated on a pattern that the network gets wrong, by their affine layer's number."""
     layers = _saturating_layers(network, inputs, targets)
     found = {layer.index: _saturated(layer.parameters, rows, limit).tolist() for layer, rows, limit in layers}
     return {index: units for index, units in found.items() if units}
 
 
-def cure_paralysis(
+def _cure_paralysis(
     network: Network, inputs: Floats, targets: Ints, weight_range: float, random: np.random.Generator
 ) -> None:
     """Redraw the weights of paralysed units, first layer first, from a range that shrinks as draws fail."""
@@ -108,7 +135,7 @@ def cure_paralysis(
 
 
 def _saturating_layers(network: Network, inputs: Floats, targets: Ints) -> Iterator[tuple[Affine, Floats, float]]:
-    """Each with its inputs on the wrong patterns, and the size of a sum that saturates its units."""
+    """Yield each layer that can saturate, its inputs on the wrong patterns, and the sum that saturates a unit."""
     is_wrong = 2 * network.largest_errors(inputs, targets) > _THRESHOLD
     output = Sigmoid() if network.architecture.output == "sigmoid" else None
     x = inputs

@@ -75,16 +75,11 @@ def _sum_rows(rows: Floats, out: Floats) -> None:
 
 @dataclass
 class Tape:
-    """One training pass. The backward rules write into `sums`, which has an entry per affine layer.
-
-    `slope_offset` is added to the slope of sigmoid units. `unsettled` counts relaxations that did not end.
-    """
+    """What one training pass keeps. The backward rules write into `sums`, which has an entry per affine layer."""
 
     sums: list[Sums]
     random: np.random.Generator
     dropout: float = 0.0
-    slope_offset: float = 0.0
-    unsettled: int = 0
     saved: list[Floats] = field(default_factory=list)
 
 
@@ -140,14 +135,19 @@ def _logistic(x: Floats, out: Floats | None = None) -> Floats:
     return y
 
 
+@dataclass(frozen=True)
 class Sigmoid(Elementwise):
+    """The logistic function. `slope_offset` is added to its slope, so that saturated units keep learning."""
+
+    slope_offset: float = 0.0
+
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         y = _logistic(x, out=x)
         if tape:
             slope = 1 - y
             slope *= y
-            if tape.slope_offset:
-                slope += tape.slope_offset
+            if self.slope_offset:
+                slope += self.slope_offset
             tape.saved.append(slope)
         return y
 
@@ -299,26 +299,27 @@ class Residual:
         return inner
 
 
-MOST_SWEEPS = 500
+_MOST_SWEEPS = 500
 _UNDAMPED_SWEEPS = 30
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recurrent:
     """Takes the place of the activation `f`: each pattern relaxes to the fixed point `y = f(x + y R)`.
 
     The error then relaxes too, to `v = e + (f' v) Rᵀ`, so no sweep has to be kept. Sigmoid units are sure
-    to settle while the spectral norm of `R` is below 4.
+    to settle while the spectral norm of `R` is below 4. `unsettled` counts the training passes that did not.
     """
 
     feedback: Affine
     activation: Layer
+    unsettled: int = 0
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         def sweep(y: Floats, tape: Tape | None = None) -> Floats:
             return self.activation.forward(x + self.feedback.forward(y, tape), tape)
 
-        return sweep(_fixed_point(sweep, namespace(x).zeros_like(x), tape), tape)
+        return sweep(self._fixed_point(sweep, namespace(x).zeros_like(x), tape), tape)
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         slope = self.activation.backward(namespace(delta).ones_like(delta), tape)
@@ -327,20 +328,26 @@ class Recurrent:
         def sweep(error: Floats) -> Floats:
             return delta + ((slope * error).reshape(-1, len(transposed)) @ transposed).reshape(delta.shape)
 
-        settled = slope * _fixed_point(sweep, delta, tape)
+        settled = slope * self._fixed_point(sweep, delta, tape)
         self.feedback.record_sums(settled, tape)
         return settled
 
+    def warning(self) -> str:
+        """Say how often the layer has failed to settle in training."""
+        return (
+            f"The recurrent layer failed {self.unsettled:,} times to settle in {_MOST_SWEEPS} sweeps, "
+            "so some gradients were inexact. A lower --rate keeps its feedback weaker."
+        )
 
-def _fixed_point(sweep: Callable[[Floats], Floats], state: Floats, tape: Tape | None) -> Floats:
-    """If there is none within reach, the last state, which the tape counts as unsettled."""
-    tolerance = namespace(state).finfo(state.dtype).eps ** 0.75
-    for number in range(MOST_SWEEPS):
-        swept = sweep(state)
-        if not abs(swept - state).max() > tolerance * abs(swept).max():
-            return swept
-        # Half steps calm a layer that swings between two states.
-        state = swept if number < _UNDAMPED_SWEEPS else (state + swept) / 2
-    if tape:
-        tape.unsettled += 1
-    return state
+    def _fixed_point(self, sweep: Callable[[Floats], Floats], state: Floats, tape: Tape | None) -> Floats:
+        """Sweep until the state stays as it is, or return the last state if it never does."""
+        tolerance = namespace(state).finfo(state.dtype).eps ** 0.75
+        for number in range(_MOST_SWEEPS):
+            swept = sweep(state)
+            if not abs(swept - state).max() > tolerance * abs(swept).max():
+                return swept
+            # Half steps calm a layer that swings between two states.
+            state = swept if number < _UNDAMPED_SWEEPS else (state + swept) / 2
+        if tape:
+            self.unsettled += 1
+        return state

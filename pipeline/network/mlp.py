@@ -23,10 +23,9 @@ from pipeline.network.layers import (
     Squares,
     Tape,
 )
-from pipeline.network.losses import log_softmax
+from pipeline.network.losses import OutputName, log_softmax
 
 ActivationName = Literal["sigmoid", "tanh", "relu", "silu"]
-OutputName = Literal["softmax", "sigmoid"]
 
 
 class LayerShape(NamedTuple):
@@ -97,11 +96,11 @@ _SIGMOID_SLOPE = 0.25
 class Network:
     """`parameters` has one (inputs + 1, outputs) array per affine layer; training changes them in place."""
 
-    def __init__(self, architecture: Architecture, parameters: list[Floats]) -> None:
+    def __init__(self, architecture: Architecture, parameters: list[Floats], units: Layer | None = None) -> None:
         self.architecture = architecture
         self.parameters = parameters
         self.layers: list[Layer] = [Squares()] if architecture.quadratic else []
-        activation = [ACTIVATIONS[architecture.activation], Dropout()]
+        activation = [units or ACTIVATIONS[architecture.activation], Dropout()]
         distances = list(architecture.stack)
         for index, shape in enumerate(architecture.layer_shapes()):
             affine = Affine(parameters[index], index)
@@ -146,10 +145,14 @@ class Network:
 
     def largest_errors(self, inputs: Floats, targets: Ints) -> Floats:
         """For each row, how far the worst output is from its target of 0 or 1. Rows without a class get 0."""
-        logits = self.logits(inputs)
+        logits, targets = self.logits(inputs), targets.reshape(-1)
         errors = np.exp(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else log_softmax(logits))
-        errors[np.arange(len(targets)), np.maximum(targets, 0)] -= 1
-        return np.where(targets > IGNORED, np.abs(errors).max(axis=1), 0)
+        errors[np.arange(len(targets)), targets] -= 1
+        return np.where(targets != IGNORED, np.abs(errors).max(axis=1), 0)
+
+    def warnings(self) -> list[str]:
+        """Return a sentence for each layer that has had trouble in training."""
+        return [layer.warning() for layer in self.layers if isinstance(layer, Recurrent) and layer.unsettled]
 
     def backward(self, delta: Floats, runs: int, tape: Tape) -> None:
         """Fill `tape.sums` from the loss's gradient at the logits."""

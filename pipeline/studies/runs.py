@@ -28,7 +28,7 @@ from pipeline.studies.defaults import Defaults
 from pipeline.studies.study import MAX_SEEDS, Cell, Settings, Study
 from pipeline.training.batches import Examples, Shuffler
 from pipeline.training.learner import Learner
-from pipeline.training.loop import History, new_network
+from pipeline.training.loop import History
 from pipeline.training.recipe import Recipe
 from pipeline.training.schedules import make_schedule
 
@@ -98,7 +98,7 @@ class Job:
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        settings, rule = self.settings | {"rate": self.rate}, _code_digest(RULES[self.recipe.optimizer])
+        settings, rule = self.settings | {"rate": self.rate}, _code_digest(RULES[self.recipe.optimization.optimizer])
         return {"phonepipe": self.release, "inputs": self.inputs, "recipe": settings, "rule": rule}
 
     @cached_property
@@ -106,7 +106,7 @@ class Job:
         return hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()[:24]
 
     def packed(self) -> "Packed":
-        return self.recipe.optimizer, RULES[self.recipe.optimizer], self.work
+        return self.recipe.optimization.optimizer, RULES[self.recipe.optimization.optimizer], self.work
 
 
 Packed = tuple[str, type[Rule], Callable[[], Outcome]]
@@ -136,16 +136,16 @@ class Task(Protocol):
 
 def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recipe) -> float:
     """Estimate a run's seconds on one core from a few timed steps, if the schedule takes all of its epochs."""
-    shuffler = Shuffler(examples, recipe.batch_size, recipe.seed)
+    shuffler = Shuffler(examples, recipe.optimization.batch_size, recipe.seed)
     steps = make_schedule(recipe, 0, shuffler.epoch_steps, train_loss=0, dev_loss=0).total_steps
     runs = shuffler.runs(0)
     with threads(1) as pool:
-        learner = Learner(new_network(recipe.architecture(inputs, outputs), recipe, examples), recipe, pool)
-        learner.step(examples, runs[:_MOST_TIMED_RUNS], rate=0, step=0)
+        learner = Learner(recipe.architecture(inputs, outputs), examples, recipe, pool)
+        learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=0)
         began, done = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - began) < _SECONDS:
             done += 1
-            learner.step(examples, runs[:_MOST_TIMED_RUNS], rate=0, step=done)
+            learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=done)
     return _MEASURING_FACTOR * steps * elapsed / done * max(len(runs) / _MOST_TIMED_RUNS, 1)
 
 

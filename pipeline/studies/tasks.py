@@ -131,8 +131,8 @@ class PhoneTask:
 
     def _pace(self, speech: StudyStores, recipe: Recipe) -> float:
         """Estimate a run's seconds. Any labels do for timing, so that a dry run need not align."""
-        train, recipe = _opened(speech)["train"], recipe.model_copy(update={"neighbour_targets": False})
-        front_end = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra).trained
+        train = _opened(speech)["train"]
+        front_end = _inputs(speech, recipe.inputs.context, recipe.inputs.bases, recipe.inputs.cepstra).trained
         examples = SpeechExamples(train.only(map(_with_any_labels, train.utterances)), front_end, recipe)
         return longest_seconds(examples, front_end.size, train.inventory.state_count, recipe)
 
@@ -193,7 +193,7 @@ class WordTask:
         data, plan, digest = self._data(recipe)
         digest = self._digests.get(recipe.features) or digest
         training, fold = recipe.training, plan.folds[part]
-        if training.hints and len(np.unique(data.speakers[fold.train])) < 2:
+        if training.targets.hints and len(np.unique(data.speakers[fold.train])) < 2:
             raise CorpusError(f"{self._corpus.path} leaves only one known speaker to train on, and hints need two.")
         rate = training.initial_rate(training.architecture(1, int(data.targets.max()) + 1))
         features, known_by = (self._defaults.identifying(each, self._study.recipe, settings) for each in recipe)
@@ -261,7 +261,7 @@ def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
     from pipeline.scoring.evaluation import cross_entropy
 
     train, dev, test = _opened(speech).values()
-    inputs = _inputs(speech, recipe.context, recipe.bases, recipe.cepstra)
+    inputs = _inputs(speech, recipe.inputs.context, recipe.inputs.bases, recipe.inputs.cepstra)
     classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
 
     on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
@@ -294,7 +294,7 @@ def _word_pace(data: Labelled, fold: Fold, recipe: WordRecipe) -> float:
 def _run_toy(name: str, recipe: Recipe) -> Outcome:
     inputs, targets = toy_problem(name)
     network, history = train_on_rows(RowExamples(inputs, targets), int(targets.max()) + 1, recipe, workers=ONE_THREAD)
-    if network.largest_errors(inputs[:, None], targets).max() >= recipe.goal:
+    if network.largest_errors(inputs[:, None], targets).max() >= recipe.schedule.goal:
         return Outcome()
     epochs, curves = history[-1]["epoch"], {"training loss": curve_of(history, "dev_loss")}
     return Outcome(test=epochs, dev=epochs, seconds=history[-1]["seconds"], curves=curves)

@@ -31,7 +31,7 @@ def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
     architecture = model.classifier.network.architecture
     shape |= {"context": model.config.context, "bases": model.config.bases}
     shape |= {"quadratic": architecture.quadratic, "recurrent": architecture.recurrent}
-    return Recipe.model_validate(recipe.model_dump() | shape | {"cepstra": 0, "neighbour_targets": False})
+    return recipe.changed(**shape, cepstra=0, neighbour_targets=False)
 
 
 def weights_digest(model: Model) -> str:

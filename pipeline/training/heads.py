@@ -1,67 +1,147 @@
-"""Training targets."""
+"""Heads: what the output layer is trained toward. Each is a target, a loss and a weight.
 
-from dataclasses import replace
+The first head is the classifier's. Any others only shape the hidden layers, and their outputs go after training.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints, namespace, to_host
-from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels
-from pipeline.network.losses import Fit, as_side_targets, cross_entropy, sigmoid_loss
-from pipeline.network.mlp import Network
+from pipeline.base.arrays import Floats, Ints, copy_of, namespace, to_host
+from pipeline.base.errors import SettingError
+from pipeline.network.losses import Fit
+from pipeline.network.mlp import Architecture, Network
+from pipeline.training.batches import Batch, Examples
 from pipeline.training.recipe import Recipe
 
 
-def class_loss(recipe: Recipe, logits: Floats, targets: Ints) -> tuple[Fit, Floats]:
-    """The fit, and the summed loss's gradient. `logits` may be overwritten."""
-    if recipe.loss == "cross-entropy":
-        return cross_entropy(logits, targets)
-    return sigmoid_loss(recipe.loss, logits, targets, recipe.slope_offset)
+@dataclass(frozen=True)
+class Head:
+    """One thing that a network is trained to predict.
+
+    At each position, the classifier's outputs are a table with a row per frame of its stride and a column per
+    class. A head with neither `rows` nor `columns` shares those outputs.
+
+    Args:
+        target: Gives a batch's targets, in any form that `loss` takes.
+        loss: Takes the head's logits (runs, positions, rows, columns), which it may overwrite, and the targets.
+            It returns their fit, and the gradient of the summed loss in the shape of the logits.
+        weight: What the loss counts for, beside the classifier's.
+        rows: Without `columns`, the head gets this many rows of its own, as wide as the classifier's.
+        columns: The head gets this many columns of its own, in the first `rows` rows of the table or in all.
+
+    Example:
+        This head pulls the classifier's logits toward zero.
+
+        >>> def squares(logits, targets):
+        ...     return Fit(cost=float(((logits - targets) ** 2).sum()) / 2), logits - targets
+        >>> head = Head(target=lambda batch: 0, loss=squares, weight=0.01)
+        >>> head.loss(np.ones((2, 1, 1, 3)), 0)[0].cost
+        3.0
+    """
+
+    target: Callable[[Batch], Any]
+    loss: Callable[[Floats, Any], tuple[Fit, Floats]]
+    weight: float = 1.0
+    rows: int = 0
+    columns: int = 0
 
 
-def hinted_loss(recipe: Recipe, logits: Floats, targets: Ints, speakers: Ints, hint_count: int) -> tuple[Fit, Floats]:
-    """The last `hint_count` outputs name each run's speaker, under a loss of their own that adds only to the cost."""
-    xp = namespace(logits)
-    speakers = xp.tile(speakers[:, None], (1, len(targets) // len(speakers))).reshape(-1)
-    fit, delta = class_loss(recipe, logits[:, :-hint_count], targets)
-    hint_fit, hint_delta = class_loss(recipe, logits[:, -hint_count:], speakers)
-    cost = fit.cost + recipe.hints * hint_fit.cost
-    return fit._replace(cost=cost), xp.concatenate([delta, recipe.hints * hint_delta], axis=1)
+def heads_for(examples: Examples, recipe: Recipe) -> list[Head]:
+    """Return the classifier's head, and then the others that the recipe asks for."""
+    heads = [Head(lambda batch: batch.targets, recipe.class_loss())]
+    if recipe.targets.neighbour_targets:
+        heads.append(_neighbour_head(examples, recipe))
+    if recipe.targets.hints:
+        heads.append(_speaker_head(examples, recipe))
+    return heads
 
 
-NEIGHBOURS = 2
-"""The head is laid out as this many more frames of output per position."""
+def _neighbour_head(examples: Examples, recipe: Recipe) -> Head:
+    """Make the head that names the phones before and after each position's middle frame."""
+    neighbours, middle = examples.device.put(examples.neighbours()), recipe.network.stride // 2
+    return Head(lambda batch: neighbours[batch.rows[:, :, middle]], recipe.class_loss(), rows=neighbours.shape[1])
 
 
-def neighbour_targets(labels: FrameLabels) -> Ints:
-    """(frames, 2): the last state of the phone before, and the first state of the phone after."""
-    spans = labels.phones.index_of_frames(len(labels.states))
-    padded = np.pad(labels.phones.phone, 1, constant_values=IGNORED)
-    phones = np.where(spans[:, None] == IGNORED, IGNORED, padded[np.stack([spans, spans + 2], axis=1)])
-    states = np.where(phones == IGNORED, IGNORED, STATES_PER_PHONE * phones + [STATES_PER_PHONE - 1, 0])
-    return as_side_targets(states.astype(np.int16))
+def _speaker_head(examples: Examples, recipe: Recipe) -> Head:
+    """Make the head that names, all along a run, the speaker with whom the run begins."""
+    numbers, class_loss = examples.speakers(), recipe.class_loss()
+    if numbers is None or numbers.max() < 1:
+        raise SettingError("Hints name the training speakers, so at least two must be known. Use --set hints=0.")
+    speakers = examples.device.put(numbers)
+
+    def loss(logits: Floats, of_runs: Ints) -> tuple[Fit, Floats]:
+        return class_loss(logits, namespace(logits).broadcast_to(of_runs, logits.shape[:-1]))
+
+    return Head(lambda batch: speakers[batch.rows[:, :1, :1]], loss, recipe.targets.hints, columns=numbers.max() + 1)
 
 
-def without_neighbour_head(network: Network) -> Network:
-    architecture = replace(network.architecture, stride=network.architecture.stride - NEIGHBOURS)
-    *inner, last = network.parameters
-    return Network(architecture, [*inner, last[:, : architecture.stride * architecture.outputs].copy()])
+class OutputLayer:
+    """The output layer during training: one table of outputs per position, in which each head has its block.
 
+    Checkpoints hold the layer in this layout, row by row, so the heads' order must not change.
 
-def with_hint_outputs(network: Network, count: int) -> Network:
-    """They follow the classes and start at zero."""
-    if not count:
-        return network
-    *inner, last = network.parameters
-    widened = np.pad(_by_frame(network), [(0, 0), (0, 0), (0, count)]).reshape(len(last), -1)
-    return Network(replace(network.architecture, outputs=network.architecture.outputs + count), [*inner, widened])
+    Args:
+        classifier: The shape of the network without further heads.
+        heads: The classifier's head, and then any others.
 
+    Example:
+        >>> from pipeline.network.losses import CrossEntropy
+        >>> classes = Head(lambda batch: batch.targets, CrossEntropy())
+        >>> layer = OutputLayer(Architecture(4, (8,), 5, "relu"), [classes, replace(classes, columns=2)])
+        >>> print(layer.architecture)
+        4-8-7, relu
+    """
 
-def copy_without_hints(trained: Network, network: Network) -> None:
-    """Bring `network` up to date with the one that was `trained` in its place, on whatever device."""
-    class_outputs = _by_frame(trained)[:, :, : network.architecture.outputs]
-    for layer, source in zip(network.parameters, [*trained.parameters[:-1], class_outputs], strict=True):
-        layer[:] = to_host(source).reshape(layer.shape)
+    def __init__(self, classifier: Architecture, heads: Sequence[Head]) -> None:
+        self.classifier, self.heads = classifier, heads
+        rows, columns = classifier.stride, classifier.outputs
+        self._classes = np.s_[..., :rows, :columns]
+        self._blocks: list[Any] = []
+        for head in heads:
+            if head.columns:
+                self._blocks.append(np.s_[..., : head.rows or None, columns : (columns := columns + int(head.columns))])
+            elif head.rows:
+                self._blocks.append(np.s_[..., rows : (rows := rows + head.rows), : classifier.outputs])
+            else:
+                self._blocks.append(self._classes)
+        self.architecture = replace(classifier, stride=rows, outputs=columns)
+        # New weights are drawn for the heads' own rows. Their own columns start at zero.
+        self.drawn = replace(classifier, stride=rows)
 
+    def widened(self, network: Network) -> list[Floats]:
+        """Copy a network's parameters, with zeros for the outputs that it lacks."""
+        *inner, last = network.parameters
+        own, whole = network.architecture, self.architecture
+        lacking = [(0, 0), (0, whole.stride - own.stride), (0, whole.outputs - own.outputs)]
+        table = np.pad(last.reshape(len(last), own.stride, own.outputs), lacking)
+        return [*(layer.copy() for layer in inner), table.reshape(len(last), -1)]
 
-def _by_frame(network: Network) -> Floats:
-    return network.parameters[-1].reshape(-1, network.architecture.stride, network.architecture.outputs)
+    def narrowed(self, network: Network) -> Network:
+        """Copy the classifier out of a network with all heads, from any device to the host."""
+        *inner, last = map(to_host, network.parameters)
+        own = self._table(last, len(last))[self._classes].reshape(len(last), -1)
+        return Network(self.classifier, [layer.copy() for layer in (*inner, own)])
+
+    def measure(self, logits: Floats, batch: Batch) -> Fit:
+        """Return the classifier's fit to a batch, from the logits of all heads, which it may overwrite."""
+        return self.heads[0].loss(self._table(logits, len(batch.inputs))[self._classes], batch.targets)[0]
+
+    def loss(self, logits: Floats, batch: Batch) -> tuple[Fit, Floats]:
+        """Return the classifier's fit with the weighted cost of all heads, and that cost's gradient at the logits."""
+        table = self._table(logits, len(batch.inputs))
+        if len(self.heads) == 1:
+            return self.heads[0].loss(table, self.heads[0].target(batch))
+        placed = list(zip(self.heads, self._blocks, strict=True))
+        results = [head.loss(copy_of(table[block]), head.target(batch)) for head, block in placed]
+        table[...], cost = 0, 0.0
+        for (head, block), (fit, gradient) in zip(placed, results, strict=True):
+            own = table[block]
+            own += gradient if head.weight == 1 else head.weight * gradient
+            cost = cost + head.weight * fit.cost
+        return results[0][0]._replace(cost=cost), table
+
+    def _table(self, outputs: Floats, runs: int) -> Floats:
+        return outputs.reshape(runs, -1, self.architecture.stride, self.architecture.outputs)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from pipeline.base.arrays import Floats, Ints, is_on_host, namespace, on_device_of, to_host
 from pipeline.base.parallel import Threads
+from pipeline.network.initialization import initial_network
 from pipeline.network.layers import Sums, Tape
 from pipeline.network.losses import Fit
-from pipeline.network.mlp import Network
-from pipeline.training.batches import Examples, step_random
-from pipeline.training.heads import class_loss, hinted_loss
+from pipeline.network.mlp import Architecture, Network
+from pipeline.training.batches import Examples, keyed_random, step_random
+from pipeline.training.heads import OutputLayer, heads_for
 from pipeline.training.recipe import FULL_BATCH_ROWS, Recipe
 from pipeline.training.workers import ALONE, Workers
 
@@ -27,59 +28,93 @@ _PIECE_FRAMES = 2048
 """A full batch goes through the network this much at a time."""
 
 
-class Learner:
-    """Each thread of each worker takes a share of the batch through the network; then each takes layers to update.
+def new_network(architecture: Architecture, recipe: Recipe, examples: Examples, *key: int) -> Network:
+    """Draw the recipe's starting weights for training on `examples`. Each `key` gives other ones."""
+    random = keyed_random(recipe.seed, "weights", *key)
+    return initial_network(
+        architecture, recipe.weight_initialization(), random, recipe.weights.weight_range, examples.sample
+    )
 
-    All workers make the same update. The network is on the workers' device, and its last `hint_count` outputs
-    are hints.
+
+class Learner:
+    """A network in training, with its heads, its update rule and the rule's state.
+
+    In a step, each thread of each worker takes a share of the batch through the network, and then each takes
+    layers to update. All workers make the same update.
+
+    Args:
+        start: A classifier to train a copy of, or the shape of one to draw new weights for.
+        examples: The rows to train on, on the workers' device.
+        recipe: The heads, the loss, the update rule and the size of a batch.
+        threads: This worker's threads.
+        workers: The processes that share each batch.
+        key: Tells apart the new weights that one run draws.
+
+    Attributes:
+        network: The network with the outputs of all heads, on the workers' device.
+        outputs: The heads, and where each has its outputs.
     """
 
     def __init__(
-        self, network: Network, recipe: Recipe, threads: Threads, hint_count: int = 0, workers: Workers = ALONE
+        self,
+        start: Network | Architecture,
+        examples: Examples,
+        recipe: Recipe,
+        threads: Threads,
+        workers: Workers = ALONE,
+        key: tuple[int, ...] = (),
     ) -> None:
+        self.examples, self._recipe, self._workers = examples, recipe, workers
+        self._batch_size = recipe.optimization.batch_size
+        shape = start.architecture if isinstance(start, Network) else start
+        self.outputs = outputs = OutputLayer(shape, heads_for(examples, recipe))
+        layers = outputs.widened(
+            start if isinstance(start, Network) else new_network(outputs.drawn, recipe, examples, *key)
+        )
+        network = Network(outputs.architecture, list(map(workers.device.put, layers)), recipe.activation_layer())
         self.network = network
-        self._recipe, self._hint_count, self._workers = recipe, hint_count, workers
         self._threads = threads
-        self._step_threads = threads._replace(size=1) if 0 < recipe.batch_size < _FEWEST_ROWS_FOR_THREADS else threads
+        self._step_threads = threads._replace(size=1) if 0 < self._batch_size < _FEWEST_ROWS_FOR_THREADS else threads
         self._rule = recipe.update_rule()
         updated = [_flat(network.parameters)] if self._rule.sees_whole_network else network.parameters
         self._states = [self._rule.initial_state(parameters) for parameters in updated]
         self._updates = np.zeros(1, np.int64)
-        most_shares = recipe.batch_size // workers.size // recipe.stride // _FEWEST_ROWS_PER_THREAD
-        shares = max(1, min(threads.size, most_shares)) if recipe.batch_size else threads.size
+        most_shares = self._batch_size // workers.size // recipe.network.stride // _FEWEST_ROWS_PER_THREAD
+        shares = max(1, min(threads.size, most_shares)) if self._batch_size else threads.size
         self._sums = [self._new_sums() for _ in range(shares)]
         sizes = [math.prod(parameters.shape) for parameters in network.parameters]
         self._largest_first = sorted(range(len(sizes)), key=lambda layer: -sizes[layer])
 
     # An overflow shows as a loss that is not finite, which the loop reports.
     @np.errstate(all="ignore")
-    def step(self, examples: Examples, runs: Ints, *, rate: float, step: int) -> Fit:
-        """The fit is that before the update. On a device, its figures are still there."""
+    def step(self, runs: Ints, *, rate: float, step: int) -> Fit:
+        """Update the weights on one batch, and return its fit before the update. Its figures stay on the device."""
         self._updates += 1
-        fit = self._run_batch(examples, runs, step, backward=True)
+        fit = self._run_batch(runs, step, backward=True)
         if is_on_host(fit.nats) and not math.isfinite(fit.nats):
             return fit
-        if not self._recipe.batch_size:
+        if not self._batch_size:
             for total in self._sums[0]:
                 total.shrink_to(min(total.rows, FULL_BATCH_ROWS))
         if self._rule.sees_whole_network:
-            self._update_network(rate, fit, partial(self._run_batch, examples, runs, step, backward=False))
+            self._update_network(rate, fit, partial(self._run_batch, runs, step, backward=False))
         else:
             self._step_threads.map(partial(self._update_layer, rate), self._largest_first)
         return fit
 
-    def _run_batch(self, examples: Examples, runs: Ints, step: int, *, backward: bool) -> Fit:
-        """Leave the whole batch's sums in the first share's. A batch too small to split is done by every worker."""
+    def _run_batch(self, runs: Ints, step: int, *, backward: bool) -> Fit:
+        """Take a batch through the network, and leave its sums in the first share's."""
+        # A batch that is too small to split is done by every worker.
         workers = self._workers if len(runs) >= self._workers.size else ALONE
         count = min(len(self._sums), len(runs) // workers.size)
         if count * workers.size == 1:
-            return self._run_share(examples, runs, self._sums[0], step, 0, backward)
+            return self._run_share(runs, self._sums[0], step, 0, backward)
         shares = _split(runs, count * workers.size)
 
         @np.errstate(all="ignore")
         def run_share(own: int) -> Fit:
             share = workers.rank * count + own
-            return self._run_share(examples, shares[share], self._sums[own], step, share, backward)
+            return self._run_share(shares[share], self._sums[own], step, share, backward)
 
         @np.errstate(all="ignore")
         def add_shares(layer: int) -> None:
@@ -105,37 +140,28 @@ class Learner:
         self._workers.add_up([figures])
         return Fit(*figures).on_host() if is_on_host(figures) else Fit(*figures)
 
-    def _run_share(
-        self, examples: Examples, runs: Ints, sums: list[Sums], step: int, share: int, backward: bool
-    ) -> Fit:
+    def _run_share(self, runs: Ints, sums: list[Sums], step: int, share: int, backward: bool) -> Fit:
         device, seed = self._workers.device, self._recipe.seed
-        if self._recipe.batch_size:
-            return self._run_piece(examples, runs, sums, step_random(device, seed, "step", step, share), backward)
+        if self._batch_size:
+            return self._run_piece(runs, sums, step_random(device, seed, "step", step, share), backward)
         # Rules compare a full batch with the last one, so every step draws the same distortions and dropout.
         random = step_random(device, seed, "full batch", share)
-        size = max(_PIECE_FRAMES // examples.run_rows, 1)
-        fit = self._run_piece(examples, runs[:size], sums, random, backward)
+        size = max(_PIECE_FRAMES // self.examples.run_rows, 1)
+        fit = self._run_piece(runs[:size], sums, random, backward)
         for first in range(size, len(runs), size):
             piece_sums = self._new_sums()
-            fit = Fit.total([fit, self._run_piece(examples, runs[first : first + size], piece_sums, random, backward)])
+            fit = Fit.total([fit, self._run_piece(runs[first : first + size], piece_sums, random, backward)])
             for total, part in zip(sums, piece_sums, strict=True):
                 total.add(part)
         return fit
 
-    def _run_piece(
-        self, examples: Examples, runs: Ints, sums: list[Sums], random: np.random.Generator, backward: bool
-    ) -> Fit:
-        recipe = self._recipe
-        inputs, targets = examples.training_batch(runs, random)
-        tape = Tape(sums, random, recipe.dropout, recipe.slope_offset)
-        logits = self.network.logits(inputs, tape)
-        if self._hint_count and examples.speakers is not None:
-            fit, delta = hinted_loss(recipe, logits, targets, examples.speakers[runs], self._hint_count)
-        else:
-            fit, delta = class_loss(recipe, logits, targets)
+    def _run_piece(self, runs: Ints, sums: list[Sums], random: np.random.Generator, backward: bool) -> Fit:
+        batch = self.examples.training_batch(runs, random)
+        tape = Tape(sums, random, self._recipe.augmentation.dropout)
+        fit, delta = self.outputs.loss(self.network.logits(batch.inputs, tape), batch)
         if backward:
-            self.network.backward(delta, len(inputs), tape)
-        return fit._replace(unsettled=tape.unsettled) if tape.unsettled else fit
+            self.network.backward(delta, len(runs), tape)
+        return fit
 
     @np.errstate(all="ignore")
     def _update_layer(self, rate: float, layer: int) -> None:
@@ -160,18 +186,26 @@ class Learner:
         return [Sums.for_layer(layer, **wanted) for layer in self.network.parameters]
 
     def evaluate(self, examples: Examples, frame_count: int) -> Fit:
-        """The fit on about that many evenly spaced frames."""
+        """Measure the classifier's fit on about that many evenly spaced frames."""
         runs, workers = examples.spread(frame_count), self._workers
         size = max(_EVALUATION_FRAMES // examples.run_rows, 1)
-        class_count = self.network.architecture.outputs - self._hint_count
 
         @np.errstate(all="ignore")
         def measure(first: int) -> Fit:
-            inputs, targets = examples.batch(runs[first : first + size])
-            return class_loss(self._recipe, self.network.logits(inputs)[:, :class_count], targets)[0]
+            batch = examples.batch(runs[first : first + size])
+            return self.outputs.measure(self.network.logits(batch.inputs), batch)
 
         fit = Fit.total(self._threads.map(measure, range(workers.rank * size, len(runs), workers.size * size)))
         return (self._over_workers(fit) if workers.size > 1 else fit).on_host()
+
+    def classifier(self) -> Network:
+        """Copy the network to the host, without the outputs of further heads."""
+        return self.outputs.narrowed(self.network)
+
+    def fresh_snapshot(self, key: int) -> Snapshot:
+        """Return the snapshot of an untrained network, with other starting weights for each `key`."""
+        fresh = Learner(self.outputs.classifier, self.examples, self._recipe, self._threads, self._workers, (key,))
+        return fresh.snapshot()
 
     def _arrays(self) -> Snapshot:
         arrays: Snapshot = {"updates": self._updates}
@@ -181,10 +215,11 @@ class Learner:
         return arrays
 
     def snapshot(self) -> Snapshot:
-        """A copy, on the host, of all that training has changed."""
+        """Copy to the host all that training has changed."""
         return {name: to_host(array).copy() for name, array in self._arrays().items()}
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Go back to the weights and the rule's state of a snapshot."""
         for name, array in self._arrays().items():
             array[...] = on_device_of(array, snapshot[name])
 

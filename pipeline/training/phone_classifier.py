@@ -1,5 +1,6 @@
 """Training a classifier on a labelled store: fitting the front end, and drawing distorted batches of frames."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace,
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import parallel_map
-from pipeline.base.phones import IGNORED
+from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels
 from pipeline.features.augmentation import Corrupter, band_masks, frequency_warps, tempo_changes
 from pipeline.features.context import (
     Windows,
@@ -27,9 +28,8 @@ from pipeline.features.logmel import band_cosines, relative_log
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store, with_frames
-from pipeline.training.batches import Examples, keyed_random
-from pipeline.training.heads import NEIGHBOURS, neighbour_targets, without_neighbour_head
-from pipeline.training.loop import History, fit, new_network
+from pipeline.training.batches import Batch, Examples, keyed_random
+from pipeline.training.loop import History, fit
 from pipeline.training.recipe import Recipe
 from pipeline.training.workers import ALONE, Workers
 
@@ -76,11 +76,11 @@ class Inputs:
             unscaled = replace(plain, band_basis=band_basis)
             return replace(unscaled, normalization=Normalization.fit(unscaled.features(sample)))
 
-        full, has_fewer = fitted(None), 0 < recipe.cepstra < config.bands
-        return cls(full, fitted(band_cosines(config.bands, recipe.cepstra)) if has_fewer else full)
+        full, has_fewer = fitted(None), 0 < recipe.inputs.cepstra < config.bands
+        return cls(full, fitted(band_cosines(config.bands, recipe.inputs.cepstra)) if has_fewer else full)
 
     def widened(self, classifier: Classifier) -> Classifier:
-        """The classifier that gives on `full` features what this one gives on `trained` ones."""
+        """Return the classifier that gives on `full` features what this one gives on `trained` ones."""
         if self.trained.band_basis is None:
             return classifier
         assert self.trained.normalization
@@ -99,7 +99,7 @@ _DISTORTIONS = 512
 
 
 class SpeechExamples(Examples):
-    """The labelled utterances, end to end."""
+    """The frames of a store's labelled utterances, end to end, with the distortions that the recipe asks for."""
 
     def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST) -> None:
         labels = [utterance.labels for utterance in store.utterances if utterance.labels]
@@ -108,54 +108,63 @@ class SpeechExamples(Examples):
                 f"{store.path} has no frame with a known phone to train or tune on. "
                 "The summary of prepare tells which words or labels were not understood."
             )
-        speakers = _frame_speakers(store.labelled()) if recipe.hints else None
-        states = np.concatenate([each.states for each in labels])
-        super().__init__(states, recipe.run_length * recipe.stride, speakers, device)
-        self._store, self._front_end, self._recipe = store.labelled(), front_end.on(device), recipe
-        self._neighbours = None
-        if recipe.neighbour_targets:
-            self._neighbours = device.put(np.concatenate(list(map(neighbour_targets, labels))))
-        self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, recipe.run_length, recipe.stride))
+        run_shape = recipe.optimization.run_length, recipe.network.stride
+        super().__init__(np.concatenate([each.states for each in labels]), math.prod(run_shape), device)
+        self._store, self._labels, self._front_end, self._recipe = (
+            store.labelled(),
+            labels,
+            front_end.on(device),
+            recipe,
+        )
+        self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, *run_shape))
         self._windows = self._training_windows = store_windows(self._store, front_end, device)
-        is_distorted = recipe.tempo or recipe.warp or recipe.mask_bands
+        asked = recipe.augmentation
+        is_distorted = asked.tempo or asked.warp or asked.mask_bands
         self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
 
-    def batch(self, runs: Ints) -> tuple[Floats, Ints]:
-        windows, targets = self._gather(self._windows, runs)
-        return self._front_end.features(windows), targets
+    def batch(self, runs: Ints) -> Batch:
+        windows, frames = self._gather(self._windows, runs)
+        return Batch(self._front_end.features(windows), self.targets[frames], frames)
 
-    def training_batch(self, runs: Ints, random: np.random.Generator) -> tuple[Floats, Ints]:
+    def training_batch(self, runs: Ints, random: np.random.Generator) -> Batch:
         stock = self._distortions
         if stock is None:
-            windows, targets = self._gather(self._training_windows, runs)
-            return self._front_end.features(windows), targets
+            windows, frames = self._gather(self._training_windows, runs)
+            return Batch(self._front_end.features(windows), self.targets[frames], frames)
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
-        windows, targets = self._gather(self._training_windows, runs, stock.tempos[in_time])
+        windows, frames = self._gather(self._training_windows, runs, stock.tempos[in_time])
         features = context_features(windows, stock.bases[in_time], stock.band_bases[in_frequency])
-        return self._front_end.normalized(features), targets
+        return Batch(self._front_end.normalized(features), self.targets[frames], frames)
 
     def begin_epoch(self, epoch: int) -> None:
-        recipe = self._recipe
-        if recipe.noise or recipe.babble or recipe.reverberation or recipe.narrowband:
+        asked = self._recipe.augmentation
+        if asked.noise or asked.babble or asked.reverberation or asked.narrowband:
             self._training_windows = self._windows  # Frees the last copy before the next is made.
-            self._training_windows = corrupted_windows(self._store, self._front_end, recipe, epoch, self.device)
+            self._training_windows = corrupted_windows(self._store, self._front_end, self._recipe, epoch, self.device)
+
+    def speakers(self) -> Ints:
+        numbers: dict[str | None, int] = {speaker: number for number, speaker in enumerate(self._store.speakers)}
+        speakers = np.array([numbers.get(each.speaker, IGNORED) for each in self._store.utterances], np.int32)
+        return speakers.repeat([len(each.frames) for each in self._store.utterances])
+
+    def neighbours(self) -> Ints:
+        return np.concatenate(list(map(_neighbour_states, self._labels)))
 
     def _gather(self, windows: Windows, runs: Ints, tempos: Floats | None = None) -> tuple[Floats, Ints]:
-        """Windows and targets, with each run played at its tempo. A run wraps around at the end."""
+        """Return the windows and frame numbers of runs, each played at its tempo. A run wraps around at the end."""
         xp, offsets = namespace(runs), self._frames_in_run
         if tempos is not None:
             offsets = xp.asarray(xp.round(tempos.reshape(-1, 1, 1) * offsets), dtype=xp.int64)
         frames = (runs[:, None, None] + offsets) % len(self.targets)
-        centres, targets = copy_of(frames[:, :, frames.shape[2] // 2]), self.targets[frames]
-        if self._neighbours is not None:
-            targets = xp.concatenate([targets, self._neighbours[centres]], axis=2)
-        return windows[centres], targets.ravel()
+        return windows[copy_of(frames[:, :, frames.shape[2] // 2])], frames
 
 
-def _frame_speakers(store: Store) -> Ints:
-    numbers: dict[str | None, int] = {speaker: number for number, speaker in enumerate(store.speakers)}
-    speakers = np.array([numbers.get(utterance.speaker, IGNORED) for utterance in store.utterances], np.int32)
-    return speakers.repeat([len(utterance.frames) for utterance in store.utterances])
+def _neighbour_states(labels: FrameLabels) -> Ints:
+    """Return the last state of the phone before each frame's own, and the first of the one after: (frames, 2)."""
+    spans = labels.phones.index_of_frames(len(labels.states))
+    padded = np.pad(labels.phones.phone, 1, constant_values=IGNORED)
+    phones = np.where(spans[:, None] == IGNORED, IGNORED, padded[np.stack([spans, spans + 2], axis=1)])
+    return np.where(phones == IGNORED, IGNORED, STATES_PER_PHONE * phones + [STATES_PER_PHONE - 1, 0]).astype(np.int16)
 
 
 class _Distortions:
@@ -163,11 +172,11 @@ class _Distortions:
 
     def __init__(self, front_end: FrontEnd, recipe: Recipe, device: Device) -> None:
         random = keyed_random(recipe.seed, "distortions")
-        config = front_end.config
-        tempos = np.exp(random.uniform(-recipe.tempo, recipe.tempo, _DISTORTIONS))
+        config, asked = front_end.config, recipe.augmentation
+        tempos = np.exp(random.uniform(-asked.tempo, asked.tempo, _DISTORTIONS))
         bases = with_mean_removal(context_basis(config) @ tempo_changes(tempos, config.context))
-        warps = frequency_warps(np.exp(random.uniform(-recipe.warp, recipe.warp, _DISTORTIONS)), config)
-        band_bases = warps * band_masks(_DISTORTIONS, config.bands, recipe.mask_bands, random)[:, None, :]
+        warps = frequency_warps(np.exp(random.uniform(-asked.warp, asked.warp, _DISTORTIONS)), config)
+        band_bases = warps * band_masks(_DISTORTIONS, config.bands, asked.mask_bands, random)[:, None, :]
         if front_end.band_basis is not None:
             band_bases = band_bases @ front_end.band_basis
         self.tempos, self.bases, self.band_bases = device.put(tempos), device.put(bases), device.put(band_bases)
@@ -178,21 +187,21 @@ _SHORT_CLIP_SHARE = 0.1
 
 def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: int, device: Device = HOST) -> Windows:
     """Return the windows of a copy of the speech in which some utterances were recorded badly."""
-    config, means = front_end.config, []
+    config, asked, means = front_end.config, recipe.augmentation, []
     corrupter = Corrupter(config)
 
     def corrupt(number: int) -> tuple[Floats, Floats]:
         random = keyed_random(recipe.seed, "corruption", epoch, number)
         power = np.exp(store.utterances[number].frames)
-        if random.random() < recipe.reverberation:
+        if random.random() < asked.reverberation:
             power = corrupter.reverberate(power, random)
-        if random.random() < recipe.babble:
+        if random.random() < asked.babble:
             others = random.integers(len(store.utterances), size=random.integers(2, 7))
             power = corrupter.add_babble(power, [store.utterances[other].frames for other in others], random)
-        if random.random() < recipe.noise:
+        if random.random() < asked.noise:
             power = corrupter.add_noise(power, random)
         power = corrupter.colour(power, random)
-        if random.random() < recipe.narrowband:
+        if random.random() < asked.narrowband:
             power = corrupter.narrow(power, random)
         frames = relative_log(power, config)
         # A single word's mean is a poor one, so some utterances get the mean of each second alone.
@@ -209,6 +218,8 @@ def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: 
 
 
 class Trained(NamedTuple):
+    """A classifier and its learning curves."""
+
     classifier: Classifier
     history: History
 
@@ -224,16 +235,17 @@ def train_classifier(
     workers: Workers = ALONE,
     progress: Progress = SILENT,
 ) -> Trained:
-    """The classifier has `inputs.trained` as its front end. A `start` network is trained in place."""
-    examples = SpeechExamples(train, inputs.trained, recipe, workers.device)
+    """Train a classifier of the store's states, from new weights or from `start`, on `inputs.trained`."""
+    examples, dev_examples = (SpeechExamples(each, inputs.trained, recipe, workers.device) for each in (train, dev))
     state_count = train.inventory.state_count
-    architecture = recipe.architecture(inputs.trained.size, state_count)
-    if recipe.neighbour_targets:
-        architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS)
-    network = Network(architecture, start.parameters) if start else new_network(architecture, recipe, examples)
-    dev_examples = SpeechExamples(dev, inputs.trained, recipe, workers.device)
-    history = fit(network, examples, dev_examples, recipe, checkpoint=checkpoint, workers=workers, progress=progress)
-    if recipe.neighbour_targets:
-        network = without_neighbour_head(network)
+    network, history = fit(
+        start or recipe.architecture(inputs.trained.size, state_count),
+        examples,
+        dev_examples,
+        recipe,
+        checkpoint=checkpoint,
+        workers=workers,
+        progress=progress,
+    )
     state_frames = np.bincount(to_host(examples.targets)[examples.labelled_rows], minlength=state_count)
     return Trained(Classifier(inputs.trained, network, state_frames), history)

@@ -129,7 +129,9 @@ class _Run:
             progress.note(f"Dev shares speakers with training ({some(shared)}), so its figures are too good.")
         architecture = recipe.architecture(self.inputs.full.size, self.training.inventory.state_count)
         shape = " (the model's, whatever the recipe says)" if self.start_from else ""
-        progress.note(f"Network {architecture}{shape}; {recipe.optimizer} at rate {recipe.rate:g}.")
+        progress.note(
+            f"Network {architecture}{shape}; {recipe.optimization.optimizer} at rate {recipe.optimization.rate:g}."
+        )
         self._make_model(progress).save(self.folder.model)
 
     def follow(self) -> None:
@@ -194,7 +196,9 @@ class _Run:
         # A run of version 1 ends as it would have then, and a decoder that is kept was tuned to these posteriors.
         if self.folder.record.version > 1 and not (earlier and keeps_decoder(tuning)):
             classifier = self._calibrated(classifier, tuning, progress)
-        table = estimate_language_model(training, self.recipe.ngram, earlier.language_model if earlier else None)
+        table = estimate_language_model(
+            training, self.recipe.decoding.ngram, earlier.language_model if earlier else None
+        )
         recognizer = build_recognizer(classifier.on(self.workers.device), table, tuning, progress, earlier)
 
         classifier = self.inputs.widened(classifier)

@@ -59,7 +59,7 @@ class Relabelled(NamedTuple):
 
 def needs_realignment(stores: Mapping[str, Store], recipe: Recipe) -> bool:
     details = {utterance.detail for store in stores.values() for utterance in store.utterances}
-    return "none" in details or ("phones" in details and recipe.realignments > 0)
+    return "none" in details or ("phones" in details and recipe.decoding.realignments > 0)
 
 
 def realign(
@@ -126,9 +126,9 @@ def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progr
         started = flat_start(train, inputs.full, progress).utterances
         labelled = _require_some(train.only([*timed.utterances, *(u for u in started if u.detail == "none")]))
     if not is_all_timed and train.frame_count < _FRAMES_LEARNT_BY_HEART:
-        settings = settings.model_copy(update={"dropout": _SMALL_CORPUS_DROPOUT})
+        settings = settings.changed(dropout=_SMALL_CORPUS_DROPOUT)
 
-    rounds = 1 if is_all_timed else max(recipe.realignments, 1)
+    rounds = 1 if is_all_timed else max(recipe.decoding.realignments, 1)
     for number in range(1, rounds + 1):
         name = f"Realignment {number} of {rounds}"
         classifier = _trained(labelled, inputs, settings, device, _Renamed(progress, name))

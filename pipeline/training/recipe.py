@@ -2,24 +2,32 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+    model_validator,
+)
 
 from pipeline.base.errors import SettingError
 from pipeline.base.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
 from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
 from pipeline.network.initialization import SUITED_TO, Initialization
-from pipeline.network.losses import LossName
+from pipeline.network.layers import ACTIVATIONS, Layer, Sigmoid
+from pipeline.network.losses import ClassLoss, CrossEntropy, LossName, SigmoidLoss
 from pipeline.network.mlp import ActivationName, Architecture
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
 
 SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
-SHIPPED_IN_VERSION_1 = shipped_in(Path(__file__).with_name("recipes") / "version-1")
-"""A run of format version 1 did not record what was asked for, so these tell which commands would repeat it."""
 DEFAULT_RECIPE = "fast"
 MAX_WEIGHTS = 500_000_000
 FULL_BATCH_ROWS = 1000
@@ -35,24 +43,27 @@ _RESET_BY: dict[str, dict[str, Any]] = {
 
 Any given number of epochs is meant as it is."""
 
+ScheduleName = Literal["warmup-decay", "newbob", "newbob+", "constant", "restarts"]
 _Count = Annotated[int, Field(ge=0)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Recipe(BaseModel):
-    """Every setting of a training run; docs/training.md explains each.
-
-    Give a new setting a default here that trains as before, for the runs that were recorded without it.
-    The default for new runs belongs in fast.toml.
-    """
-
+class _Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    seed: _Count
+
+class InputSettings(_Settings):
+    """How stored frames become the network's inputs."""
+
     context: Annotated[int, Field(ge=1)] = 31
     bases: Annotated[int, Field(ge=1)]
     cepstra: _Count
+
+
+class NetworkSettings(_Settings):
+    """The network's layers, as `Architecture` describes them."""
+
     hidden: tuple[Annotated[int, Field(ge=1)], ...]
     bottlenecks: tuple[_Count, ...]
     stack: tuple[Annotated[int, Field(ge=1, le=100)], ...]
@@ -61,10 +72,25 @@ class Recipe(BaseModel):
     activation: ActivationName
     quadratic: bool
     recurrent: bool
+
+
+class TargetSettings(_Settings):
+    """The heads that are trained beside the classifier's."""
+
     neighbour_targets: bool
     hints: Annotated[float, Field(ge=0)]
+
+
+class WeightSettings(_Settings):
+    """How the starting weights are drawn."""
+
     initialization: Initialization | Literal["auto"]
     weight_range: Annotated[float, Field(gt=0, le=100)]
+
+
+class AugmentationSettings(_Settings):
+    """The random changes to the hidden units, to each run of frames and to each utterance's recording."""
+
     dropout: _Fraction
     tempo: _Fraction
     warp: _Fraction
@@ -73,6 +99,11 @@ class Recipe(BaseModel):
     babble: _Share
     reverberation: _Share
     narrowband: _Share
+
+
+class OptimizationSettings(_Settings):
+    """What one step does: its loss, its update rule and its batch."""
+
     loss: LossName
     slope_offset: _Share
     optimizer: str
@@ -80,7 +111,12 @@ class Recipe(BaseModel):
     rule: dict[str, Any]
     batch_size: Annotated[int, Field(ge=0, le=65536)]
     run_length: Annotated[int, Field(ge=1, le=4096)]
-    schedule: Literal["warmup-decay", "newbob", "newbob+", "constant", "restarts"]
+
+
+class ScheduleSettings(_Settings):
+    """How the rate changes, and when training ends."""
+
+    name: ScheduleName = Field(alias="schedule")
     epochs: Annotated[float, Field(gt=0)]
     min_steps: _Count
     warmup_steps: _Count
@@ -90,54 +126,119 @@ class Recipe(BaseModel):
     min_epochs: _Count
     trial_epochs: _Count
     goal: _Fraction
-    blend: bool
+
+
+class DecodingSettings(_Settings):
+    """The searches before and after the network's training: alignment of transcripts, and recognition."""
+
     realignments: _Count
     ngram: Literal[2, 3]
 
+
+class Recipe(_Settings):
+    """Every setting of a training run, in groups; docs/training.md explains each.
+
+    Users and files know the settings by flat keys, so `model_validate` takes those and `model_dump` gives them.
+    Give a new setting a default in its group that trains as before, for the runs that were recorded without it.
+    The default for new runs belongs in fast.toml.
+
+    Example:
+        >>> recipe = load_recipe("classic", {"epochs": 5})
+        >>> recipe.network.hidden, recipe.schedule.epochs, recipe.model_dump()["schedule"]
+        ((1024, 1024, 1024), 5.0, 'newbob')
+    """
+
+    seed: _Count
+    inputs: InputSettings
+    network: NetworkSettings
+    targets: TargetSettings
+    weights: WeightSettings
+    augmentation: AugmentationSettings
+    optimization: OptimizationSettings
+    schedule: ScheduleSettings
+    blend: bool
+    decoding: DecodingSettings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _grouped(cls, flat: Mapping[str, Any]) -> dict[str, Any]:
+        return {**flat, **{name: group.model_validate(flat) for name, group in _GROUPS.items()}}
+
+    @model_serializer(mode="wrap")
+    def _flat(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for name, value in dump(self).items():
+            flat |= value if name in _GROUPS else {name: value}
+        return {"schedule" if key == "name" else key: value for key, value in flat.items()}
+
+    def changed(self, **settings: Any) -> "Recipe":
+        """Return a copy with just these settings replaced."""
+        return Recipe.model_validate(self.model_dump() | settings)
+
     def front_end(self, of_frames: FrontEndConfig) -> FrontEndConfig:
         """Return the front end that puts this recipe's context and bases on frames that were made so."""
-        return of_frames.changed(context=self.context, bases=self.bases)
+        return of_frames.changed(context=self.inputs.context, bases=self.inputs.bases)
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
-        architecture = Architecture(
-            inputs,
-            self.hidden,
-            outputs,
-            self.activation,
-            self.bottlenecks,
-            self.stack,
-            self.stack_width,
-            self.stride,
-            output="softmax" if self.loss == "cross-entropy" else "sigmoid",
-            quadratic=self.quadratic,
-            recurrent=self.recurrent,
-        )
+        """Return the shape of the classifier for that many features and classes, unless it is too large."""
+        architecture = Architecture(inputs, outputs=outputs, output=self.class_loss().output, **dict(self.network))
         weights = sum(shape.inputs * shape.outputs for shape in architecture.layer_shapes())
         if weights > MAX_WEIGHTS:
             raise SettingError(f"The network {architecture} has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
         return architecture
 
+    def activation_layer(self) -> Layer:
+        """Return the hidden units' activation as training uses it."""
+        name = self.network.activation
+        return Sigmoid(self.optimization.slope_offset) if name == "sigmoid" else ACTIVATIONS[name]
+
+    def class_loss(self) -> ClassLoss:
+        """Return the loss for targets that name one class each."""
+        name = self.optimization.loss
+        return CrossEntropy() if name == "cross-entropy" else SigmoidLoss(name, self.optimization.slope_offset)
+
     def update_rule(self) -> Rule:
-        return TypeAdapter(RULES[self.optimizer]).validate_python(self.rule)
+        """Return the optimizer with its own settings."""
+        return TypeAdapter(RULES[self.optimization.optimizer]).validate_python(self.optimization.rule)
 
     def weight_initialization(self) -> Initialization:
-        if self.initialization != "auto":
-            return self.initialization
-        of_method = RULES[self.optimizer].sigmoid_initialization
-        return of_method if of_method and self.activation == "sigmoid" else SUITED_TO[self.activation]
+        """Return the way to draw the starting weights, with `auto` resolved."""
+        if self.weights.initialization != "auto":
+            return self.weights.initialization
+        of_method, activation = RULES[self.optimization.optimizer].sigmoid_initialization, self.network.activation
+        return of_method if of_method and activation == "sigmoid" else SUITED_TO[activation]
 
     def initial_rate(self, architecture: Architecture) -> float:
-        if self.rate == "auto":
-            return self.update_rule().default_rate(architecture, self.batch_size or FULL_BATCH_ROWS)
-        return self.rate
+        """Return the learning rate that the schedule starts from, with `auto` resolved."""
+        if self.optimization.rate == "auto":
+            return self.update_rule().default_rate(architecture, self.optimization.batch_size or FULL_BATCH_ROWS)
+        return self.optimization.rate
 
     def resolved(self, architecture: Architecture) -> dict[str, Any]:
-        """The settings with nothing left to a default."""
+        """Return the flat settings with nothing left to a default."""
         return self.model_dump(mode="json") | {
             "initialization": self.weight_initialization(),
             "rate": self.initial_rate(architecture),
             "rule": dataclasses.asdict(self.update_rule()),
         }
+
+
+_GROUPS = {
+    name: field.annotation
+    for name, field in Recipe.model_fields.items()
+    if field.annotation and issubclass(field.annotation, _Settings)
+}
+SETTINGS = [
+    field.alias or key
+    for name, own in Recipe.model_fields.items()
+    for key, field in (_GROUPS[name].model_fields if name in _GROUPS else {name: own}).items()
+]
+"""The flat keys of all settings."""
+
+
+Kept = Mapping[str, Mapping[str, Any]]
+"""The contents of another release's recipe files, by name."""
+_NONE_KEPT: Kept = {}
 
 
 class RecipeChoice(NamedTuple):
@@ -147,13 +248,23 @@ class RecipeChoice(NamedTuple):
     layers: tuple[dict[str, Any], ...] = ()
     file: Path | None = None
 
-    def recipe(self, *, adapting: bool = False, shipped: Mapping[str, Path] = SHIPPED) -> Recipe:
-        """Fill in what was not asked for from the `shipped` recipes."""
-        base = recipe_layers(self.base or default_recipe(adapting=adapting), shipped)
-        return layered_recipe([*base, *self.layers], shipped=shipped)
+    def recipe(self, *, adapting: bool = False, kept: Kept = _NONE_KEPT) -> Recipe:
+        """Fill in what was not asked for from the shipped recipes, or from those `kept` of another release."""
+        base = recipe_layers(self.base or default_recipe(adapting=adapting), kept=kept)
+        return layered_recipe([*base, *self.layers], kept=kept)
+
+
+@functools.cache
+def version_1_recipes() -> dict[str, Any]:
+    """Read the recipes for `phones` and `words` of the release that wrote format version 1. They must never change.
+
+    Its runs and studies did not record their defaults, so these tell which commands would repeat them.
+    """
+    return dict(json.loads((Path(__file__).with_name("recipes") / "version-1.json").read_bytes()))
 
 
 def default_recipe(*, adapting: bool) -> str:
+    """Name the recipe that applies when none is chosen."""
     return "adapt" if adapting else DEFAULT_RECIPE
 
 
@@ -169,50 +280,53 @@ def choose_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str
 
 
 def load_recipe(name_or_file: str | Path = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
+    """Load a shipped recipe or a TOML file, with `overrides` on top. What a file leaves out comes from its `base`."""
     return choose_recipe(name_or_file, overrides).recipe()
 
 
-def recipe_layers(name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPED) -> list[dict[str, Any]]:
-    """The settings of a recipe's bases, and then its own."""
-    settings = read_toml(name_or_file, shipped, "recipe")
+def recipe_layers(
+    name_or_file: str | Path, shipped: Mapping[str, Path] = SHIPPED, kept: Kept = _NONE_KEPT
+) -> list[dict[str, Any]]:
+    """Read the settings of a recipe's bases, and then its own. A `kept` recipe takes the place of a shipped one."""
+    settings = dict(kept.get(str(name_or_file)) or read_toml(name_or_file, shipped, "recipe"))
     if "base" not in settings:
         return [settings]
     base = str(settings.pop("base"))
-    check_names([base], shipped, "base recipe")
-    return [*recipe_layers(base, shipped), settings]
+    check_names([base], {**shipped, **kept}, "base recipe")
+    return [*recipe_layers(base, shipped, kept), settings]
 
 
 def layered_recipe(
-    layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any] | None = None, shipped: Mapping[str, Path] = SHIPPED
+    layers: Iterable[Mapping[str, Any]], usual: Mapping[str, Any] | None = None, kept: Kept = _NONE_KEPT
 ) -> Recipe:
-    """The default recipe as `usual` changes it for another task, and then changed by each layer in turn."""
-    plain = _settings_in(shipped[DEFAULT_RECIPE])
+    """Build and check a recipe: the default one, as `usual` changes it for another task, and then each layer."""
+    plain = dict(kept.get(DEFAULT_RECIPE) or _settings_in(SHIPPED[DEFAULT_RECIPE]))
     defaults = _merged(plain, plain, usual or {})
     settings = functools.reduce(functools.partial(_merged, defaults), layers, defaults)
-    refuse_options(key for key in settings if key not in Recipe.model_fields)
-    check_names(settings, Recipe.model_fields, "setting")
+    refuse_options(key for key in settings if key not in SETTINGS)
+    check_names(settings, SETTINGS, "setting")
     with naming_bad_values():
         recipe = Recipe.model_validate(settings)
-        check_names([recipe.optimizer], RULES, "optimizer")
-        rule_settings = [field.name for field in dataclasses.fields(RULES[recipe.optimizer])]
-        check_names(recipe.rule, rule_settings, f"{recipe.optimizer} setting")
+        network, optimization = recipe.network, recipe.optimization
+        check_names([optimization.optimizer], RULES, "optimizer")
+        rule_settings = [field.name for field in dataclasses.fields(RULES[optimization.optimizer])]
+        check_names(optimization.rule, rule_settings, f"{optimization.optimizer} setting")
         recipe.update_rule()
     recipe.front_end(DEFAULT_FRONT_END)
-    if len(recipe.bottlenecks) > len(recipe.hidden) + 1:
+    if len(network.bottlenecks) > len(network.hidden) + 1:
         raise SettingError(
-            f"bottlenecks has {len(recipe.bottlenecks)} entries, but {len(recipe.hidden)} hidden layers "
-            f"leave only {len(recipe.hidden) + 1} places for one."
+            f"bottlenecks has {len(network.bottlenecks)} entries, but {len(network.hidden)} hidden layers "
+            f"leave only {len(network.hidden) + 1} places for one."
         )
-    if recipe.stack and recipe.run_length <= sum(recipe.stack):
+    if network.stack and optimization.run_length <= sum(network.stack):
         raise SettingError(
-            f"The stacked blocks reach {sum(recipe.stack)} positions to each side, so run_length must be "
-            f"longer than that, not {recipe.run_length}."
+            f"The stacked blocks reach {sum(network.stack)} positions to each side, so run_length must be "
+            f"longer than that, not {optimization.run_length}."
         )
-    if recipe.recurrent and not recipe.hidden:
+    if network.recurrent and not network.hidden:
         raise SettingError("recurrent links the units of the last hidden layer, but hidden is empty.")
-    if recipe.quadratic and recipe.cepstra:
-        raise SettingError(f"Quadratic units square every feature, so cepstra must be 0, not {recipe.cepstra}.")
+    if network.quadratic and (cepstra := recipe.inputs.cepstra):
+        raise SettingError(f"Quadratic units square every feature, so cepstra must be 0, not {cepstra}.")
     return recipe
 
 
@@ -222,6 +336,7 @@ def _settings_in(path: Path) -> dict[str, Any]:
 
 
 def _merged(defaults: dict[str, Any], settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply one layer of changes, after resetting the settings that were chosen for the values it replaces."""
     merged = dict(settings)
     for key, resets in _RESET_BY.items():
         if key in changes and (changes[key] != settings[key] or key == "epochs"):
@@ -236,7 +351,7 @@ def _merged(defaults: dict[str, Any], settings: dict[str, Any], changes: Mapping
 
 
 def _change_of_method(old: str, new: str, defaults: dict[str, Any]) -> dict[str, Any]:
-    """What the new optimizer brings along. What the old one brought goes back to the default, but for the length."""
+    """Return the settings that the new optimizer brings, and the defaults for those of the old one but `epochs`."""
     check_names([old, new], RULES, "optimizer")
     undone = {key: defaults[key] for key in RULES[old].recipe_settings if key != "epochs"}
     if RULES[old].sigmoid_initialization != RULES[new].sigmoid_initialization:

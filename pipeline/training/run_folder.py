@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from pipeline.model.model import Model
 from pipeline.store.store import STORE_FILES, Store, read_header
 from pipeline.training import adaptation
 from pipeline.training.loop import History
-from pipeline.training.recipe import SHIPPED, SHIPPED_IN_VERSION_1, Recipe, RecipeChoice, choose_recipe
+from pipeline.training.recipe import Kept, Recipe, RecipeChoice, choose_recipe, version_1_recipes
 
 RUN_VERSION = 2
 RUN_FILE = "run.json"
@@ -252,9 +252,9 @@ class Request:
             return None
         return json.loads(json.dumps({"recipe": self.choice.base, "settings": self.choice.layers}, default=str))
 
-    def _settings(self, choice: Recipe | RecipeChoice, shipped: Mapping[str, Path] = SHIPPED) -> dict[str, Any]:
+    def _settings(self, choice: Recipe | RecipeChoice, kept: Kept | None = None) -> dict[str, Any]:
         start_from = self.start_from
-        recipe = choice if isinstance(choice, Recipe) else choice.recipe(adapting=bool(start_from), shipped=shipped)
+        recipe = choice if isinstance(choice, Recipe) else choice.recipe(adapting=bool(start_from), kept=kept or {})
         if start_from:
             recipe = adaptation.in_shape_of(start_from, recipe)
         return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
@@ -265,7 +265,7 @@ class Request:
             return []
         recipe = Recipe.model_validate(record.recipe)
         before = recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
-        wanted = self._settings(self.choice, SHIPPED | SHIPPED_IN_VERSION_1 if record.version == 1 else SHIPPED)
+        wanted = self._settings(self.choice, version_1_recipes()["phones"] if record.version == 1 else None)
         return [f"{key} was {value}" for key, value in before.items() if value != wanted[key]]
 
     def _require_replaceable(self, folder: RunFolder) -> None:

@@ -115,7 +115,7 @@ def cross_validate(
         templates,
         plan,
         recognized,
-        method=f"{recipe.features.front_end}, network {architecture}, {recipe.training.optimizer}",
+        method=f"{recipe.features.front_end}, network {architecture}, {recipe.training.optimization.optimizer}",
         stopping_epochs=[each.epoch for each in fitted],
         curves=_mean_curves(fitted),
     )

@@ -91,7 +91,7 @@ class Fitted(NamedTuple):
 
 def stops_on_dev(recipe: WordRecipe) -> bool:
     """Whether dev clips choose the stopping epoch. They need not where the rate decays to zero."""
-    return recipe.training.schedule != "warmup-decay"
+    return recipe.training.schedule.name != "warmup-decay"
 
 
 class FoldRows(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.base.settings import check_names, naming_bad_values, shipped_in
-from pipeline.training.recipe import Recipe, layered_recipe, recipe_layers
+from pipeline.training.recipe import SETTINGS, DecodingSettings, InputSettings, Recipe, layered_recipe, recipe_layers
 from pipeline.words.lpc import HIGHEST_ORDER, Coefficients
 from pipeline.words.time_axis import TimeAlignment
 
@@ -15,25 +15,16 @@ SHIPPED = shipped_in(Path(__file__).with_name("recipes"))
 DEFAULT_RECIPE = "lpc"
 FRONT_ENDS = ("lpc", "posteriors")
 
-_FOR_PHONES_ONLY = {
-    "context",
-    "bases",
-    "cepstra",
-    "stack",
-    "stack_width",
-    "stride",
-    "run_length",
-    "neighbour_targets",
-    "tempo",
-}
-_FOR_PHONES_ONLY |= {"mask_bands", "babble", "reverberation", "narrowband", "blend", "realignments", "ngram"}
+_FOR_PHONES_ONLY = {*InputSettings.model_fields, *DecodingSettings.model_fields, "neighbour_targets", "blend"}
+_FOR_PHONES_ONLY |= {"stack", "stack_width", "stride", "run_length"}
+_FOR_PHONES_ONLY |= {"tempo", "mask_bands", "babble", "reverberation", "narrowband"}
 
 _Count = Annotated[int, Field(ge=0)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Features(BaseModel):
-    """docs/words.md explains each setting."""
+    """The settings that turn a clip into features; docs/words.md explains each."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -59,20 +50,22 @@ class Features(BaseModel):
 
 
 class WordRecipe(NamedTuple):
+    """Every setting of a word model: those of its features, and those of its training."""
+
     features: Features
     training: Recipe
 
     def settings(self) -> dict[str, Any]:
-        """As a recipe file has them."""
+        """Return the flat settings, as a recipe file has them."""
         training = {key: value for key, value in self.training.model_dump(mode="json").items() if key in _KEYS}
         return training | self.features.model_dump(mode="json")
 
 
-_KEYS = [key for key in Features.model_fields | Recipe.model_fields if key not in _FOR_PHONES_ONLY]
+_KEYS = [key for key in dict.fromkeys([*Features.model_fields, *SETTINGS]) if key not in _FOR_PHONES_ONLY]
 
 
 def load_word_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> WordRecipe:
-    """What a recipe leaves out comes from the one that is named like its front end."""
+    """Load a word recipe with `overrides` on top. What it leaves out comes from the recipe of its front end."""
     changes = [*(recipe_layers(name_or_file, SHIPPED) if name_or_file else []), overrides or {}]
     front_ends = [str(layer["front_end"]) for layer in changes if "front_end" in layer]
     check_names(front_ends, FRONT_ENDS, "front end")

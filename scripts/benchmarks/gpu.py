@@ -18,8 +18,7 @@ from pipeline.base.parallel import threads
 from pipeline.network.mlp import Network
 from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
-from pipeline.training.learner import Learner
-from pipeline.training.loop import new_network
+from pipeline.training.learner import Learner, new_network
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import load_recipe
 from pipeline.training.workers import Workers
@@ -39,11 +38,11 @@ recipe = load_recipe("classic")
 train, dev = open_store(store("train")), open_store(store("dev"))
 if options.smoke:
     train, dev = train.sample(4_000), dev.sample(2_000)
-front_end = Inputs.fit(train, recipe.bases, recipe.cepstra).trained
+front_end = Inputs.fit(train, recipe).trained
 architecture = recipe.architecture(front_end.size, train.inventory.state_count)
 rate = recipe.initial_rate(architecture)
 peer_train, peer_dev = (torch_peer.Frames(part, front_end, device.of_torch) for part in (train, dev))
-steps = len(peer_train.positions) // recipe.batch_size
+steps = len(peer_train.positions) // recipe.optimization.batch_size
 
 
 def frames_per_second(step: Callable[[int], object]) -> int:
@@ -58,12 +57,12 @@ def frames_per_second(step: Callable[[int], object]) -> int:
 
     timed = range(steps // 20 + 1, steps)
     began = clock_after(range(timed.start))
-    return round(len(timed) * recipe.batch_size / (clock_after(timed) - began))
+    return round(len(timed) * recipe.optimization.batch_size / (clock_after(timed) - began))
 
 
 @torch.no_grad()
 def as_module(network: Network) -> torch.nn.Sequential:
-    module = torch_peer.mlp(list(recipe.hidden), torch.nn.Sigmoid).to(device.of_torch)
+    module = torch_peer.mlp(list(recipe.network.hidden), torch.nn.Sigmoid).to(device.of_torch)
     for linear, parameters in zip(module[::2], network.on(device).parameters, strict=True):
         linear.weight[:], linear.bias[:] = parameters[:-1].T, parameters[-1]
     return module
@@ -77,18 +76,21 @@ def figures(speed: int, module: torch.nn.Module) -> dict[str, float]:
 def ours(place: Device) -> dict[str, float]:
     torch.set_float32_matmul_precision("high" if place.is_cuda else "highest")
     examples = SpeechExamples(train, front_end, recipe, place)
-    network, shuffler = new_network(architecture, recipe).on(place), Shuffler(examples, recipe.batch_size, recipe.seed)
+    shuffler = Shuffler(examples, recipe.optimization.batch_size, recipe.seed)
     with threads(1 if place.of_torch else None) as pool:
-        learner = Learner(network, recipe, pool, workers=Workers(place))
-        speed = frames_per_second(lambda step: learner.step(examples, shuffler.runs(step), rate=rate, step=step))
-    return figures(speed, as_module(network))
+        learner = Learner(architecture, examples, recipe, pool, workers=Workers(place))
+        speed = frames_per_second(lambda step: learner.step(shuffler.runs(step), rate=rate, step=step))
+    return figures(speed, as_module(learner.network))
 
 
 def pytorch(precision: str) -> dict[str, float]:
     torch.set_float32_matmul_precision(precision)
     torch.manual_seed(recipe.seed)
-    module, batches = as_module(new_network(architecture, recipe)), peer_train.shuffled(recipe.batch_size)
-    optimizer = torch.optim.SGD(module.parameters(), lr=rate * recipe.batch_size)  # Its gradient is a mean.
+    network = new_network(architecture, recipe, SpeechExamples(train, front_end, recipe))
+    module, batches = as_module(network), peer_train.shuffled(recipe.optimization.batch_size)
+    optimizer = torch.optim.SGD(
+        module.parameters(), lr=rate * recipe.optimization.batch_size
+    )  # Its gradient is a mean.
     return figures(frames_per_second(lambda _: torch_peer.step(module, optimizer, next(batches))), module)
 
 

@@ -13,7 +13,6 @@ from pipeline.base.parallel import threads
 from pipeline.store.store import open_store
 from pipeline.training.batches import Shuffler
 from pipeline.training.learner import Learner
-from pipeline.training.loop import new_network
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import load_recipe
 
@@ -34,13 +33,13 @@ def frames_per_second(step: Callable[[], object]) -> float:
 def ours(optimizer: str) -> Callable[[], float]:
     recipe = load_recipe("classic", {"optimizer": optimizer})
     examples = SpeechExamples(train, front_end, recipe)
-    network = new_network(recipe.architecture(front_end.size, train.inventory.state_count), recipe)
+    architecture = recipe.architecture(front_end.size, train.inventory.state_count)
     batches = map(Shuffler(examples, BATCH, seed=0).runs, itertools.count())
 
     def measure() -> float:
         with threads() as pool:
-            learner = Learner(network, recipe, pool)
-            return frames_per_second(lambda: learner.step(examples, next(batches), rate=0.008, step=0))
+            learner = Learner(architecture, examples, recipe, pool)
+            return frames_per_second(lambda: learner.step(next(batches), rate=0.008, step=0))
 
     return measure
 

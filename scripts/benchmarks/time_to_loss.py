@@ -27,7 +27,7 @@ train, dev = open_store(store("train")), open_store(store("dev"))
 def ours(epochs: float) -> tuple[float, float]:
     recipe = load_recipe("fast", SHORT_RUN | {"epochs": epochs})
     began = time.perf_counter()
-    classifier, _ = train_classifier(train, dev, Inputs.fit(train, recipe.bases, recipe.cepstra), recipe)
+    classifier, _ = train_classifier(train, dev, Inputs.fit(train, recipe), recipe)
     seconds = time.perf_counter() - began
     tally = Tally(choose("default", dev.inventory))
     for utterance in dev.utterances:

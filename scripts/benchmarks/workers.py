@@ -18,7 +18,6 @@ from pipeline.base.parallel import threads
 from pipeline.store.store import Store, open_store
 from pipeline.training.batches import Shuffler
 from pipeline.training.learner import Learner
-from pipeline.training.loop import new_network
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.recipe import Recipe, load_recipe
 from pipeline.training.workers import Workers, joined_workers
@@ -34,17 +33,17 @@ TASKS = {
 
 
 def seconds_per_step(train: Store, workers: Workers, recipe: Recipe, warm_up: int, steps: int) -> float:
-    front_end = Inputs.fit(train, recipe.bases, recipe.cepstra).trained
+    front_end = Inputs.fit(train, recipe).trained
     examples = SpeechExamples(train, front_end, recipe)
-    network = new_network(recipe.architecture(front_end.size, train.inventory.state_count), recipe)
-    shuffler, rate = Shuffler(examples, recipe.batch_size, recipe.seed), recipe.initial_rate(network.architecture)
+    architecture = recipe.architecture(front_end.size, train.inventory.state_count)
+    shuffler, rate = Shuffler(examples, recipe.optimization.batch_size, recipe.seed), recipe.initial_rate(architecture)
     with threads(1) as pool:
-        learner = Learner(network, recipe, pool, workers=workers)
+        learner = Learner(architecture, examples, recipe, pool, workers=workers)
         for step in range(warm_up + steps):
             if step == warm_up:
                 workers.wait()
                 began = time.perf_counter()
-            learner.step(examples, shuffler.runs(step), rate=rate, step=step)
+            learner.step(shuffler.runs(step), rate=rate, step=step)
         workers.wait()
     return (time.perf_counter() - began) / steps
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from pipeline.base.phones import IGNORED
 from pipeline.network.layers import ACTIVATIONS, RMS_EPSILON, Dropout, Tape
-from pipeline.network.losses import SIGMOID_LOSSES, cross_entropy, sigmoid_loss
+from pipeline.network.losses import SIGMOID_LOSSES, CrossEntropy, SigmoidLoss
 from pipeline.network.mlp import Architecture, Network
 from tests.builders import differentiate, normal, random_network
 
@@ -90,7 +90,7 @@ def test_the_sums_of_a_batchs_parts_add_up():
 
 
 def test_cross_entropy_is_in_nats_per_labelled_row_and_does_not_overflow():
-    fit, delta = cross_entropy(np.log([[3, 1], [3, 1], [3, 1]]) + 1000, np.array([0, 1, IGNORED]))
+    fit, delta = CrossEntropy()(np.log([[3, 1], [3, 1], [3, 1]]) + 1000, np.array([0, 1, IGNORED]))
     assert (fit.loss, fit.accuracy) == pytest.approx((-np.log(0.75 * 0.25) / 2, 50))
     assert_allclose(delta, [[-0.25, 0.25], [0.75, -0.75], [0, 0]])
 
@@ -105,17 +105,17 @@ def test_dropout_keeps_the_mean_and_acts_only_in_training():
 def test_sigmoid_losses_match_central_differences(name):
     logits, targets = normal(4, 3), np.array([0, 2, IGNORED, 1])
     steps = 1e-6 * np.eye(12).reshape(12, 4, 3)
-    costs = [[sigmoid_loss(name, logits + sign * step, targets)[0].cost for step in steps] for sign in (1, -1)]
-    assert_allclose(sigmoid_loss(name, logits, targets)[1].ravel(), np.subtract(*costs) / 2e-6, atol=1e-7)
+    costs = [[SigmoidLoss(name)(logits + sign * step, targets)[0].cost for step in steps] for sign in (1, -1)]
+    assert_allclose(SigmoidLoss(name)(logits, targets)[1].ravel(), np.subtract(*costs) / 2e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize(("name", "slope"), [("squared", 0), ("franzini", -1)])
 def test_only_franzinis_loss_keeps_a_gradient_on_a_saturated_wrong_output(name, slope):
-    assert sigmoid_loss(name, np.array([[-20.0]]), np.array([0]))[1].item() == pytest.approx(slope, abs=1e-6)
+    assert SigmoidLoss(name)(np.array([[-20.0]]), np.array([0]))[1].item() == pytest.approx(slope, abs=1e-6)
 
 
 def test_quickprops_error_is_stretched_up_to_17_and_its_slope_is_offset():
-    _, delta = sigmoid_loss("atanh", np.array([[0.0], [-50]]), np.array([0, 0]), slope_offset=0.1)
+    _, delta = SigmoidLoss("atanh", slope_offset=0.1)(np.array([[0.0], [-50]]), np.array([0, 0]))
     assert_allclose(delta.ravel(), [-np.log(3) * 0.35, -1.7])
 
 

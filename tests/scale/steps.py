@@ -11,6 +11,7 @@ from pipeline.network.mlp import Network
 from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.batches import RowExamples
+from pipeline.training.learner import new_network
 from pipeline.training.recipe import load_recipe
 from pipeline.training.workers import joined_workers
 
@@ -24,9 +25,9 @@ def weights_after_20_steps(workers, **settings):
     is_full = RULES[settings.get("optimizer", "sgd")].recipe_settings.get("batch_size") == 0
     length = {"epochs": 20} if is_full else {"batch_size": 101, "epochs": 4, "warmup_steps": 2}
     recipe = load_recipe(overrides={"hidden": [8], "optimizer": "mn-sgd"} | length | settings)
-    start = loop.new_network(recipe.architecture(5, 12), recipe, rows)
+    start = new_network(recipe.architecture(5, 12), recipe, rows)
     network = Network(start.architecture, [layer.astype(float) for layer in start.parameters])
-    loop.fit(network, rows, rows, recipe, workers=workers)
+    network, _ = loop.fit(network, rows, rows, recipe, workers=workers)
     weights = np.concatenate(network.parameters, axis=None)
     assert np.abs(weights - np.concatenate(start.parameters, axis=None)).max() > 1e-3
     return weights

@@ -1,6 +1,5 @@
 import json
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from pipeline.base.parallel import threads
 from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.batches import Shuffler
-from pipeline.training.heads import NEIGHBOURS
 from pipeline.training.learner import Learner
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.workers import Workers
@@ -70,12 +68,11 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, setti
     recipe, meta = tiny_recipe(**settings), Device("meta")
     front_end = Inputs.fit(tiny_store, recipe).trained
     examples = SpeechExamples(tiny_store, front_end, recipe, meta)
-    architecture = recipe.architecture(front_end.size, 135 + examples.speaker_count)
-    architecture = replace(architecture, stride=architecture.stride + NEIGHBOURS * recipe.neighbour_targets)
-    network, runs = loop.new_network(architecture, recipe).on(meta), Shuffler(examples, 256, 0).runs(0)
-    with threads(1) as pool, NothingFromTheHost():
-        learner = Learner(network, recipe, pool, examples.speaker_count, Workers(meta))
-        assert all(learner.step(examples, runs, rate=0.1, step=step).nats.is_meta for step in range(2))
+    runs = Shuffler(examples, 256, 0).runs(0)
+    with threads(1) as pool:
+        learner = Learner(recipe.architecture(front_end.size, 135), examples, recipe, pool, Workers(meta))
+        with NothingFromTheHost():
+            assert all(learner.step(runs, rate=0.1, step=step).nats.is_meta for step in range(2))
 
 
 @pytest.mark.usefixtures("_quick_aligner")

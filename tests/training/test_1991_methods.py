@@ -8,10 +8,10 @@ from pipeline.network.mlp import Architecture, Network
 from pipeline.studies.tasks import toy_problem
 from pipeline.training import loop
 from pipeline.training.batches import RowExamples
-from pipeline.training.heads import with_hint_outputs
+from pipeline.training.learner import new_network
 from pipeline.training.loop import train_on_rows
 from pipeline.words.recipe import load_word_recipe
-from tests.builders import Listener, normal, random_network
+from tests.builders import Listener, normal
 
 INPUTS = normal(200, 4, dtype=np.float32)
 TARGETS, SPEAKERS = INPUTS[:, :3].argmax(axis=1), 5 * (INPUTS[:, 3] > 0)
@@ -33,11 +33,6 @@ def test_hints_shape_the_hidden_layer_and_leave_no_outputs_behind():
     assert not np.allclose(weights(hints=1), plain, atol=0.01)
 
 
-def test_hint_outputs_leave_the_class_scores_alone():
-    network = random_network(Architecture(4, (5,), 3, "sigmoid"))
-    assert_allclose(with_hint_outputs(network, 2).logits(INPUTS[:, None])[:, :3], network.logits(INPUTS[:, None]))
-
-
 def test_hints_need_speakers():
     with pytest.raises(SettingError, match="at least two"):
         train_on_rows(RowExamples(INPUTS, TARGETS), 3, paper(hints=1))
@@ -45,7 +40,10 @@ def test_hints_need_speakers():
 
 @pytest.mark.parametrize("extra", ["quadratic", "recurrent"])
 def test_extra_weights_start_at_zero(extra):
-    plain, extended = (loop.new_network(each.architecture(4, 3), each) for each in (paper(), paper(**{extra: True})))
+    plain, extended = (
+        new_network(each.architecture(4, 3), each, RowExamples(INPUTS, TARGETS))
+        for each in (paper(), paper(**{extra: True}))
+    )
     assert_allclose(extended.logits(INPUTS[:, None]), plain.logits(INPUTS[:, None]), atol=1e-6)
 
 
@@ -61,7 +59,7 @@ def test_one_quadratic_unit_separates_a_disc_from_the_ring_around_it(quadratic, 
 @pytest.mark.parametrize(("scale", "width"), [(1, 20), (30, 20), (1, 300)])
 def test_scawi_gives_the_first_layer_the_same_spread_at_any_scale_and_fan_in(scale, width):
     inputs, recipe = scale * normal(300, width, dtype=np.float32), paper(initialization="scawi", hidden=[200])
-    network = loop.new_network(recipe.architecture(width, 2), recipe, RowExamples(inputs, np.arange(300) % 2))
+    network = new_network(recipe.architecture(width, 2), recipe, RowExamples(inputs, np.arange(300) % 2))
     sums = inputs @ network.parameters[0][:-1] + network.parameters[0][-1]
     assert np.sqrt(np.mean(sums**2)) == pytest.approx(0.75, rel=0.05)
 
@@ -76,7 +74,7 @@ def test_a_saturated_unit_is_paralysed_only_on_a_pattern_that_is_wrong():
 @pytest.mark.parametrize(("initialization", "is_free"), [("uniform", False), ("paralysis-free", True)])
 def test_paralysis_free_weights_are_free_of_it_on_loud_inputs(initialization, is_free):
     recipe = paper(initialization=initialization)
-    network = loop.new_network(recipe.architecture(4, 3), recipe, RowExamples(10 * INPUTS, TARGETS))
+    network = new_network(recipe.architecture(4, 3), recipe, RowExamples(10 * INPUTS, TARGETS))
     assert (not paralysed_units(network, 10 * INPUTS[:, None], TARGETS)) == is_free
 
 
@@ -84,10 +82,10 @@ def test_ambp_restarts_until_a_trial_solves_the_problem():
     inputs, targets = toy_problem("xor")
     rows, listener = RowExamples(inputs, targets), Listener()
     recipe = paper(optimizer="ambp", hidden=[4], epochs=3000, trial_epochs=150, rate=0.1)
-    stuck = loop.new_network(recipe.architecture(2, 2), recipe, rows)
+    stuck = new_network(recipe.architecture(2, 2), recipe, rows)
     for layer in stuck.parameters:
         layer[:] = 0
-    history = loop.fit(stuck, rows, rows, recipe, progress=listener)
+    solved, history = loop.fit(stuck, rows, rows, recipe, progress=listener)
     assert "restarting" in listener.notes
     assert history[-1]["epoch"] < 3000
-    assert stuck.largest_errors(inputs[:, None], targets).max() < 0.4
+    assert solved.largest_errors(inputs[:, None], targets).max() < 0.4

@@ -7,7 +7,7 @@ from pipeline.base.parallel import threads
 from pipeline.base.phones import IGNORED
 from pipeline.optim import RULES
 from pipeline.training import batches, learner, loop
-from pipeline.training.batches import Examples, Shuffler
+from pipeline.training.batches import Batch, Examples, Shuffler
 from pipeline.training.learner import Learner
 from pipeline.training.loop import load_checkpoint
 from pipeline.training.recipe import load_recipe
@@ -31,21 +31,22 @@ class Points(Examples):
         self.is_spoilt = epoch == self.spoilt_epoch
 
     def batch(self, runs):
-        return self.inputs[runs], self.targets[runs]
+        rows = runs[:, None, None]
+        return Batch(self.inputs[runs], self.targets[rows], rows)
 
     def training_batch(self, runs, random):
-        return self.inputs[runs], (self.targets[runs] + self.is_spoilt) % 4
+        batch = self.batch(runs)
+        return batch._replace(targets=(batch.targets + self.is_spoilt) % 4)
 
 
 def untrained(recipe):
-    return loop.new_network(recipe.architecture(4, 4), recipe, Points())
+    return recipe.architecture(4, 4)
 
 
 def trained(train=None, checkpoint=None, progress=None, **settings):
     recipe = tiny_recipe(**{"batch_size": 64, "epochs": 3, "loss": "cross-entropy"} | settings)
-    network = untrained(recipe)
-    history = loop.fit(
-        network, train or Points(), Points(), recipe, checkpoint=checkpoint, progress=progress or Listener()
+    network, history = loop.fit(
+        untrained(recipe), train or Points(), Points(), recipe, checkpoint=checkpoint, progress=progress or Listener()
     )
     return np.concatenate(network.parameters, axis=None), history
 
@@ -73,14 +74,14 @@ def test_every_method_learns_at_its_defaults(optimizer, activation):
     plain = {"batch_size": 16, "initialization": "glorot", "epochs": 30}
     own = length if RULES[optimizer].recipe_settings else plain
     recipe = load_recipe(overrides={"hidden": [12], "activation": activation, "optimizer": optimizer} | own)
-    assert loop.fit(untrained(recipe), Points(), Points(), recipe)[-1]["dev_accuracy"] > 80
+    assert loop.fit(untrained(recipe), Points(), Points(), recipe)[1][-1]["dev_accuracy"] > 80
 
 
 def test_a_full_batch_adds_up_over_pieces_and_threads(monkeypatch):
     def weights(piece_rows, thread_count):
         monkeypatch.setattr(learner, "_PIECE_FRAMES", piece_rows)
         recipe = load_recipe(overrides={"hidden": [6], "optimizer": "vogl", "epochs": 5})
-        loop.fit(network := untrained(recipe), Points(), Points(), recipe, workers=Workers(thread_count=thread_count))
+        network, _ = loop.fit(untrained(recipe), Points(), Points(), recipe, workers=Workers(thread_count=thread_count))
         return np.concatenate(network.parameters, axis=None)
 
     assert_allclose(weights(100, 3), weights(5000, 1), atol=1e-4)
@@ -104,9 +105,9 @@ def test_a_large_corpus_is_shuffled_in_pools_that_each_sample_all_of_it(monkeypa
 def test_a_step_shared_among_threads_is_the_same_step():
     recipe = tiny_recipe(optimizer="mn-sgd", batch_size=900)
     with threads() as pool:
-        alone, shared = (Learner(untrained(recipe), recipe, pool._replace(size=size)) for size in (1, 3))
+        alone, shared = (Learner(untrained(recipe), Points(), recipe, pool._replace(size=size)) for size in (1, 3))
         for each in (alone, shared):
-            each.step(Points(), np.arange(900), rate=0.001, step=0)
+            each.step(np.arange(900), rate=0.001, step=0)
     for name, array in alone.snapshot().items():
         assert_allclose(shared.snapshot()[name], array, atol=1e-5)
 
@@ -117,7 +118,7 @@ def test_a_rejected_epoch_is_undone_bit_for_bit(optimizer, tmp_path):
         checkpoint, listener = tmp_path / f"{epochs}.safetensors", Listener()
         trained(Points(spoilt_epoch=2), checkpoint, listener, optimizer=optimizer, schedule="newbob", epochs=epochs)
         assert ("undone" in listener.notes) == (epochs == 3)
-        _, current = load_checkpoint(checkpoint, Newbob)
+        _, current = load_checkpoint(checkpoint, Newbob(0, 0, epoch_steps=0, total_steps=0))
         return {name: array.tobytes() for name, array in current.items()}
 
     assert state_after(3) == state_after(2)

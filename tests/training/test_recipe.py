@@ -35,13 +35,18 @@ def test_overrides_are_typed_without_quotes_or_brackets():
 
 def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
     recipe = overridden(write(tmp_path / "my.toml", 'base = "classic"\nhidden = [7]\nseed = 1'), "seed=2")
-    assert (recipe.activation, recipe.hidden, recipe.seed) == ("sigmoid", (7,), 2)
+    assert (recipe.network.activation, recipe.network.hidden, recipe.seed) == ("sigmoid", (7,), 2)
 
 
 def test_another_optimizer_drops_the_rate_and_settings_of_the_first(tmp_path):
     path = write(tmp_path / "my.toml", 'optimizer = "adamw"\nrate = 0.5\nrule.beta1 = 0.5')
     same, other = overridden(path, "optimizer=adamw"), overridden(path, "optimizer=sgd")
-    assert (same.rate, same.update_rule().beta1, other.rate, other.rule) == (0.5, 0.5, "auto", {})
+    assert (same.optimization.rate, same.update_rule().beta1, other.optimization.rate, other.optimization.rule) == (
+        0.5,
+        0.5,
+        "auto",
+        {},
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from pipeline.network.losses import Fit
 from pipeline.training.recipe import load_recipe
 from pipeline.training.schedules import WarmupDecay, make_schedule
 
@@ -12,7 +13,7 @@ def follow(dev_losses, train_losses=None, **settings):
     rates, rejected, best = [], [], None
     for epoch, losses in enumerate(zip(train_losses or dev_losses, dev_losses, strict=True), 1):
         rates.append(schedule.rate(10 * epoch - 1))
-        verdict = schedule.judge(10 * epoch, *losses)
+        verdict = schedule.judge(10 * epoch, *(Fit(loss, rows=1) for loss in losses), None)
         rejected += [] if verdict.accepted else [epoch]
         best = epoch if verdict.is_best else best
         if verdict.is_last:
