@@ -27,11 +27,12 @@ _OPTIONS = {
 
 
 def shipped_in(folder: Path) -> dict[str, Path]:
+    """List a folder's TOML files by name."""
     return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda p: (p.name[0], len(p.name), p.name))}
 
 
 def read_toml(name_or_file: str | Path, shipped: Mapping[str, Path], kind: str) -> dict[str, Any]:
-    """One of the `shipped` files by its name, or any file."""
+    """Read one of the `shipped` files by its name, or any file by its path."""
     path = shipped.get(str(name_or_file), Path(name_or_file))
     if not path.is_file():
         check_names([str(name_or_file)], shipped, f"{kind} or {kind} file")
@@ -42,6 +43,7 @@ def read_toml(name_or_file: str | Path, shipped: Mapping[str, Path], kind: str) 
 
 
 def check_names(names: Iterable[str], known: Iterable[str], kind: str) -> None:
+    """Refuse a name that is not `known`, and suggest the nearest."""
     known = list(known)
     for name in names:
         if name not in known:
@@ -62,6 +64,7 @@ def refuse_options(names: Iterable[str]) -> None:
 
 @contextmanager
 def naming_bad_values() -> Iterator[None]:
+    """Turn a failed validation into an error that names the setting and its value."""
     try:
         yield
     except ValidationError as error:
@@ -72,7 +75,7 @@ def naming_bad_values() -> Iterator[None]:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` as typed on a command line: text needs no quotes, and a list no brackets."""
+    """Parse `KEY=VALUE` as typed on a command line: text needs no quotes, and a list no brackets."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, text = split_assignment(assignment, "--set takes KEY=VALUE, such as dropout=0.1")
@@ -81,6 +84,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def split_assignment(assignment: str, usage: str) -> tuple[str, str]:
+    """Split `KEY=VALUE`, or refuse it with the sentence `usage`."""
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise SettingError(f"{usage}, not {assignment!r}.")
@@ -88,6 +92,7 @@ def split_assignment(assignment: str, usage: str) -> tuple[str, str]:
 
 
 def parse_value(key: str, text: str) -> Any:
+    """Parse a value as TOML, or take it as text."""
     if key in _LISTS:
         text = f"[{text.strip('[]')}]"
     try:
@@ -97,7 +102,7 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def with_rule_nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`rule.beta1` becomes `beta1` within `rule`."""
+    """Move keys such as `rule.beta1` into the table `rule`."""
     nested = {key: value for key, value in settings.items() if not key.startswith("rule.")}
     if of_rule := {key.removeprefix("rule."): value for key, value in settings.items() if key not in nested}:
         nested["rule"] = nested["rule"] | of_rule if isinstance(nested.get("rule"), dict) else of_rule
@@ -105,14 +110,14 @@ def with_rule_nested(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_rule_dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `with_rule_nested`, under which a dictionary's union is all that merging takes."""
+    """Undo `with_rule_nested`, so that a union of dictionaries merges the rule's settings too."""
     if not isinstance(rule := settings.get("rule"), dict):
         return dict(settings)
     return {key: value for key, value in settings.items() if key != "rule"} | {f"rule.{k}": v for k, v in rule.items()}
 
 
 def parse_variations(assignments: Iterable[str]) -> dict[str, list[Any]]:
-    """`KEY=VALUE,VALUE`. A list setting's values are in brackets, or are single numbers."""
+    """Parse `KEY=VALUE,VALUE`. A list setting's values are in brackets, or are single numbers."""
     variations = {}
     for assignment in assignments:
         key, text = split_assignment(assignment, "--vary takes KEY=VALUE,VALUE, such as dropout=0,0.1")

@@ -34,6 +34,7 @@ class Sums:
 
     @classmethod
     def for_layer(cls, parameters: Floats, *, with_inputs: bool = False, with_energy: bool = False) -> "Sums":
+        """Make empty sums for a layer's parameters."""
         inputs = filled(parameters, len(parameters) - 1, 0) if with_inputs else None
         energy = filled(parameters, 1, 0) if with_energy else None
         return cls(namespace(parameters).zeros_like(parameters), inputs, energy=energy)
@@ -42,6 +43,7 @@ class Sums:
         return [array for array in (self.gradient, self.inputs, self.energy) if array is not None]
 
     def record(self, inputs: Floats, delta: Floats) -> None:
+        """Take the sums of a layer's inputs (rows, inputs) and its output's gradient (rows, outputs)."""
         xp, self.rows = namespace(inputs), len(inputs)
         if self.energy is not None:
             flat = inputs.reshape(-1)
@@ -57,6 +59,7 @@ class Sums:
             _sum_rows(delta, self.gradient[-1])
 
     def add(self, other: "Sums") -> None:
+        """Add the sums of another part of the batch."""
         self.rows += other.rows
         for total, part in zip(self.arrays(), other.arrays(), strict=True):
             total += part
@@ -69,7 +72,10 @@ class Sums:
 
 
 def _sum_rows(rows: Floats, out: Floats) -> None:
-    """The BLAS is faster than `sum`. The ones are a matrix, as PyTorch would resize `out` for a vector."""
+    """Sum the rows into `out` through the BLAS, which is faster than `sum`.
+
+    The ones are a matrix, as PyTorch would resize `out` for a vector.
+    """
     namespace(rows).matmul(filled(rows, (1, len(rows)), 1), rows, out=out[None])
 
 
@@ -84,15 +90,17 @@ class Tape:
 
 
 class Layer(Protocol):
+    """One step of a network."""
+
     def forward(self, x: Floats, tape: Tape | None) -> Floats: ...
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
-        """From the loss's gradient at the layer's output to that at its input."""
+        """Turn the loss's gradient at the layer's output into that at its input."""
 
 
 @dataclass(frozen=True)
 class Affine:
-    """`parameters` is (inputs + 1, outputs): the weights, and the biases as the last row."""
+    """A linear map and a bias. `parameters` is (inputs + 1, outputs), with the biases as the last row."""
 
     parameters: Floats
     index: int
@@ -113,7 +121,7 @@ class Affine:
 
 
 def _rows(x: Floats) -> Floats:
-    """One matrix product for all runs is much faster than one per run."""
+    """Flatten runs and positions, as one matrix product for all runs is much faster than one per run."""
     return x.reshape(-1, x.shape[-1])
 
 
@@ -153,6 +161,8 @@ class Sigmoid(Elementwise):
 
 
 class Tanh(Elementwise):
+    """The hyperbolic tangent."""
+
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         namespace(x).tanh(x, out=x)
         if tape:
@@ -161,6 +171,8 @@ class Tanh(Elementwise):
 
 
 class Relu(Elementwise):
+    """`max(x, 0)`."""
+
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         xp = namespace(x)
         if tape:
@@ -185,6 +197,8 @@ class Silu(Elementwise):
 
 @dataclass(frozen=True)
 class Scale:
+    """Multiplies by a constant."""
+
     factor: float
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
@@ -210,7 +224,7 @@ class Squares:
 
 
 class Dropout:
-    """A unit is dropped for a whole run."""
+    """Drops a random share of the units in training, each for a whole run."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape and tape.dropout:

@@ -29,7 +29,10 @@ ActivationName = Literal["sigmoid", "tanh", "relu", "silu"]
 
 
 class LayerShape(NamedTuple):
-    """A stacked block is a `narrowing` layer followed by a `widening` one. A `feedback` layer links hidden units."""
+    """The size and the role of one affine layer.
+
+    A stacked block is a `narrowing` layer followed by a `widening` one. A `feedback` layer links hidden units.
+    """
 
     inputs: int
     outputs: int
@@ -38,17 +41,29 @@ class LayerShape(NamedTuple):
 
 @dataclass(frozen=True)
 class Architecture:
-    """Hidden layers, then any blocks stacked over time, then the output layer.
+    """The shape of a network: hidden layers, then any blocks stacked over time, then the output layer.
 
-    Attributes:
+    Args:
+        inputs: The number of features at each position.
+        hidden: The width of each hidden layer.
+        outputs: The number of classes.
+        activation: That of the hidden layers and the blocks.
         bottlenecks: Entry `i` is the width of a linear layer before hidden layer `i`, or 0 for none. An
             entry past the last hidden layer puts one before the output.
         stack: One block per entry `d`. It narrows its input to `stack_width`, joins positions t - d, t
             and t + d, widens them again, and adds the result to its input.
+        stack_width: The width to which a block narrows.
         stride: The network runs on every `stride`-th frame and gives the outputs of that many frames.
         output: Sigmoid outputs give posteriors when they are scaled to add up to 1.
         quadratic: The first layer also takes the square of each input.
         recurrent: The units of the last hidden layer feed each other.
+
+    Example:
+        >>> architecture = Architecture(640, (1024, 1024), 135, "sigmoid", bottlenecks=(0, 0, 80))
+        >>> print(architecture)
+        640-1024-1024-80-135, sigmoid
+        >>> architecture.layer_shapes()[2]
+        LayerShape(inputs=1024, outputs=80, role='bottleneck')
     """
 
     inputs: int
@@ -64,6 +79,7 @@ class Architecture:
     recurrent: bool = False
 
     def layer_shapes(self) -> list[LayerShape]:
+        """List the affine layers, in the order of a network's parameters."""
         shapes = []
         width = 2 * self.inputs if self.quadratic else self.inputs
         for index, outputs in enumerate([*self.hidden, self.stride * self.outputs]):
@@ -94,7 +110,21 @@ _SIGMOID_SLOPE = 0.25
 
 
 class Network:
-    """`parameters` has one (inputs + 1, outputs) array per affine layer; training changes them in place."""
+    """A multilayer perceptron with its weights. Its inputs are (runs, positions, features).
+
+    Args:
+        architecture: Its shape.
+        parameters: One (inputs + 1, outputs) array per affine layer, with the biases as the last row. Training
+            changes them in place.
+        units: A layer to use for the architecture's activation, if not the usual one.
+
+    Example:
+        >>> weights = np.array([[1.0, 0.0], [0.0, 0.0]])
+        >>> network = Network(Architecture(1, (), 2, "relu"), [weights])
+        >>> np.exp(network.log_posteriors(np.log([[[1.0], [3.0]]])))
+        array([[0.5 , 0.5 ],
+               [0.75, 0.25]])
+    """
 
     def __init__(self, architecture: Architecture, parameters: list[Floats], units: Layer | None = None) -> None:
         self.architecture = architecture
@@ -119,24 +149,28 @@ class Network:
                     self.layers.append(affine)
 
     def on(self, device: Device) -> "Network":
+        """Return the network with its weights on `device`."""
         return Network(self.architecture, [device.put(layer) for layer in self.parameters])
 
     def logits(self, inputs: Floats, tape: Tape | None = None) -> Floats:
-        """From (runs, positions, inputs) to (runs * positions * stride, outputs), in time order within each run."""
+        """Compute the logits (runs * positions * stride, outputs), in time order within each run.
+
+        With a `tape`, the pass is one of training, which `backward` can follow.
+        """
         x = inputs
         for layer in self.layers:
             x = layer.forward(x, tape)
         return x.reshape(-1, self.architecture.outputs)
 
     def hidden_features(self, inputs: Floats) -> Floats:
-        """What the output layer takes, (runs * positions, units)."""
+        """Compute what the output layer takes: (runs * positions, units)."""
         x = inputs
         for layer in self.layers[:-1]:
             x = layer.forward(x, None)
         return x.reshape(-1, x.shape[-1])
 
     def log_posteriors(self, inputs: Floats) -> Floats:
-        """The log posteriors of the classes, laid out like `logits`."""
+        """Compute the log posteriors of the classes, laid out like `logits`."""
         return self.normalized(self.logits(inputs))
 
     def normalized(self, logits: Floats) -> Floats:
@@ -144,7 +178,7 @@ class Network:
         return log_softmax(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else logits)
 
     def largest_errors(self, inputs: Floats, targets: Ints) -> Floats:
-        """For each row, how far the worst output is from its target of 0 or 1. Rows without a class get 0."""
+        """Measure how far each row's worst output is from its target of 0 or 1. Rows without a class get 0."""
         logits, targets = self.logits(inputs), targets.reshape(-1)
         errors = np.exp(_log_sigmoid(logits) if self.architecture.output == "sigmoid" else log_softmax(logits))
         errors[np.arange(len(targets)), targets] -= 1
@@ -176,12 +210,13 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def network_arrays(network: Network, *, half_precision: bool = False) -> Arrays:
+    """Return a network's weights under their names in a model file."""
     precision = np.float16 if half_precision else np.float32
     return {f"layer.{number}": layer.astype(precision) for number, layer in enumerate(network.parameters)}
 
 
 def read_network(arrays: Arrays, shape: Mapping[str, Any]) -> Network:
-    """`shape` holds the fields of its Architecture."""
+    """Build a network from a model file's arrays. `shape` holds the fields of its Architecture."""
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in shape.items()}
     architecture = Architecture(**fields)
     count = len(architecture.layer_shapes())

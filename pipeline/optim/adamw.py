@@ -14,7 +14,9 @@ _EPSILON = 1e-8
 
 @dataclass(frozen=True)
 class AdamW(Rule):
-    """`W -= rate (m / sqrt(v) + weight_decay W)` (Loshchilov and Hutter, 2019).
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
+
+        W -= rate (m / sqrt(v) + weight_decay W)
 
     `m` and `v` are debiased running means of the gradient and its square. Biases do not decay. Each
     weight is scaled alone, so correlated inputs slow it down.

@@ -20,7 +20,7 @@ _PUBLISHED_WIDTH = 32
 
 
 def adapted_rate(rate: float, architecture: Architecture) -> float:
-    """From a rate for a few sigmoid units. More units, or steeper ones, make the loss curve more sharply."""
+    """Scale down a rate for a few sigmoid units, as more units or steeper ones make the loss curve more sharply."""
     rate *= min(1, _PUBLISHED_WIDTH / max(architecture.hidden, default=1))
     return rate if architecture.activation == "sigmoid" else rate / 4
 
@@ -41,7 +41,9 @@ class AdaptiveRate(Rule, ABC):
 
 @dataclass(frozen=True)
 class Momentum(Rule):
-    """`Δ = momentum Δ - rate G;  W += Δ` (Rumelhart, Hinton and Williams, 1986).
+    """Backpropagation with momentum (Rumelhart, Hinton and Williams, 1986).
+
+        Δ = momentum Δ - rate G;   W += Δ
 
     A steady gradient moves the weights `1 / (1 - momentum)` times as far as the rate says, so the two
     have to be tuned together, anew for each task.
@@ -63,7 +65,7 @@ class Momentum(Rule):
 
 
 def momentum_step(parameters: Floats, gradient: Floats, change: Floats, rate: float, momentum: float) -> None:
-    """Overwrites `gradient`, and replaces the last `change` with this one."""
+    """Take a step with momentum. It overwrites `gradient`, and replaces the last `change` with this one."""
     gradient *= rate
     change *= momentum
     change -= gradient

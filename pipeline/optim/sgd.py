@@ -13,7 +13,7 @@ _RATES = {"sigmoid": (0.008, 512), "tanh": (0.0002, 512), "relu": (0.0005, 2048)
 
 @dataclass(frozen=True)
 class Sgd(Rule):
-    """`W -= rate G`, with the gradient summed over the batch as in Kaldi nnet1.
+    """Gradient descent, `W -= rate G`, with the gradient summed over the batch as in Kaldi nnet1.
 
     A rate of 0.008 at batch 512 is therefore 4.096 on an averaged gradient. The usable rate depends
     strongly on the activation.

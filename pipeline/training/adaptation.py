@@ -26,7 +26,7 @@ _USUAL_SPELLING |= {"e": "eɪ", "ej": "eɪ", "o": "oʊ", "ow": "oʊ", "əʊ": "o
 
 
 def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
-    """The recipe, with the settings that shape the network taken from the model."""
+    """Return the recipe with the settings that shape the network taken from the model."""
     shape = {key: model.provenance.recipe[key] for key in _SHAPE}
     architecture = model.classifier.network.architecture
     shape |= {"context": model.config.context, "bases": model.config.bases}
@@ -35,11 +35,12 @@ def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
 
 
 def weights_digest(model: Model) -> str:
+    """Return a digest of the model's weights."""
     return hashlib.sha256(b"".join(layer.tobytes() for layer in model.classifier.network.parameters)).hexdigest()
 
 
 def counterparts(known: Inventory, inventory: Inventory) -> list[int | None]:
-    """For each phone of `inventory`, the `known` phone of the same name or IPA symbol, or of nearly the same."""
+    """Match each phone of `inventory` with the `known` one of the same name or IPA symbol, or of nearly the same."""
     exact = {name: number for number, name in enumerate(_names(known, inventory))}
     # `l` stands for the laterals, and not `l̩`.
     numbers = {_plain(name): exact[name] for name in sorted(exact, key=len, reverse=True)} | exact
@@ -47,7 +48,7 @@ def counterparts(known: Inventory, inventory: Inventory) -> list[int | None]:
 
 
 def network_for(model: Model, inventory: Inventory, recipe: Recipe) -> Network:
-    """A copy with outputs for `inventory`. A phone that the model lacks starts as the mean of its phones."""
+    """Copy the model's network with outputs for `inventory`. A phone that it lacks starts as the mean of its phones."""
     network = model.classifier.network
     *inner, last = network.parameters
     by_phone = last.reshape(len(last), network.architecture.stride, -1, STATES_PER_PHONE)
@@ -61,7 +62,7 @@ def network_for(model: Model, inventory: Inventory, recipe: Recipe) -> Network:
 
 
 def classifier_for(model: Model, store: Store, recipe: Recipe) -> Classifier:
-    """The model's classifier with outputs for the store's phones. Other phones get their mean posteriors as priors."""
+    """Give the model's classifier outputs for the store's phones. Other phones get their mean posteriors as priors."""
     if model.inventory == store.inventory:
         return model.classifier
     classifier = replace(model.classifier, network=network_for(model, store.inventory, recipe))
@@ -72,7 +73,7 @@ def classifier_for(model: Model, store: Store, recipe: Recipe) -> Classifier:
 
 
 def blended(start: Classifier, trained: Classifier, dev: Store) -> tuple[Classifier, float]:
-    """The point between their weights that is best on dev, and how far along it lies.
+    """Find the point between two classifiers' weights that is best on dev, and how far along it lies.
 
     A little speech can make a good model worse, and a part of the way is often better than either end.
     """
@@ -87,14 +88,14 @@ def blended(start: Classifier, trained: Classifier, dev: Store) -> tuple[Classif
     return at(share), share
 
 
-def _names(inventory: Inventory, beside: Inventory) -> list[str]:
-    """English phones meet another inventory's under their IPA names."""
-    in_ipa = inventory == ENGLISH and beside != ENGLISH
+def _names(inventory: Inventory, other: Inventory) -> list[str]:
+    """Name the phones for comparison with the `other` inventory's: English ones in IPA, unless both are English."""
+    in_ipa = inventory == ENGLISH and other != ENGLISH
     return [ENGLISH_IPA[phone] if in_ipa else phone for phone in inventory.phones]
 
 
 def _plain(symbol: str) -> str:
-    """An IPA symbol without stress, length, ties and diacritics, and in one spelling where lexicons have several."""
+    """Strip an IPA symbol of stress, length, ties and diacritics, and use one spelling where lexicons have several."""
     letters = (each for each in unicodedata.normalize("NFKD", _MODIFIERS.sub("", symbol)) if each.isalpha())
     plain = "".join(letters) or symbol
     return _USUAL_SPELLING.get(plain, plain)

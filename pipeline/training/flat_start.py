@@ -32,7 +32,7 @@ _PHONES_IN_UNKNOWN_WORD = 6
 
 
 def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
-    """Some of the transcribed utterances, with labels."""
+    """Label some of the transcribed utterances without any trained model, and return those."""
     utterances, state_count = _easiest(store), store.inventory.state_count
     bases = with_mean_removal(_differences(front_end.config.context)), band_cosines(store.bands, _CEPSTRA)
 
@@ -70,7 +70,7 @@ def _align(gaussians: Floats, job: tuple[AlignmentGraph, Floats]) -> FrameLabels
 
 
 def _easiest(store: Store) -> list[StoredUtterance]:
-    """Even spacing is least wrong in short utterances without unknown words."""
+    """Choose short utterances without unknown words, in which even spacing is least wrong."""
 
     def difficulty(utterance: StoredUtterance) -> int:
         return len(utterance.frames) * (1 + sum(not word.pronunciations for word in utterance.words or ()))
@@ -88,7 +88,7 @@ def _differences(context: int) -> Floats:
 
 
 def _even_states(utterance: StoredUtterance, silence: int) -> Ints:
-    """Quiet stretches are silence, and the transcript's states share the other frames equally."""
+    """Label quiet stretches as silence, and share the other frames equally among the transcript's states."""
     phones = [
         phone
         for word in utterance.words or ()
@@ -109,14 +109,15 @@ _PRIOR_FRAMES = 10
 
 
 def with_squares(features: Floats) -> Floats:
-    """Rows of `x`, `x²` and 1, in which a diagonal Gaussian's log density is linear."""
+    """Turn rows of `x` into rows of `x`, `x²` and 1, in which a diagonal Gaussian's log density is linear."""
     return np.hstack([features, features * features, np.ones_like(features[:, :1])])
 
 
 def fit_gaussians(rows: Floats, states: Ints, state_count: int, *, tied: bool = False) -> Floats:
-    """The matrix that takes `with_squares` rows to log densities. A rare state stays near the overall Gaussian.
+    """Fit a Gaussian per state, as the matrix (columns, states) that takes `with_squares` rows to log densities.
 
-    With `tied`, the states of a phone share their mean, and all states share their variances.
+    A rare state stays near the overall Gaussian. With `tied`, the states of a phone share their mean, and all
+    states share their variances.
     """
     frames = np.flatnonzero(states != IGNORED)
     ones = np.ones(len(frames), rows.dtype)

@@ -51,13 +51,14 @@ _HOW_MUCH = (
 
 
 class Relabelled(NamedTuple):
-    """The stores, by role, hold only utterances with labels; `left_out` tells why the others have none."""
+    """The stores by role, with only the utterances that got labels, and why the others were left out."""
 
     stores: dict[str, Store]
     left_out: list[LeftOut]
 
 
 def needs_realignment(stores: Mapping[str, Store], recipe: Recipe) -> bool:
+    """Tell whether any utterance's states have yet to be placed."""
     details = {utterance.detail for store in stores.values() for utterance in store.utterances}
     return "none" in details or ("phones" in details and recipe.decoding.realignments > 0)
 
@@ -97,7 +98,7 @@ def realign(
 def _adapted_aligner(
     model: Model, train: Store, recipe: Recipe, device: Device, progress: Progress
 ) -> Classifier | None:
-    """The model as an aligner of `train`'s phones, trained a little on those that it lacks. None if it lacks most."""
+    """Make the model an aligner of `train`'s phones, trained a little on any that it lacks. None if it lacks most."""
     is_known = [phone is not None for phone in adaptation.counterparts(model.inventory, train.inventory)]
     if np.mean(is_known) < _LEAST_KNOWN_SHARE:
         return None
@@ -111,6 +112,7 @@ def _adapted_aligner(
 
 
 def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
+    """Train a small classifier to align with, from the timed speech or from a flat start."""
     settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
     inputs = Inputs.fit(train, settings)
     timed = train.labelled()
@@ -153,7 +155,7 @@ def _require_some(store: Store) -> Store:
 
 
 def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool = False) -> float:
-    """The mean confidence of a well-fitting transcript's phones: the upper quartile over some utterances, or 1."""
+    """Estimate the mean confidence of a well-fitting transcript: the upper quartile over some utterances, or 1."""
 
     def mean_confidence(utterance: StoredUtterance) -> float | None:
         words = utterance.words or ()
@@ -171,7 +173,7 @@ def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool =
 
 
 def _ignores_transcripts(classifier: Classifier, store: Store) -> bool:
-    """Whether the transcripts fit hardly better than their phones do in reverse order, which is as well as chance."""
+    """Tell whether the transcripts fit hardly better than their phones do in reverse order, which is chance."""
     usual = _usual_confidence(classifier, store)
     return usual < _WEAK_CONFIDENCE and usual < _ABOVE_CHANCE * _usual_confidence(classifier, store, backwards=True)
 
@@ -229,6 +231,7 @@ _KIND = "label set"
 
 
 def save_labels(path: Path, relabelled: Relabelled) -> None:
+    """Write the labels that realignment found, so that a run can resume with them."""
     arrays, names = {}, {}
     for role, store in relabelled.stores.items():
         labels = {u.name: u.labels for u in store.utterances if u.labels}
@@ -239,6 +242,7 @@ def save_labels(path: Path, relabelled: Relabelled) -> None:
 
 
 def load_labels(path: Path, stores: Mapping[str, Store]) -> Relabelled:
+    """Give the stores the labels that `save_labels` wrote."""
     arrays, description = tensors.read(path, _KIND, LABELS_VERSION)
 
     def labelled(role: str, store: Store) -> Store:

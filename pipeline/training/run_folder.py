@@ -32,6 +32,7 @@ _HISTORY_COLUMNS = ("epoch", "seconds", "rate", "train_loss", "train_accuracy", 
 
 
 def speech_digest(*stores: Store) -> str:
+    """Return a digest of the stores and of the utterances chosen from each."""
     chosen = [(store.digest, [utterance.name for utterance in store.utterances]) for store in stores]
     return hashlib.sha256(json.dumps(chosen).encode()).hexdigest()
 
@@ -52,6 +53,8 @@ class RunRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The files of one training run."""
+
     path: Path
 
     @property
@@ -102,7 +105,7 @@ class RunFolder:
 
     @property
     def record(self) -> RunRecord:
-        """What this is a run of. A folder that holds something else than a run is refused."""
+        """The record of what this is a run of. A folder that holds something else than a run is refused."""
         described = self._mark.read()
         return RunRecord(**{key: described[key] for key in RunRecord._fields if key in described})
 
@@ -124,10 +127,14 @@ class RunFolder:
             self._mark.write({})
 
     def require_replaceable(self, paths: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+        """Refuse to go on if any of `paths` is the user's own, or is among the command's `inputs`."""
         ledger.refuse({path: self._state(path) for path in paths}, overwrite=True, inputs=inputs)
 
     def _state(self, path: Path) -> ledger.State:
-        """Version 1 kept no ledger. Its recipe can be compared with the record, and its tables are taken for ours."""
+        """Tell whether a file is absent, ours and unedited, or the user's.
+
+        Version 1 kept no ledger. Its recipe can be compared with the record, and its tables are taken for ours.
+        """
         record = self.record
         status = ledger.status(path, presumed=record.version == 1 and path.suffix in (".csv", ".json"))
         if path == self.recipe and status.state == "foreign" and path.is_file():
@@ -170,7 +177,10 @@ class RunFolder:
         self._move_replacement_in()
 
     def _move_replacement_in(self) -> None:
-        """Each step can be repeated after a kill: the model is the first file to move, and the record the last."""
+        """Move the files of a whole replacement into this folder.
+
+        Each step can be repeated after a kill: the model is the first file to move, and the record the last.
+        """
         new = RunFolder(self.path / _WHOLE_REPLACEMENT)
         if new.model.exists():
             for store in filter(read_header, new.path.glob("[!.]*")):
@@ -209,6 +219,7 @@ class Request:
     state_count: int
 
     def speech(self, training: Store, tuning: Store) -> str:
+        """Return the digest of the speech and of any starting weights."""
         return speech_digest(training, tuning) + (adaptation.weights_digest(self.start_from) if self.start_from else "")
 
     @contextmanager
@@ -225,7 +236,10 @@ class Request:
                 yield folder
 
     def check(self, folder: RunFolder, speech: str | None) -> bool:
-        """Whether `folder` holds this run. If not, refuse unless a new one may begin there. None is unknown speech."""
+        """Tell whether `folder` holds this run, or else refuse unless a new one may begin there.
+
+        `speech` is None if it is not yet known.
+        """
         record = folder.record
         changes = self._changes(record)
         if record.recipe and not changes and speech == record.speech:
@@ -260,7 +274,7 @@ class Request:
         return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
 
     def _changes(self, record: RunRecord) -> list[str]:
-        """The recorded settings that this request would change. A default that has changed since is no change."""
+        """List the recorded settings that this request would change. A default that has changed since is no change."""
         if not record.recipe or (self._asked and self._asked == record.asked):
             return []
         recipe = Recipe.model_validate(record.recipe)

@@ -193,6 +193,11 @@ class Restarts(Constant):
     Args:
         trial_epochs: The most epochs of a trial, or 0 for a single trial.
         goal: Every output must come this near to its target of 0 or 1 on the training rows.
+
+    Example:
+        >>> from pipeline.training.recipe import load_recipe
+        >>> make_schedule(load_recipe(overrides={"optimizer": "ambp"}), 0.002, 1, train_loss=1, dev_loss=1)
+        Restarts(total_steps=200, epoch_steps=1, only_rate=0.002, trial_epochs=500, goal=0.4, ...)
     """
 
     trial_epochs: int

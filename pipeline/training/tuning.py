@@ -27,7 +27,7 @@ _TEMPERATURES = (0.5, 20.0)
 
 
 class Calibrated(NamedTuple):
-    """The losses are cross-entropies on dev: the classifier's, and that of always answering with its priors."""
+    """A calibrated classifier, with its cross-entropy on dev and that of always answering with its priors."""
 
     classifier: Classifier
     temperature: float
@@ -86,7 +86,7 @@ class _Piece(NamedTuple):
 
 
 def estimate_language_model(train: Store, ngram: int, earlier: Floats | None = None) -> Floats:
-    """`earlier` is a language model of the same phones to mix in; its order then holds."""
+    """Estimate the phone n-gram table. `earlier` is one of the same phones to mix in; its order then holds."""
     order = ngram if len(train.inventory.phones) <= recognition.MAX_TRIGRAM_PHONES else 2
     sequences = [utterance.labels.phones.phone for utterance in train.utterances if utterance.labels]
     table = recognition.estimate(sequences, train.inventory, order if earlier is None else earlier.ndim)
@@ -97,14 +97,14 @@ def estimate_language_model(train: Store, ngram: int, earlier: Floats | None = N
 
 
 def keeps_decoder(dev: Store) -> bool:
-    """Whether `dev` is too small to better an earlier recognizer's weights and confidences."""
+    """Tell whether `dev` is too small to better an earlier recognizer's weights and confidences."""
     return dev.frame_count < _RETUNING_FRAMES
 
 
 def build_recognizer(
     classifier: Classifier, table: Floats, dev: Store, progress: Progress, earlier: Recognizer | None = None
 ) -> Recognizer:
-    """`table` is the language model. Every utterance of `dev` must have labels.
+    """Tune a recognizer with the language model `table` on `dev`, all of whose utterances must have labels.
 
     The weights and confidences of an `earlier` recognizer stay, unless `dev` is large enough to better them.
     """
@@ -129,14 +129,14 @@ def build_recognizer(
         judged = pool.map(lambda piece: _judged(recognizer, piece, protocol), pieces)
     if not judged:
         return recognizer
-    cues, phones, is_right = map(np.concatenate, zip(*judged, strict=True))
-    return replace(recognizer, calibration=Calibration.fit(cues, np.eye(phone_count)[phones], is_right))
+    features, phones, is_right = map(np.concatenate, zip(*judged, strict=True))
+    return replace(recognizer, calibration=Calibration.fit(features, np.eye(phone_count)[phones], is_right))
 
 
 def _tuned_weights(
     recognizer: Recognizer, pieces: list[_Piece], protocol: protocols.Protocol, pool: Threads, progress: Progress
 ) -> DecoderWeights:
-    """Coordinate descent on the phone errors."""
+    """Find the decoder's weights by coordinate descent on the phone errors."""
 
     @cache
     def errors(weights: DecoderWeights) -> int:
@@ -162,15 +162,15 @@ def _moved(weights: DecoderWeights, move: Floats) -> DecoderWeights:
 
 
 def _judged(recognizer: Recognizer, piece: _Piece, protocol: protocols.Protocol) -> tuple[Floats, Ints, Bools]:
-    """The cues, the phone and the verdict of each recognized phone that can be judged."""
+    """Return the confidence features, the phone and the verdict of each recognized phone that can be judged."""
     recognized = recognizer.recognize([piece.log_posteriors])
-    cues = confidence_features(recognized, mean_posteriors(sum_states(piece.log_posteriors), recognized))
+    features = confidence_features(recognized, mean_posteriors(sum_states(piece.log_posteriors), recognized))
     is_judged, is_right = right_phones(protocol, piece.reference, recognized)
-    return cues[is_judged], recognized.phone[is_judged], is_right[is_judged]
+    return features[is_judged], recognized.phone[is_judged], is_right[is_judged]
 
 
 def _pieces(classifier: Classifier, utterance: StoredUtterance) -> list[_Piece]:
-    """A long utterance is cut between phones, because edit distance takes quadratic time."""
+    """Cut an utterance's posteriors into pieces between phones, because edit distance takes quadratic time."""
     assert utterance.labels
     log_posteriors = np.concatenate(list(classifier.log_posteriors(utterance.frames[:_TUNING_FRAMES])))
     start, end, phone = utterance.labels.phones

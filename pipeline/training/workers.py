@@ -18,7 +18,7 @@ _PATIENCE = timedelta(hours=12)
 
 @dataclass(frozen=True)
 class Workers:
-    """One worker's view. Without a `thread_count`, it uses all cores."""
+    """The workers as one of them sees them. Without a `thread_count`, it uses all cores."""
 
     device: Device = HOST
     thread_count: int | None = None
@@ -56,11 +56,13 @@ class _TorchWorkers(Workers):
 
 
 def is_under_torchrun() -> bool:
+    """Tell whether torchrun started this process as one of several."""
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
 @contextmanager
 def joined_workers(device_name: str = "cpu") -> Iterator[Workers]:
+    """Join any other workers of a torchrun job for the length of the block, on the device of that name."""
     if not is_under_torchrun():
         yield Workers(find_device(device_name))
         return
