@@ -71,7 +71,7 @@ def full_page(tmp_path_factory):
     segments = [Segment(0.1 * number, 0.1 * (number + 1), phone) for number, phone in enumerate(PHONES)]
     late = Segment(5, 6, "after the end")
     posteriors = np.repeat(np.eye(6), 10, axis=0)
-    example = Example(SCRIPT, np.zeros((60, 40)), posteriors, PHONES, [*segments, late], segments)
+    example = Example(SCRIPT, 0.6, np.zeros((60, 40)), posteriors, PHONES, [*segments, late], segments)
     scores = scores_of(["easy", None, SCRIPT], caveats=[f"Mind {SCRIPT}"])
     write_report(path, title=SCRIPT, scores=scores, history=HISTORY, facts={SCRIPT: SCRIPT}, example=example)
     return Page(path)
