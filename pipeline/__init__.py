@@ -10,20 +10,30 @@ from pipeline.base.errors import PhonepipeError
 from pipeline.base.messages import Progress
 
 if TYPE_CHECKING:
-    from pipeline.api.commands import demo, download, prepare, run, train
+    from pipeline.api.align import align
+    from pipeline.api.compare import add_optimizer, compare
     from pipeline.api.model import PhoneModel, load
-    from pipeline.api.studies import add_optimizer, compare
-    from pipeline.api.words import WordModel, evaluate_words, load_words, train_words
+    from pipeline.api.posteriors import export_onnx, posteriors
+    from pipeline.api.prepare import download, prepare
+    from pipeline.api.score import score
+    from pipeline.api.train import demo, run, train
+    from pipeline.api.transcribe import transcribe
+    from pipeline.api.words import WordModel, demo_words, evaluate_words, load_words, recognize_words, train_words
     from pipeline.base.parallel import cluster
     from pipeline.optim.rule import Rule
 else:
     _NAMES = {
-        "api.commands": ("demo", "download", "prepare", "run", "train"),
+        "api.align": ("align",),
+        "api.compare": ("add_optimizer", "compare"),
         "api.model": ("PhoneModel", "load"),
-        "api.studies": ("add_optimizer", "compare"),
-        "api.words": ("WordModel", "evaluate_words", "load_words", "train_words"),
-        "optim.rule": ("Rule",),
+        "api.posteriors": ("export_onnx", "posteriors"),
+        "api.prepare": ("download", "prepare"),
+        "api.score": ("score",),
+        "api.train": ("demo", "run", "train"),
+        "api.transcribe": ("transcribe",),
+        "api.words": ("WordModel", "demo_words", "evaluate_words", "load_words", "recognize_words", "train_words"),
         "base.parallel": ("cluster",),
+        "optim.rule": ("Rule",),
     }
 
     def __getattr__(name: str) -> object:
@@ -43,15 +53,22 @@ __all__ = [
     "Rule",
     "WordModel",
     "add_optimizer",
+    "align",
     "cluster",
     "compare",
     "demo",
+    "demo_words",
     "download",
     "evaluate_words",
+    "export_onnx",
     "load",
     "load_words",
+    "posteriors",
     "prepare",
+    "recognize_words",
     "run",
+    "score",
     "train",
     "train_words",
+    "transcribe",
 ]

@@ -1,198 +1,154 @@
-"""Running a study."""
+"""The command that runs a study, and the way to add an optimizer to it."""
 
 import json
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pipeline.api.word_commands import front_end_of
-from pipeline.base.errors import CorpusError, SettingError
-from pipeline.base.files import write_lock
-from pipeline.base.messages import SILENT, Progress, counted
-from pipeline.base.parallel import parallel_map, worker_count
-from pipeline.corpus import summary
-from pipeline.formats import ledger
-from pipeline.store.store import read_header
-from pipeline.studies.results import StudyResults, cell_result, cells_csv, pairs_csv, pairs_of_interest
-from pipeline.studies.runs import Outcome, Packed, RateSearch, StudyFolder, run_packed
-from pipeline.studies.study import Cell, Study
-from pipeline.studies.tasks import PhoneTask, ToyTask, WordTask
-from pipeline.words.corpus import WordOptions, read_word_corpus
+from pipeline.api import options
+from pipeline.api.options import AnyPath, Argument, Option
+from pipeline.base.errors import SettingError
+from pipeline.base.messages import SILENT, Progress
+
+if TYPE_CHECKING:
+    from pipeline.optim.rule import Rule
+    from pipeline.studies.results import StudyResults
+    from pipeline.studies.running import Forecast
+    from pipeline.studies.study import Study
 
 REPORT_FILE = "report.html"
-_SEED_CAVEAT = (
-    "This study was begun by an earlier phonepipe, in which the reported seeds also chose the rates. That flatters "
-    "the arms that searched. A study in a new folder keeps them apart."
-)
-_LONGEST_USUAL_WORD_S = 2
-_USUAL_ARMS = {"phones": ("sgd", "mn-sgd", "adamw", "soap"), "words": ("nbp", "momentum", "adamw", "soap")}
 
 
-@dataclass(frozen=True)
-class Data:
-    """A store, perhaps with others for `dev` and `test`, or a word corpus. Toy problems need neither."""
+def _parse_variations(assignments: Iterable[str]) -> dict[str, list[Any]]:
+    from pipeline.base.settings import parse_variations
 
-    path: Path | None
-    dev: Path | None = None
-    test: Path | None = None
-    words: WordOptions = WordOptions()  # noqa: RUF009
-    phone_model: str | Path | None = None
-
-
-class Forecast(NamedTuple):
-    """`seconds` is for the runs left, on `workers` cores, if none stops early."""
-
-    runs: int
-    runs_left: int
-    seconds: float
-    workers: int
+    return parse_variations(assignments)
 
 
 def compare(
-    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
-) -> StudyResults:
-    """Make the runs that `output` lacks, and write the tables and the report there."""
-    from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
+    data: Annotated[AnyPath | None, Argument("A store, or a corpus of words.", metavar="STORE_OR_WORDS")] = None,
+    output: Annotated[AnyPath | None, Option("The folder for the runs and results.", "--output", "-o")] = None,
+    *,
+    study: Annotated["AnyPath | Study | None", Option("A published study, such as t5 or p1, or a TOML file.")] = None,
+    optimizers: Annotated[Sequence[str], Option("An arm with this rule. Repeatable.", "--optimizer")] = (),
+    vary: Annotated[
+        Mapping[str, Sequence[Any]] | None,
+        Option("Conditions, such as dropout=0,0.1. Repeatable.", metavar="KEY=VALUES", parse=_parse_variations),
+    ] = None,
+    seeds: Annotated[int | None, Option("How many seeds. [default: the study's, or 3]")] = None,
+    tries: Annotated[int | None, Option("Rates that each arm may try on dev. [default: 4]")] = None,
+    hours: Annotated[float | None, Option("Train on this much of the store.")] = None,
+    scale_width: Annotated[float, Option("Multiply every layer's width by this.")] = 1,
+    recipe: Annotated[
+        AnyPath | None, Option("The recipe to start from. [default: the study's]", metavar="NAME")
+    ] = None,
+    dev: Annotated[AnyPath | None, Option("A store to tune on. [default: held-out speakers]")] = None,
+    test: Annotated[AnyPath | None, Option("A store to score. [default: held-out speakers]")] = None,
+    phone_model: options.WordPhoneModel = None,
+    speaker_dependent: options.SpeakerDependent = None,
+    layout: options.WordLayout = "auto",
+    speakers: options.Speakers = None,
+    dry_run: Annotated[bool, Option("Only count the runs and estimate their time.")] = False,
+    scheduler: options.Scheduler = None,
+    progress: Progress = SILENT,
+    **settings: Annotated[Any, options.SettingKeywords, options.WordKeywords],
+) -> "StudyResults | Forecast":
+    """Compare optimizers and settings over seeds. The same command resumes.
 
-    folder = StudyFolder(output)
-    searches = _searches(data, study, folder, scale_width, progress)
-    files = [output / name for name in ("results.json", "results.csv", "pairs.csv", REPORT_FILE)]
-    ledger.require_replaceable(files, overwrite=True, presumed=True)
-    folder.claim()
-    with write_lock(output / REPORT_FILE):
-        for task in {search.task for search in searches}:
-            if isinstance(task, PhoneTask):
-                task.label(folder, progress)
-        _run_missing(searches, folder, progress)
-        results = _results(study, searches, folder)
-        as_json = json.dumps(results.to_json(), ensure_ascii=False) + "\n"
-        for file, text in zip(files[:-1], (as_json, cells_csv(results), pairs_csv(results)), strict=True):
-            ledger.write_recorded(file, text)
-        write_study_report(output / REPORT_FILE, results)
+    Args:
+        data: A store or a corpus of words; None for a toy problem.
+        output: The folder for the runs, the tables and the report.
+        study: A published study, such as `t5`, or a TOML file.
+        optimizers: Each name adds an arm with that rule.
+        vary: The values of each setting that is varied.
+        seeds: How many seeds each arm is run with.
+        tries: How many rates each arm may try on dev.
+        hours: Train on this much of the store.
+        scale_width: Multiply every layer's width by this.
+        recipe: The recipe to start from.
+        dev: A store to tune on; by default, speakers are held out.
+        test: A store to score, with the same default.
+        phone_model: For words, the phone model behind the front end `posteriors`.
+        speaker_dependent: For words, score other takes of the training speakers.
+        layout: For words, whether `names` or `folders` give them.
+        speakers: For words, where the speakers are named.
+        dry_run: Only time a few steps, and write nothing.
+        scheduler: The address of a Dask cluster to work on.
+        progress: Receives progress and remarks.
+        settings: Any recipe setting, for all arms.
+
+    Returns:
+        The `cells`, `pairs` and `caveats`. With `dry_run`, the `runs`, `runs_left`, `seconds` and `workers`.
+
+    >>> pipeline.compare(None, "xor", optimizers=["ambp", "quickprop"], task="xor", tries=1, seeds=2, dry_run=True).runs
+    4
+    """
+    from pipeline.base.files import write_lock
+    from pipeline.base.parallel import cluster
+    from pipeline.formats import ledger
+    from pipeline.studies import running
+    from pipeline.studies.results import cells_csv, pairs_csv
+    from pipeline.studies.runs import StudyFolder
+    from pipeline.studies.study import Study, load_study
+    from pipeline.words.corpus import WordOptions
+
+    if output is None:
+        raise SettingError("Name a folder for the runs and results with -o.")
+    study = study if isinstance(study, Study) else load_study(options.optional_path(study))
+    varied = {key: _listed(values) for key, values in (vary or {}).items()}
+    study = study.overridden(options.recipe_settings(settings), varied, _listed(optimizers)).changed(
+        seeds=seeds, tries=tries, hours=hours, recipe=options.optional_text(recipe), speaker_dependent=speaker_dependent
+    )
+    source = running.StudyData(
+        options.optional_path(data),
+        options.optional_path(dev),
+        options.optional_path(test),
+        WordOptions(layout, options.optional_text(speakers)),
+        options.model_source(phone_model),
+    )
+    folder = StudyFolder(Path(output))
+    with cluster(scheduler):
+        searches = running.plan_searches(source, study, folder, scale_width, progress)
+        if dry_run:
+            return running.forecast(searches, folder, progress)
+        from pipeline.report.study import write_study_report  # Matplotlib is slow to import.
+
+        tables = [Path(output, name) for name in ("results.json", "results.csv", "pairs.csv")]
+        report = Path(output, REPORT_FILE)
+        ledger.require_replaceable([*tables, report], overwrite=True, presumed=True)
+        folder.claim()
+        with write_lock(report):
+            running.run_missing(searches, folder, progress)
+            results = running.gather_results(study, searches, folder)
+            as_json = json.dumps(results.to_json(), ensure_ascii=False) + "\n"
+            for file, text in zip(tables, (as_json, cells_csv(results), pairs_csv(results)), strict=True):
+                ledger.write_recorded(file, text)
+            write_study_report(report, results)
     return results
 
 
-def forecast(
-    data: Data, output: Path, study: Study, *, scale_width: float = 1, progress: Progress = SILENT
-) -> Forecast:
-    """Time a few steps of each kind of run. Nothing is written."""
-    folder = StudyFolder(output)
-    searches = _searches(data, study, folder, scale_width, progress)
-    left = [search.state(folder).runs_left for search in searches]
-    paces: dict[str, float] = {}
-    seconds = longest = 0.0
-    for done, (search, count) in enumerate(zip(searches, left, strict=True), 1):
-        if count:
-            kind = repr({key: value for key, value in search.cell.settings.items() if key != "rate"})
-            if kind not in paces:
-                paces[kind] = search.job({}).pace()
-            seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
-        progress.advance("Timing a few steps", done, len(searches))
-    workers = worker_count()
-    return Forecast(sum(search.run_count for search in searches), sum(left), max(seconds / workers, longest), workers)
+def add_optimizer(name: str, rule: "type[Rule]") -> None:
+    """Make an update rule selectable by name in this process, wherever an optimizer is.
+
+    Args:
+        name: Any name but those of phonepipe's own optimizers.
+        rule: A subclass of `pipeline.Rule`.
+
+    >>> from pipeline.optim import RULES
+    >>> class Mine(RULES["sgd"]): ...
+    >>> pipeline.add_optimizer("mine", Mine)
+    >>> RULES.pop("mine") is Mine
+    True
+    """
+    from pipeline.optim import RULES
+    from pipeline.optim.rule import Rule
+
+    if not (isinstance(rule, type) and issubclass(rule, Rule)):
+        raise SettingError(f"An optimizer is a subclass of pipeline.Rule, not {rule!r}.")
+    if name in RULES and RULES[name].__module__.startswith("pipeline."):
+        raise SettingError(f"{name!r} is one of phonepipe's own optimizers. Choose another name.")
+    RULES[name] = rule
 
 
-def _results(study: Study, searches: Sequence[RateSearch], folder: StudyFolder) -> StudyResults:
-    cells, trials = [], {}
-    for _, group in groupby(searches, lambda search: search.cell):
-        parts = list(group)
-        states = [search.state(folder) for search in parts]
-        cells.append(cell_result(parts[0], states))
-        trials[cells[-1].name] = states[0].trials
-    tasks = list(dict.fromkeys(search.task for search in searches))
-    caveats = [caveat for task in tasks for caveat in task.caveats]
-    if folder.choosing_seed < study.seeds and any(
-        search.tries > 1 or "rate" in search.cell.of_condition for search in searches
-    ):
-        caveats.append(_SEED_CAVEAT)
-    data = " ".join(task.description for task in tasks)
-    return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
-
-
-def _searches(
-    data: Data, study: Study, folder: StudyFolder, scale_width: float, progress: Progress
-) -> list[RateSearch]:
-    toys = ToyTask(study, folder.defaults)
-    task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
-    if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
-        usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
-        study = study.changed(arms={name: {"optimizer": name} for name in usual})
-    if scale_width != 1:
-        study = study.narrowed(scale_width, task.recipe({}).model_dump())
-    searches = []
-    for cell in study.cells():
-        own = toys if _is_toy(cell) else task
-        searches += [RateSearch(study, cell, own, part, folder.choosing_seed) for part in range(own.parts)]
-        for changes in cell.grid or [{}]:  # A bad setting must show before any run does.
-            searches[-1].job(changes)
-    progress.note(" ".join([task.description, *task.caveats]))
-    return searches
-
-
-def _is_toy(cell: Cell) -> bool:
-    return bool(cell.settings.get("task", "corpus") != "corpus")
-
-
-def _corpus_task(data: Data, study: Study, folder: StudyFolder, progress: Progress) -> PhoneTask | WordTask:
-    if data.path is None:
-        raise SettingError("Name a store or a word corpus to compare on.")
-    if not data.path.exists():
-        raise CorpusError(f"{data.path}: no such file or folder")
-    if read_header(data.path / "store"):
-        raise SettingError(f"{data.path} is a run. Name its store: {data.path / 'store'}")
-    if read_header(data.path):
-        if study.corpus == "words":
-            raise SettingError(f"This study is for a corpus of isolated words, and {data.path} is a phone store.")
-        for_words = {
-            "--speaker-dependent": study.speaker_dependent,
-            "--phone-model": data.phone_model,
-            "--speakers": data.words.speakers,
-            "--layout": data.words.layout != "auto",
-        }
-        if given := [name for name, is_given in for_words.items() if is_given]:
-            raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
-        return PhoneTask(data.path, data.dev, data.test, study, folder.defaults)
-    needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
-    if needing := [name for name, is_given in needs.items() if is_given]:
-        raise SettingError(
-            f"{data.path} is not a store, which {needing[0]} needs. Make one with: phonepipe prepare CORPUS -o STORE"
-        )
-    try:
-        corpus = read_word_corpus(data.path, data.words, progress)
-    except CorpusError as error:
-        raise CorpusError(f"{error}\nTo compare on phones, first make a store with phonepipe prepare.") from None
-    seconds = statistics.median(clip.end_s - clip.start_s for clip in corpus.clips)
-    if seconds > _LONGEST_USUAL_WORD_S and study.corpus != "words" and "front_end" not in study.settings:
-        raise CorpusError(
-            f"{data.path}: recordings of about {seconds:.1f} s seem to be sentences, so first make a store with "
-            "phonepipe prepare. If each holds one word, add --front-end lpc."
-        )
-    task = WordTask(corpus, study, folder, partial(front_end_of, phone_model=data.phone_model), progress)
-    if not data.phone_model:
-        task.keep_version_1_runs()
-    progress.note("\n".join(summary.describe_findings(corpus.findings, None)))
-    return task
-
-
-def _run_missing(searches: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> None:
-    total = sum(search.run_count for search in searches)
-    states = [search.state(folder) for search in searches]
-    progress.note(f"{counted(total, 'run')}, with {sum(each.runs_left for each in states):,} still to do.")
-    while jobs := list({job.key: job for state in states for job in state.missing}.values()):
-        done = total - sum(state.runs_left for state in states)
-        progress.advance("Runs", done, total)
-        numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
-        for number, outcome in parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False):
-            folder.keep(jobs[number], outcome)
-            done += 1
-            progress.advance("Runs", done, total)
-        states = [search.state(folder) for search in searches]
-    progress.advance("Runs", total, total)
-
-
-def _run_numbered(numbered: tuple[int, Packed]) -> tuple[int, Outcome]:
-    return numbered[0], run_packed(numbered[1])
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

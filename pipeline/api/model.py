@@ -1,67 +1,78 @@
-"""A loaded model and all that can be done with it."""
+"""A loaded phone model, with methods for one recording and for each command that takes a model."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple, Unpack
+from typing import Any, Literal, cast
 
-from pipeline.api.align import AlignmentSummary, align, align_words
-from pipeline.api.arguments import (
-    AnyPath,
-    CorpusKeywords,
-    Paths,
-    all_paths,
-    corpus_options,
-    model_source,
-    optional_path,
-)
-from pipeline.api.export import export
-from pipeline.api.posteriors import FrameScores, Unit, write_posteriors
+import numpy as np
+
+from pipeline.api.align import AlignmentSummary, align
+from pipeline.api.options import AnyPath, Paths, model_source, optional_path
+from pipeline.api.posteriors import export_onnx, posteriors
 from pipeline.api.recordings import Processed
 from pipeline.api.score import score
-from pipeline.api.transcribe import Transcriber, transcribe_to_folder
+from pipeline.api.transcribe import transcribe
 from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
-from pipeline.base.messages import SILENT, Progress
 from pipeline.base.segments import Segment
-from pipeline.corpus.records import Split
 from pipeline.decode.alignment import TOO_LONG
-from pipeline.model.inference import Audio, Speech, read_speech
+from pipeline.decode.boundaries import AlignedText
+from pipeline.features.reading import Audio, read_frames
+from pipeline.model import inference
 from pipeline.model.model import Model
 from pipeline.scoring.results import Scores
 from pipeline.text.transcripts import pronounce
 
 
-class AlignedText(NamedTuple):
-    """`misfit` says why the text seems not to be what was said. A missing word has the one phone `spn`."""
+class PhoneModel(Model):
+    """A trained phone model, as `load` and `train` return it.
 
-    words: list[Segment]
-    phones: list[Segment]
-    misfit: str | None
-    missing_words: list[str]
+    `audio` is a file, or an array (samples,) or (samples, channels) with its `sample_rate`. The channels are mixed
+    unless `channel`, counted from 1, picks one.
 
-
-class PhoneModel:
-    """Made by `load`. `audio` is a file, or an array with its `sample_rate`; `channel` counts from 1."""
-
-    def __init__(self, parts: Model) -> None:
-        self.parts = parts
+    >>> pipeline.load()
+    <PhoneModel of 45 phones: ...>
+    """
 
     def __repr__(self) -> str:
-        return f"<PhoneModel of {len(self.phones)} phones: {self.parts.classifier.network.architecture}>"
+        return f"<PhoneModel of {len(self.phones)} phones: {self.classifier.network.architecture}>"
 
     @property
     def phones(self) -> list[str]:
-        """The columns of posteriors per phone."""
-        return FrameScores(self.parts, "phone").columns
+        """The names of the columns of posteriors per phone.
+
+        >>> "sil" in pipeline.load().phones
+        True
+        """
+        return inference.columns(self, "phone")
 
     @property
     def states(self) -> list[str]:
-        """The columns of posteriors per state."""
-        return FrameScores(self.parts, "state").columns
+        """The names of the columns of posteriors per state.
+
+        >>> pipeline.load().states[:3]
+        ['aa_s2', 'aa_s3', 'aa_s4']
+        """
+        return inference.columns(self, "state")
 
     def transcribe(
         self, audio: Audio, sample_rate: int | None = None, *, ipa: bool = False, channel: int | None = None
     ) -> list[Segment]:
-        return Transcriber(self.parts, ipa).phones(self._speech(audio, sample_rate, channel))
+        """Recognize the phones of one recording.
+
+        Args:
+            audio: A file, or samples (samples,) or (samples, channels).
+            sample_rate: That of the samples, in Hz.
+            ipa: Spell the English phones in IPA.
+            channel: The channel, counted from 1.
+
+        Returns:
+            Segments that cover the recording, each with `start_s`, `end_s`, `label` and `confidence`.
+
+        >>> pipeline.load().transcribe(np.zeros(16000), 16000)
+        [Segment(start_s=0.0, end_s=1.0, label='sil', confidence=1.0)]
+        """
+        frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
+        return inference.transcribe(self, frames, 0, duration_s, ipa=ipa)
 
     def align(
         self,
@@ -74,126 +85,108 @@ class PhoneModel:
         ipa: bool = False,
         channel: int | None = None,
     ) -> AlignedText:
-        """The times of the words and phones of `text`, pronounced as in `lexicon` or else CMUdict."""
-        speech = self._speech(audio, sample_rate, channel)
-        options = corpus_options({"lexicon": lexicon, "transcripts": transcripts})
-        words, missing = pronounce(text, self.parts.inventory, lexicon=options.lexicon, kind=options.transcripts)
-        times = align_words(self.parts, speech.frames, words, 0, speech.duration_s)
-        if times is None:
-            raise CorpusError(f"Cannot align {speech.duration_s:.2f} s: {TOO_LONG}.")
-        return AlignedText(times.words, Transcriber(self.parts, ipa).respelt(times.phones), times.misfit, missing)
+        """Find the times of the words and phones of a text in one recording.
+
+        Args:
+            audio: A file, or samples (samples,) or (samples, channels).
+            text: What is said.
+            sample_rate: That of the samples, in Hz.
+            lexicon: A file of pronunciations; by default CMUdict.
+            transcripts: Whether `text` holds words or phones.
+            ipa: Spell the English phones in IPA.
+            channel: The channel, counted from 1.
+
+        Returns:
+            The `words` and `phones` as segments, the `missing_words` and the `misfit`.
+
+        >>> [word.label for word in pipeline.load().align("hello.wav", "Hello, world!").words]
+        ['Hello,', 'world!']
+        """
+        frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
+        words, missing = pronounce(text, self.inventory, lexicon=optional_path(lexicon), kind=transcripts)
+        if not (aligned := inference.align_words(self, frames, words, 0, duration_s, ipa=ipa)):
+            raise CorpusError(f"Cannot align {duration_s:.2f} s: {TOO_LONG}.")
+        return aligned._replace(missing_words=missing)
 
     def posteriors(
         self,
         audio: Audio,
         sample_rate: int | None = None,
         *,
-        per: Unit = "state",
+        per: inference.Unit = "state",
         log_likelihoods: bool = False,
         channel: int | None = None,
     ) -> Floats:
-        """A row per 10 ms, and a column for each of `states` or `phones`."""
-        return FrameScores(self.parts, per, log_likelihoods).array(self._speech(audio, sample_rate, channel).frames)
+        """Compute the posteriors of every frame of one recording.
 
-    def transcribe_files(
-        self,
-        paths: Paths,
-        output: AnyPath,
-        *,
-        format: str = "textgrid",
-        ipa: bool = False,
-        plot: bool = False,
-        channel: int | None = None,
-        overwrite: bool = False,
-        progress: Progress = SILENT,
-    ) -> Processed[Path]:
-        """`phonepipe transcribe -o`. Recordings that cannot be read are in the result's `failures`."""
-        return transcribe_to_folder(
-            Transcriber(self.parts, ipa),
-            all_paths(paths),
-            Path(output),
-            format=format,
-            plot=plot,
-            channel=channel,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        Args:
+            audio: A file, or samples (samples,) or (samples, channels).
+            sample_rate: That of the samples, in Hz.
+            per: A column for each of `states`, or for each of `phones`.
+            log_likelihoods: Return the log of each posterior over its prior.
+            channel: The channel, counted from 1.
 
-    def write_posteriors(
-        self,
-        paths: Paths,
-        output: AnyPath,
-        *,
-        format: str = "npy",
-        per: Unit = "state",
-        log_likelihoods: bool = False,
-        channel: int | None = None,
-        overwrite: bool = False,
-        progress: Progress = SILENT,
-    ) -> Processed[Path]:
-        """`phonepipe posteriors`. Recordings that cannot be read are in the result's `failures`."""
-        return write_posteriors(
-            FrameScores(self.parts, per, log_likelihoods),
-            all_paths(paths),
-            Path(output),
-            format=format,
-            channel=channel,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        Returns:
+            An array (frames, columns), with a frame per 10 ms.
 
-    def align_corpus(
-        self,
-        corpus: AnyPath,
-        output: AnyPath,
-        *,
-        format: str = "textgrid",
-        strict: bool = False,
-        overwrite: bool = False,
-        progress: Progress = SILENT,
-        **options: Unpack[CorpusKeywords],
-    ) -> AlignmentSummary:
-        """`phonepipe align`."""
-        return align(
-            self.parts,
-            Path(corpus),
-            Path(output),
-            corpus_options(options),
-            format=format,
-            strict=strict,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        >>> pipeline.load().posteriors(np.zeros(16000), 16000, per="phone").shape
+        (100, 45)
+        """
+        empty = np.empty((0, len(inference.columns(self, per))), np.float32)
+        frames, _ = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
+        return np.concatenate([empty, *inference.posteriors(self, frames, per, log_likelihoods=log_likelihoods)])
 
-    def score(
-        self,
-        store: AnyPath,
-        *,
-        split: Split | Literal["all"] | None = None,
-        protocol: str = "default",
-        report: AnyPath | None = None,
-        overwrite: bool = False,
-        progress: Progress = SILENT,
-    ) -> Scores:
-        """`phonepipe score`."""
-        return score(
-            self.parts,
-            Path(store),
-            split=split,
-            protocol=protocol,
-            report=optional_path(report),
-            overwrite=overwrite,
-            progress=progress,
-        )
+    def transcribe_files(self, paths: Paths, output: AnyPath, **options: Any) -> Processed[Path]:
+        """Call `pipeline.transcribe` with this model, which describes the arguments and the result.
 
-    def export(self, path: AnyPath, *, overwrite: bool = False) -> None:
-        """`phonepipe export`."""
-        export(self.parts, Path(path), overwrite=overwrite)
+        >>> list(pipeline.load().transcribe_files("recordings", "ctms", format="ctm").results)
+        ['anna_1', 'ben_1']
+        """
+        return transcribe(paths, output, model=self, **options)
 
-    def _speech(self, audio: Audio, sample_rate: int | None, channel: int | None) -> Speech:
-        return read_speech(self.parts.config, audio, sample_rate=sample_rate, channel=channel)
+    def write_posteriors(self, paths: Paths, output: AnyPath, **options: Any) -> Processed[Path]:
+        """Call `pipeline.posteriors` with this model, which describes the arguments and the result.
+
+        >>> pipeline.load().write_posteriors("hello.wav", "arks", format="ark").results["hello"].name
+        'hello.ark'
+        """
+        return posteriors(paths, output, model=self, **options)
+
+    def align_corpus(self, corpus: AnyPath, output: AnyPath, **options: Any) -> AlignmentSummary:
+        """Call `pipeline.align` with this model, which describes the arguments and the result.
+
+        >>> pipeline.load().align_corpus("recordings", "times", format="csv").recordings
+        2
+        """
+        return align(corpus, output, model=self, **options)
+
+    def score(self, store: AnyPath, **options: Any) -> Scores:
+        """Call `pipeline.score` with this model alone, which describes the arguments and the result.
+
+        >>> pipeline.load().score(pipeline.prepare("corpus", "store").store.path).held_out
+        True
+        """
+        return cast("Scores", score(self, store, against=None, **options))
+
+    def export(self, path: AnyPath, **options: Any) -> None:
+        """Call `pipeline.export_onnx` with this model, which describes the arguments.
+
+        >>> pipeline.load().export("mine.onnx")
+        """
+        export_onnx(path, model=self, **options)
 
 
 def load(path: AnyPath | None = None, *, device: str = "cpu") -> PhoneModel:
-    """Load a model file or run folder, or else the bundled English model."""
-    return PhoneModel(Model.load(model_source(path)).on(find_device(device)))
+    """Load a phone model.
+
+    Args:
+        path: A model file or run folder. None or the text `english` is the bundled English model.
+        device: `cpu` or, with the torch extra, `cuda`, `cuda:N` or `torch-cpu`.
+
+    Returns:
+        The model.
+
+    >>> len(pipeline.load("english").states)
+    135
+    """
+    return PhoneModel.load(model_source(path)).on(find_device(device))

@@ -1,38 +1,38 @@
 """A folder with output files per recording, which a repeated command completes."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pipeline.base.errors import SettingError
 from pipeline.base.files import naming, scratch_beside, sweep, write_lock
 from pipeline.base.messages import counted, some
-from pipeline.base.segments import Segment, Tier
+from pipeline.base.segments import Annotation, Segment, Tier
+from pipeline.corpus.records import Utterance
 from pipeline.formats import ledger
-from pipeline.formats.outputs import OUTPUT_FORMATS, OutputFormat
 
 Format = TypeVar("Format")
+Turn = tuple[Utterance, Mapping[str, Sequence[Segment]]]
+"""An utterance, with its segments by the name of their tier."""
 
 _NARROWBAND_SHARE = 0.2
 """A dull microphone makes a few wide-band utterances seem narrow."""
 
 
 def choose_format(name: str, formats: Mapping[str, Format]) -> Format:
+    """Look a format up by its name, in any case."""
     if name.lower() not in formats:
         raise SettingError(f"There is no output format {name!r}. There are: {', '.join(formats)}.")
     return formats[name.lower()]
 
 
-def output_format(name: str) -> OutputFormat:
-    return choose_format(name, OUTPUT_FORMATS)
-
-
 def key_of(*ingredients: object) -> str:
-    """A hash of what an output is made from. The ingredients' `repr` must say all about them."""
+    """Hash what an output is made from. The ingredients' `repr` must say all about them."""
     return hashlib.sha256(ascii((_version(), ingredients)).encode()).hexdigest()[:32]
 
 
@@ -45,7 +45,7 @@ def _version() -> str | None:
 
 
 def stamp(path: Path) -> tuple[str, int, int] | None:
-    """The place, size and time of change of a file, which stand for its content without reading it."""
+    """Return the place, size and time of change of a file, which stand for its content without reading it."""
     try:
         status = path.stat()
     except OSError:
@@ -54,7 +54,9 @@ def stamp(path: Path) -> tuple[str, int, int] | None:
 
 
 class OutputFolder:
-    """Workers write to scratch files, and the command that holds the folder records them and puts them in place.
+    """Keeps track of a command's output files.
+
+    Workers write to scratch files, and the command that holds the folder records them and puts them in place.
 
     Attributes:
         scratch: Where to write each file that is still to be made.
@@ -108,6 +110,7 @@ class OutputFolder:
         self.notes[path] = notes
 
     def remarks(self) -> list[str]:
+        """Describe the files that were done already or kept."""
         lines = []
         if done := len(self.notes.keys() - self.scratch.keys() - set(self.kept)):
             lines.append(f"Already done: {counted(done, 'file')}.")
@@ -134,33 +137,33 @@ def output_folder(path: Path) -> Iterator[OutputFolder]:
                     scratch.unlink()
 
 
-class SpeakerTurn(NamedTuple):
-    """A speaker's stretch of a recording, with its segments by the name of their tier."""
+def annotation_of(name: str, turns: Sequence[Turn]) -> Annotation:
+    """Join the utterances of one recording, which come in time order, into its tiers.
 
-    speaker: str | None
-    start_s: float
-    end_s: float
-    segments: Mapping[str, Sequence[Segment]]
-
-
-def speaker_tiers(turns: Iterable[SpeakerTurn]) -> list[Tier]:
-    """A set of tiers per speaker, and one more wherever a speaker's own turns overlap. Turns come in time order."""
-    lanes: list[list[SpeakerTurn]] = []
-    for turn in turns:
-        fitting = (lane for lane in lanes if lane[-1].speaker == turn.speaker and lane[-1].end_s <= turn.start_s)
-        if lane := next(fitting, None):
-            lane.append(turn)
+    There is a set of tiers per speaker, and one more wherever a speaker's own utterances overlap.
+    """
+    has_several = len({utterance.tier or utterance.speaker for utterance, _ in turns}) > 1
+    lanes: list[tuple[str | None, list[Turn]]] = []
+    for utterance, segments in turns:
+        speaker = utterance.tier or (utterance.speaker if has_several else None)
+        free = (lane for own, lane in lanes if own == speaker and lane[-1][0].end_s <= utterance.start_s)
+        if lane := next(free, None):
+            lane.append((utterance, segments))
         else:
-            lanes.append([turn])
-    return [
-        Tier(name, [segment for turn in lane for segment in turn.segments[name]], lane[0].speaker)
-        for lane in lanes
-        for name in lane[0].segments
+            lanes.append((speaker, [(utterance, segments)]))
+    tiers = [
+        Tier(tier, [segment for _, segments in lane for segment in segments[tier]], speaker)
+        for speaker, lane in lanes
+        for tier in lane[0][1]
     ]
+    last = turns[-1][0]
+    stated_s = min(utterance.recording.duration_s for utterance, _ in turns)
+    channel = None if last.recording.channel is None else last.recording.channel + 1
+    return Annotation(name, last.end_s if math.isinf(stated_s) else stated_s, tiers, channel)
 
 
 def narrowband_caveats(is_narrow: Mapping[str, bool]) -> list[str]:
-    """What to say beside the results, given which recordings are narrow-band for a wide-band model."""
+    """Word the warning for recordings that are narrow-band for a wide-band model, if enough of them are."""
     narrow = [name for name in is_narrow if is_narrow[name]]
     if not narrow or len(narrow) < _NARROWBAND_SHARE * len(is_narrow):
         return []

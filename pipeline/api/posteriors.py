@@ -1,118 +1,147 @@
-"""The network's outputs per frame, for other tools to use."""
+"""The commands that serve other tools: the network's outputs per frame, and the model as an ONNX file."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import numpy as np
-
-from pipeline.api.output_folder import choose_format, output_folder
-from pipeline.api.recordings import Excerpts, Processed, find_recordings, write_missing
-from pipeline.base.arrays import Floats
-from pipeline.base.errors import SettingError
-from pipeline.base.files import encoded, files_under
+from pipeline.api import options
+from pipeline.api.options import AnyPath, Argument, Option
+from pipeline.base.errors import SettingError, import_extra
 from pipeline.base.messages import SILENT, Progress
-from pipeline.base.parallel import reachable
-from pipeline.base.phones import STATES_PER_PHONE
-from pipeline.formats import ledger
-from pipeline.formats.outputs import MATRIX_FORMATS, Matrix, render_scp
-from pipeline.model.classifier import sum_states
-from pipeline.model.model import Model
+
+if TYPE_CHECKING:
+    from pipeline.api.recordings import Processed
+    from pipeline.corpus.records import Utterance
+    from pipeline.model.model import Model
 
 COLUMNS_FILE = "columns.txt"
 SCP_FILE = "posteriors.scp"
 
-Unit = Literal["state", "phone"]
 
-_TINY = np.finfo(np.float32).tiny
-
-
-@dataclass(frozen=True)
-class FrameScores:
-    """Posteriors, or with `log_likelihoods` the log of each posterior over its prior."""
-
-    model: Model
-    per: Unit = "state"
-    log_likelihoods: bool = False
-
-    def __post_init__(self) -> None:
-        if self.per not in ("state", "phone"):
-            raise SettingError(f"Posteriors are per 'state' or per 'phone', not per {self.per!r}.")
-
-    @property
-    def columns(self) -> list[str]:
-        phones = self.model.inventory.phones
-        if self.per == "phone":
-            return list(phones)
-        return [f"{phone}_s{state + 2}" for phone in phones for state in range(STATES_PER_PHONE)]
-
-    def blocks(self, frames: Floats) -> Iterator[Floats]:
-        classifier = self.model.classifier
-        blocks = classifier.log_posteriors(frames)
-        if self.per == "state":
-            return (block - classifier.log_priors if self.log_likelihoods else np.exp(block) for block in blocks)
-        phone_frames = classifier.state_frames.reshape(-1, STATES_PER_PHONE).sum(axis=1)
-        log_priors = replace(classifier, state_frames=phone_frames).log_priors
-        summed = map(sum_states, blocks)
-        return (np.log(np.maximum(block, _TINY)) - log_priors for block in summed) if self.log_likelihoods else summed
-
-    def array(self, frames: Floats) -> Floats:
-        return np.concatenate([np.empty((0, len(self.columns)), np.float32), *self.blocks(frames)])
-
-
-def write_posteriors(
-    scores: FrameScores,
-    paths: Iterable[Path],
-    output: Path,
+def posteriors(
+    audio: options.Recordings,
+    output: options.Output,
     *,
-    format: str = "npy",
-    channel: int | None = None,
-    overwrite: bool = False,
+    model: options.ModelChoice = None,
+    format: Annotated[str, Option("npy, ark or htk.")] = "npy",
+    per: Annotated[
+        Literal["state", "phone"], Option("A column per state, or per phone with its states summed.")
+    ] = "state",
+    log_likelihoods: Annotated[bool, Option("Write log(posterior / prior), as a hybrid decoder takes it.")] = False,
+    channel: options.Channel = None,
+    device: options.DeviceName = None,
+    scheduler: options.Scheduler = None,
+    overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Processed[Path]:
-    """Write one matrix per utterance into `output`, with the names of the columns and, for Kaldi, an index."""
-    chosen, place = choose_format(format, MATRIX_FORMATS), reachable(output)
-    found = find_recordings(paths, channel, progress, per_utterance=True)
-    files = {name: place / f"{name}{chosen.suffix}" for name in found.recordings}
-    settings = ("posteriors", scores.model.digest(), scores.per, scores.log_likelihoods)
-    keys = {files[name]: excerpts.key(settings, name) for name, excerpts in found.recordings.items()}
-    has_index = chosen is MATRIX_FORMATS["ark"]
-    columns_file, columns_text = place / COLUMNS_FILE, "".join(f"{column}\n" for column in scores.columns)
-    index_file = place / SCP_FILE
+) -> "Processed[Path]":
+    """Write the posteriors of every 10 ms frame of recordings.
 
-    def write(name: str, excerpts: Excerpts, places: Sequence[Path | None]) -> bool:
-        frames = excerpts.read(scores.model.config, *excerpts.stretches).frames
+    Args:
+        audio: Recordings, folders to search, Kaldi data directories or manifests.
+        output: The folder for a matrix (frames, columns) per utterance, `columns.txt` and, for Kaldi, an index.
+        model: A model or its path; by default the bundled English one.
+        format: `npy`, `ark` or `htk`.
+        per: A column per `state`, or per `phone` with its states summed.
+        log_likelihoods: Write the log of each posterior over its prior.
+        channel: The audio channel, counted from 1; by default all are mixed.
+        device: Where the network runs.
+        scheduler: The address of a Dask cluster to work on.
+        overwrite: Replace earlier results that nobody has edited.
+        progress: Receives progress and remarks.
+
+    Returns:
+        By utterance name, the files (`results`) and the errors of those that cannot be read (`failures`).
+
+    >>> np.load(pipeline.posteriors("hello.wav", "matrices").results["hello"]).shape[1]
+    135
+    """
+    from pipeline.api.output_folder import choose_format, output_folder
+    from pipeline.api.recordings import find_recordings, key_of_speech, require_file, write_missing
+    from pipeline.base.files import encoded
+    from pipeline.base.parallel import cluster, reachable
+    from pipeline.features.reading import read_frames
+    from pipeline.formats import ledger
+    from pipeline.formats.outputs import MATRIX_FORMATS, Matrix, render_scp
+    from pipeline.model import inference
+
+    used, chosen = options.loaded(model, device), choose_format(format, MATRIX_FORMATS)
+    columns = inference.columns(used, per)
+    columns_text, has_index = "".join(f"{column}\n" for column in columns), chosen is MATRIX_FORMATS["ark"]
+
+    def write(name: str, utterances: "Sequence[Utterance]", places: Sequence[Path | None]) -> bool:
+        require_file(utterances[0].recording.path)
+        frames, _ = read_frames(utterances[0], used.config)
         for scratch in filter(None, places):
-            matrix = Matrix(
-                name, len(frames), len(scores.columns), scores.model.config.frames_per_second, scores.blocks(frames)
-            )
-            chosen.write(scratch, matrix)
-        return scores.model.is_unused_to(frames)
+            blocks = inference.posteriors(used, frames, per, log_likelihoods=log_likelihoods)
+            chosen.write(scratch, Matrix(name, len(frames), len(columns), used.config.frames_per_second, blocks))
+        return used.is_unused_to(frames)
 
-    with output_folder(output) as folder:
-        others = {}
-        if columns_file.exists() and not (
-            columns_file.is_file() and columns_file.read_bytes() == encoded(columns_text)
-        ):
-            _require_no_other_matrices(place, keys)
-            others[columns_file] = ledger.status(columns_file).state
-        if has_index and not _only_grows(index_file, render_scp(files)):
-            others[index_file] = ledger.status(index_file).state
-        folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others=others)
-        listed = {name: [file] for name, file in files.items()}
-        written = write_missing(found, listed, folder, write, "Computing posteriors", progress)
-        if written.results:
-            ledger.update(columns_file, columns_text)
-            if has_index:
-                ledger.update(index_file, render_scp(written.results))
-    for line in folder.remarks() + written.caveats:
-        progress.note(line)
+    with cluster(scheduler):
+        place = reachable(Path(output))
+        columns_file, index_file = place / COLUMNS_FILE, place / SCP_FILE
+        found = find_recordings(options.all_paths(audio), channel, progress, per_utterance=True)
+        files = {name: place / f"{name}{chosen.suffix}" for name in found.recordings}
+        settings = ("posteriors", used.digest(), per, log_likelihoods)
+        keys = {files[name]: key_of_speech(each, settings, name) for name, each in found.recordings.items()}
+        with output_folder(Path(output)) as folder:
+            others = {}
+            has_same_columns = columns_file.is_file() and columns_file.read_bytes() == encoded(columns_text)
+            if columns_file.exists() and not has_same_columns:
+                _require_no_other_matrices(place, keys)
+                others[columns_file] = ledger.status(columns_file).state
+            if has_index and not _only_grows(index_file, encoded(render_scp(files))):
+                others[index_file] = ledger.status(index_file).state
+            folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others=others)
+            listed = {name: [file] for name, file in files.items()}
+            written = write_missing(found, listed, folder, write, "Computing posteriors", progress)
+            if written.results:
+                ledger.update(columns_file, columns_text)
+                if has_index:
+                    ledger.update(index_file, render_scp(written.results))
     return written
 
 
+def export_onnx(
+    output: Annotated[AnyPath, Option("The ONNX file to write.", "--output", "-o")],
+    *,
+    model: Annotated[
+        "AnyPath | Model | None", Argument("A model file or run folder. [default: the bundled English one]")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> Path:
+    """Write a model as one ONNX file, from waveform to posteriors.
+
+    Args:
+        output: The file. Its input is a waveform (samples,), and its outputs are (frames, states) and (frames, phones).
+        model: A model or its path; by default the bundled English one.
+        overwrite: Replace an earlier export.
+
+    Returns:
+        The file's path.
+
+    >>> pipeline.export_onnx("english.onnx").is_file()
+    True
+    """
+    import_extra("onnx", "onnx", "Exporting")
+    from pipeline.export.model import onnx_model
+    from pipeline.formats import ledger
+
+    model, file = options.loaded(model), Path(output)
+    if file.is_dir():
+        raise SettingError(f"{file} is a folder. Name a file with -o, such as {file / 'model.onnx'}.")
+    ledger.require_no_model(file)
+    ledger.require_replaceable([file], overwrite=overwrite)
+    with ledger.recorded_file(file) as scratch:
+        scratch.write_bytes(onnx_model(model).SerializeToString())
+    return file
+
+
 def _require_no_other_matrices(folder: Path, replaced: Container[Path]) -> None:
-    """New columns must not come to describe matrices that keep the old ones."""
+    """Refuse new columns that would come to describe matrices which keep the old ones."""
+    from pipeline.base.files import files_under
+    from pipeline.formats import ledger
+    from pipeline.formats.outputs import MATRIX_FORMATS
+
     suffixes = {each.suffix for each in MATRIX_FORMATS.values()}
     for file in files_under(folder):
         if file.suffix in suffixes and file not in replaced and ledger.is_unedited(file):
@@ -121,6 +150,8 @@ def _require_no_other_matrices(folder: Path, replaced: Container[Path]) -> None:
             )
 
 
-def _only_grows(index: Path, text: str) -> bool:
-    """Whether our own index would lose no line by becoming `text`."""
-    return ledger.is_unedited(index) and set(index.read_bytes().splitlines()) <= set(encoded(text).splitlines())
+def _only_grows(index: Path, content: bytes) -> bool:
+    """Tell whether our own index would lose no line by getting that content."""
+    from pipeline.formats import ledger
+
+    return ledger.is_unedited(index) and set(index.read_bytes().splitlines()) <= set(content.splitlines())

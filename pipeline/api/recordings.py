@@ -15,9 +15,7 @@ from pipeline.base.errors import AudioError, CorpusError, FormatError
 from pipeline.base.files import Names, files_under
 from pipeline.base.messages import Findings, Progress
 from pipeline.base.parallel import parallel_map, reachable, worker_count
-from pipeline.features.config import FrontEndConfig
-from pipeline.features.logmel import log_mel
-from pipeline.model.inference import Speech, read_speech
+from pipeline.corpus.records import Recording, Utterance
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,91 +27,72 @@ _BATCH = 100
 """The model travels with each batch."""
 
 
-class Stretch(NamedTuple):
-    """An utterance within a recording. Without `end_s`, it is the whole recording."""
-
-    name: str = ""
-    start_s: float = 0.0
-    end_s: float | None = None
-    speaker: str | None = None
-
-
-class Excerpts(NamedTuple):
-    """What is to be heard of one file. `channel` counts from 1, and `duration_s` is known where there are segments."""
-
-    path: Path
-    channel: int | None = None
-    stretches: tuple[Stretch, ...] = (Stretch(),)
-    duration_s: float | None = None
-
-    def read(self, config: FrontEndConfig, stretch: Stretch) -> Speech:
-        if stretch.end_s is None:
-            return read_speech(config, require_file(self.path), channel=self.channel)
-        # The stated length of compressed audio may fall short of what it holds.
-        end_s = None if stretch.end_s == self.duration_s else stretch.end_s
-        blocks = audio.read_blocks(
-            self.path,
-            channel=audio.channel_index(self.channel),
-            start_s=stretch.start_s,
-            end_s=end_s,
-            sample_rate=config.sample_rate,
-        )
-        return Speech(log_mel(blocks, config), stretch.end_s - stretch.start_s)
-
-    def key(self, *settings: object) -> str:
-        return key_of(stamp(self.path), self.channel, self.stretches, settings)
-
-
 @dataclass(frozen=True)
 class Processed(Generic[Result]):
-    """By recording name, in the order given: what came of the good ones, and why the others cannot be read.
+    """What a command made of each recording.
 
-    `kept` has the output files that the user has edited, and `caveats` what to know before trusting the results.
+    Attributes:
+        results: By name and in the order given, what came of the good recordings.
+        failures: By name, why the others cannot be read.
+        kept: The output files that the user has edited.
+        caveats: What to know before trusting the results.
+        text: The results as one document, from a command that was given no folder.
     """
 
     results: dict[str, Result]
     failures: dict[str, AudioError]
     kept: list[Path] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    text: str = ""
 
 
-class Found(NamedTuple):
-    """The recordings by name, why other items cannot be done, and all files that the command reads."""
+class FoundRecordings(NamedTuple):
+    """The utterances of each recording by its name, why other items cannot be done, and all files that the command reads."""
 
-    recordings: dict[str, Excerpts]
+    recordings: dict[str, list[Utterance]]
     failures: dict[str, AudioError]
     inputs: list[Path]
 
 
 def find_recordings(
     paths: Iterable[Path], channel: int | None, progress: Progress, *, per_utterance: bool = False
-) -> Found:
-    """What manifests list, and then every other recording. `channel` holds where a manifest names none.
+) -> FoundRecordings:
+    """Find what manifests list, and then every other recording. `channel` holds where a manifest names none.
 
     With `per_utterance`, each segment of a manifest counts as a recording, under its own name.
     """
-    found, names = Found({}, {}, []), Names()
+    found, names = FoundRecordings({}, {}, []), Names()
+    index = audio.channel_index(channel)
     depths: dict[Path, int] = {}
     for path in dict.fromkeys(paths):
         is_folder = path.is_dir()
         files = files_under(path) if is_folder else [path]
         manifests = [file for file in files if file.suffix.lower() in _MANIFEST_SUFFIXES]
         recordings = [file for file in files if file.suffix.lower() in audio.AUDIO_SUFFIXES] if is_folder else []
-        listed = (
-            _listed(path, channel, per_utterance, found.failures, bool(recordings), progress) if manifests else None
-        )
+        listed = _listed(path, index, per_utterance, found.failures, bool(recordings), progress) if manifests else None
         if listed is None:
             recordings = recordings or [path]
         else:
             found.inputs.extend(() if is_folder else manifests)
-            found.recordings.update({names.claim(name): excerpts for name, excerpts in listed})
-            heard = {excerpts.path.resolve() for _, excerpts in listed}
-            recordings = [file for file in recordings if file.resolve() not in heard]
+            found.recordings.update({names.claim(name): utterances for name, utterances in listed})
+            taken = {utterances[0].recording.path.resolve() for _, utterances in listed}
+            recordings = [file for file in recordings if file.resolve() not in taken]
         for file in sorted(recordings):
             depths.setdefault(file, max(len(file.parts) - len(path.parts), 1))
-    found.recordings.update({names.claim(name): Excerpts(reachable(file), channel) for name, file in _named(depths)})
-    found.inputs.extend(excerpts.path for excerpts in found.recordings.values())
+    for wanted, file in _named(depths):
+        name = names.claim(wanted)  # The file is not opened yet, so its end is not known.
+        found.recordings[name] = [
+            Utterance(name, Recording(name, reachable(file), math.inf, index), 0.0, math.inf, None)
+        ]
+    found.inputs.extend(utterances[0].recording.path for utterances in found.recordings.values())
     return found
+
+
+def key_of_speech(utterances: Sequence[Utterance], *settings: object) -> str:
+    """Hash the utterances of one recording with the settings that an output is made with."""
+    recording = utterances[0].recording
+    spans = [(each.name, each.start_s, each.end_s, each.speaker) for each in utterances]
+    return key_of(stamp(recording.path), recording.channel, spans, settings)
 
 
 def _listed(
@@ -123,14 +102,14 @@ def _listed(
     failures: dict[str, AudioError],
     has_audio: bool,
     progress: Progress,
-) -> list[tuple[str, Excerpts]] | None:
-    """The named contents of a Kaldi directory or a manifest, or None if `path` is a plain folder."""
+) -> list[tuple[str, list[Utterance]]] | None:
+    """Return the named contents of a Kaldi directory or a manifest; None for a plain folder. `channel` is from 0."""
     # One recording or a plain folder does without these imports.
     from pipeline.corpus.reading import list_utterances
 
     findings = Findings()
     try:
-        listing = list_utterances(path, audio.channel_index(channel), findings, manifests_only=has_audio)
+        listing = list_utterances(path, channel, findings, manifests_only=has_audio)
     except (CorpusError, FormatError) as error:
         if not has_audio:
             failures[str(path)] = AudioError(str(error))
@@ -139,19 +118,10 @@ def _listed(
         return None
     if listing is None:
         return None
-    listed = []
-    for recording, utterances in listing.items():
-        name, file = recording.name, recording.path
-        picked = None if recording.channel is None else recording.channel + 1
-        duration_s = None if math.isinf(recording.duration_s) else recording.duration_s
-        stretches = [
-            Stretch(each.name, each.start_s, None if math.isinf(each.end_s) else each.end_s, each.speaker)
-            for each in utterances
-        ]
-        if per_utterance:
-            listed += [(stretch.name, Excerpts(file, picked, (stretch,), duration_s)) for stretch in stretches]
-        else:
-            listed.append((name, Excerpts(file, picked, tuple(stretches), duration_s)))
+    if per_utterance:
+        listed = [(utterance.name, [utterance]) for utterances in listing.values() for utterance in utterances]
+    else:
+        listed = [(recording.name, utterances) for recording, utterances in listing.items()]
     for left_out in findings.left_out:
         failures[left_out.item] = AudioError(f"{left_out.item}: {left_out.reason}")
     if not (listed or findings.left_out or has_audio):
@@ -160,7 +130,7 @@ def _listed(
 
 
 def _named(given: Mapping[Path, int]) -> Iterable[tuple[str, Path]]:
-    """Files under so many of the last parts of their paths, without the suffix; more of the path where two clash."""
+    """Name files by so many of the last parts of their paths, without the suffix, and by more where two clash."""
     files: dict[Path, Path] = {}
     for file in given:
         files.setdefault(file.absolute().parent.resolve() / file.name, file)
@@ -208,10 +178,10 @@ def process_recordings(
 
 
 def write_missing(
-    found: Found,
+    found: FoundRecordings,
     files: Mapping[str, Sequence[Path]],
     folder: OutputFolder,
-    write: Callable[[str, Excerpts, Sequence[Path | None]], bool],
+    write: Callable[[str, Sequence[Utterance], Sequence[Path | None]], bool],
     task: str,
     progress: Progress,
 ) -> Processed[Path]:
@@ -232,6 +202,8 @@ def write_missing(
     ).failures
     results = {name: paths[0] for name, paths in files.items() if name not in failures}
     caveats = narrowband_caveats({name: bool(folder.notes.get(path)) for name, path in results.items()})
+    for line in folder.remarks() + caveats:
+        progress.note(line)
     return Processed(results, failures, folder.kept, caveats)
 
 
@@ -258,7 +230,7 @@ def _attempt(work: Callable[[str, Item], Result], name: str, item: Item) -> Resu
 
 
 def require_file(path: Path) -> Path:
-    """A folder stands among the recordings only if none was found in it."""
+    """Refuse a folder, which stands among the recordings only if none was found in it."""
     if path.is_dir():
         raise AudioError(f"{path}: there is no audio file in this folder")
     return path

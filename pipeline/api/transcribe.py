@@ -1,143 +1,147 @@
-"""Timed phones for new recordings."""
+"""The command that recognizes timed phones in new recordings."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
-
-from pipeline.api.output_folder import SpeakerTurn, narrowband_caveats, output_folder, output_format, speaker_tiers
-from pipeline.api.posteriors import FrameScores
-from pipeline.api.recordings import Excerpts, Processed, find_recordings, process_recordings, write_missing
-from pipeline.base.errors import AudioError, SettingError
-from pipeline.base.files import write_text
+from pipeline.api import options
+from pipeline.api.options import AnyPath, Option
+from pipeline.base.errors import SettingError
 from pipeline.base.messages import SILENT, Progress
-from pipeline.base.parallel import reachable
-from pipeline.base.phones import ENGLISH, ENGLISH_IPA
-from pipeline.base.segments import Annotation, Segment
-from pipeline.decode.boundaries import phone_segments
-from pipeline.model import inference
-from pipeline.model.inference import Speech
-from pipeline.model.model import Model
+
+if TYPE_CHECKING:
+    from pipeline.api.recordings import Processed
+    from pipeline.base.arrays import Floats
+    from pipeline.base.segments import Annotation
+    from pipeline.corpus.records import Utterance
+    from pipeline.model.model import Model
 
 PLOT_SECONDS = 10
 """Phone labels cannot be read in a plot of more."""
 
 
-@dataclass(frozen=True)
-class Transcriber:
-    """With `ipa`, the English phones are spelt in IPA; a model with other phones keeps its own."""
-
-    model: Model
-    ipa: bool = False
-
-    @cached_property
-    def spellings(self) -> dict[str, str]:
-        inventory = self.model.inventory
-        return ENGLISH_IPA if self.ipa and inventory == ENGLISH else {phone: phone for phone in inventory.phones}
-
-    def respelt(self, phones: Iterable[Segment]) -> list[Segment]:
-        return [phone._replace(label=self.spellings.get(phone.label, phone.label)) for phone in phones]
-
-    def phones(self, speech: Speech, start_s: float = 0, end_s: float | None = None) -> list[Segment]:
-        """The phones of speech that lies between these times of its recording."""
-        if not len(speech.frames):
-            return []
-        model, end_s = self.model, end_s or start_s + speech.duration_s
-        spans, confidences = inference.recognize(model.classifier, model.recognizer, speech.frames)
-        return self.respelt(
-            phone_segments(spans, confidences, model.inventory, start_s, end_s, model.config.frames_per_second)
-        )
-
-    def annotate(self, name: str, excerpts: Excerpts, picture: Path | None = None) -> tuple[Annotation, bool]:
-        """A recording's phones, and whether most of it is narrow-band for the model. `picture` gets its start."""
-        has_several = len({stretch.speaker for stretch in excerpts.stretches}) > 1
-        turns: list[SpeakerTurn] = []
-        narrow_count = 0
-        for stretch in excerpts.stretches:
-            speech = excerpts.read(self.model.config, stretch)
-            end_s = stretch.end_s or speech.duration_s
-            phones = self.phones(speech, stretch.start_s, end_s)
-            if picture and not turns:
-                self.plot(stretch.name or name, speech, self.phones(speech) if stretch.start_s else phones, picture)
-            narrow_count += self.model.is_unused_to(speech.frames)
-            speaker = stretch.speaker if has_several else None
-            turns.append(SpeakerTurn(speaker, stretch.start_s, end_s, {"phones": phones}))
-        annotation = Annotation(name, excerpts.duration_s or end_s, speaker_tiers(turns), excerpts.channel)
-        return annotation, 2 * narrow_count > len(turns)
-
-    def plot(self, name: str, speech: Speech, phones: list[Segment], path: Path) -> None:
-        """Draw the first `PLOT_SECONDS` into a PNG file. A recording without frames gets none."""
-        from pipeline.report.example import Example, save_example  # Matplotlib is slow to import.
-
-        rate = self.model.config.frames_per_second
-        shown = speech.frames[: round(PLOT_SECONDS * rate)]
-        if not len(shown):
-            return
-        if len(shown) < len(speech.frames):
-            name = f"{name} (the first {PLOT_SECONDS} s of {speech.duration_s:,.1f} s)"
-        rows = chain.from_iterable(FrameScores(self.model, "phone").blocks(speech.frames))
-        posteriors = np.array(list(islice(rows, len(shown))))
-        save_example(
-            Example(name, len(shown) / rate, shown, posteriors, tuple(self.spellings.values()), None, phones), path
-        )
-
-
-def transcribe_to_folder(
-    transcriber: Transcriber,
-    paths: Iterable[Path],
-    output: Path,
+def transcribe(
+    audio: options.Recordings,
+    output: Annotated[
+        AnyPath | None, Option("A folder for one file per recording. [default: print]", "--output", "-o")
+    ] = None,
     *,
-    format: str = "textgrid",
-    plot: bool = False,
-    channel: int | None = None,
-    overwrite: bool = False,
+    model: options.ModelChoice = None,
+    format: Annotated[
+        str | None, Option("textgrid, ctm, json, csv or mlf. [default: textgrid with -o, else ctm]")
+    ] = None,
+    ipa: Annotated[bool, Option("Spell the English phones in IPA.")] = False,
+    plot: Annotated[bool, Option("Also draw the start of each recording as a PNG. Needs -o.")] = False,
+    channel: options.Channel = None,
+    device: options.DeviceName = None,
+    scheduler: options.Scheduler = None,
+    overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Processed[Path]:
-    """Write one file per recording into `output`, and with `plot` a picture beside it."""
-    chosen, place = output_format(format), reachable(output)
-    found = find_recordings(paths, channel, progress)
-    suffixes = [chosen.suffix, ".png"] if plot else [chosen.suffix]
-    files = {name: [place / f"{name}{suffix}" for suffix in suffixes] for name in found.recordings}
-    model = transcriber.model.digest()
-    keys = {
-        path: excerpts.key("transcribe", model, transcriber.ipa, name)
-        for name, excerpts in found.recordings.items()
-        for path in files[name]
-    }
+) -> "Processed[Any]":
+    """Recognize timed phones in recordings.
 
-    def write(name: str, excerpts: Excerpts, places: Sequence[Path | None]) -> bool:
-        annotation, is_narrow = transcriber.annotate(name, excerpts, places[1] if plot else None)
+    Args:
+        audio: Recordings, folders to search, Kaldi data directories or manifests.
+        output: A folder for one file per recording. Without it, nothing is written.
+        model: A model or its path; by default the bundled English one.
+        format: `textgrid`, `ctm`, `json`, `csv` or `mlf`; by default `textgrid` with `output`, else `ctm`.
+        ipa: Spell the English phones in IPA.
+        plot: Also draw the start of each recording as a PNG.
+        channel: The audio channel, counted from 1; by default all are mixed.
+        device: Where the network runs.
+        scheduler: The address of a Dask cluster to work on.
+        overwrite: Replace earlier results that nobody has edited.
+        progress: Receives progress and remarks.
+
+    Returns:
+        The `results` and `failures` by recording name. With `output` a result is the file. Without, it is the
+        recording's `Annotation`, and `text` holds them all in `format`.
+
+    >>> pipeline.transcribe("recordings", "grids").results["anna_1"].name
+    'anna_1.TextGrid'
+    >>> pipeline.transcribe("hello.wav").text.split()[0]
+    'hello'
+    """
+    from pipeline.api.output_folder import choose_format, narrowband_caveats, output_folder
+    from pipeline.api.recordings import find_recordings, key_of_speech, process_recordings, write_missing
+    from pipeline.base.files import write_text
+    from pipeline.base.parallel import cluster, reachable
+    from pipeline.formats.outputs import OUTPUT_FORMATS
+
+    if plot and output is None:
+        raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
+    model = options.loaded(model, device)
+    chosen = choose_format(format or ("ctm" if output is None else "textgrid"), OUTPUT_FORMATS)
+    annotate = partial(_annotate, model, ipa)
+
+    def write(name: str, utterances: "Sequence[Utterance]", places: Sequence[Path | None]) -> bool:
+        annotation, is_narrow = annotate(name, utterances, places[1] if plot else None)
         if places[0]:
             write_text(places[0], chosen.render(annotation))
         return is_narrow
 
-    with output_folder(output) as folder:
-        folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others={})
-        written = write_missing(found, files, folder, write, "Transcribing", progress)
-    for line in folder.remarks() + written.caveats:
+    with cluster(scheduler):
+        found = find_recordings(options.all_paths(audio), channel, progress)
+        if output is not None:
+            suffixes, place = [chosen.suffix, ".png"] if plot else [chosen.suffix], reachable(Path(output))
+            files = {name: [place / f"{name}{suffix}" for suffix in suffixes] for name in found.recordings}
+            settings = ("transcribe", model.digest(), ipa)
+            keys = {path: key_of_speech(found.recordings[n], settings, n) for n in files for path in files[n]}
+            with output_folder(Path(output)) as folder:
+                folder.plan(keys, overwrite=overwrite, inputs=found.inputs, others={})
+                return write_missing(found, files, folder, write, "Transcribing", progress)
+        if not chosen.render_many and len(found.recordings) > 1:
+            raise SettingError(f"A {chosen.suffix} file holds one recording. Name a folder for them with -o.")
+        done = process_recordings(found.recordings, annotate, "Transcribing", progress, failures=found.failures)
+    caveats = narrowband_caveats({name: is_narrow for name, (_, is_narrow) in done.results.items()})
+    for line in caveats:
         progress.note(line)
-    return written
-
-
-def transcribe_to_text(
-    transcriber: Transcriber,
-    paths: Iterable[Path],
-    *,
-    format: str = "ctm",
-    channel: int | None = None,
-    progress: Progress = SILENT,
-) -> tuple[str, dict[str, AudioError]]:
-    """One document with all recordings that can be read, and the errors of the others."""
-    chosen = output_format(format)
-    found = find_recordings(paths, channel, progress)
-    if not chosen.render_many and len(found.recordings) > 1:
-        raise SettingError(f"A {chosen.suffix} file holds one recording. Name a folder for them with -o.")
-    done = process_recordings(found.recordings, transcriber.annotate, "Transcribing", progress, failures=found.failures)
-    for line in narrowband_caveats({name: is_narrow for name, (_, is_narrow) in done.results.items()}):
-        progress.note(line)
-    annotations = [annotation for annotation, _ in done.results.values()]
+    results: dict[str, Any] = {name: annotation for name, (annotation, _) in done.results.items()}
+    annotations = list(results.values())
     text = chosen.render_many(annotations) if chosen.render_many else "".join(map(chosen.render, annotations))
-    return text, done.failures
+    return replace(done, results=results, caveats=caveats, text=text)
+
+
+def _annotate(
+    model: "Model", ipa: bool, name: str, utterances: "Sequence[Utterance]", picture: Path | None = None
+) -> "tuple[Annotation, bool]":
+    """Return a recording's phones, and whether most of it is narrow-band for the model. `picture` gets its start."""
+    from pipeline.api.output_folder import annotation_of
+    from pipeline.api.recordings import require_file
+    from pipeline.features.reading import read_frames
+    from pipeline.model import inference
+
+    require_file(utterances[0].recording.path)
+    turns, narrow_count = [], 0
+    for number, listed in enumerate(utterances):
+        frames, duration_s = read_frames(listed, model.config)
+        utterance = replace(listed, end_s=duration_s) if math.isinf(listed.end_s) else listed
+        phones = inference.transcribe(model, frames, utterance.start_s, utterance.end_s, ipa=ipa)
+        turns.append((utterance, {"phones": phones}))
+        narrow_count += model.is_unused_to(frames)
+        if picture and not number and len(frames):
+            _plot(model, ipa, utterance, frames, picture)
+    return annotation_of(name, turns), 2 * narrow_count > len(turns)
+
+
+def _plot(model: "Model", ipa: bool, utterance: "Utterance", frames: "Floats", path: Path) -> None:
+    """Draw the first `PLOT_SECONDS` of an utterance's frames (frames, bands) into a PNG file."""
+    import numpy as np
+
+    from pipeline.model import inference
+    from pipeline.report.example import Example, save_example
+
+    name, duration_s, rate = utterance.name, utterance.end_s - utterance.start_s, model.config.frames_per_second
+    shown = frames[: round(PLOT_SECONDS * rate)]
+    if len(shown) < len(frames):
+        name = f"{name} (the first {PLOT_SECONDS} s of {duration_s:,.1f} s)"
+    rows = chain.from_iterable(inference.posteriors(model, frames, "phone"))
+    posteriors = np.array(list(islice(rows, len(shown))))
+    phones = inference.transcribe(model, frames, 0, duration_s, ipa=ipa)
+    save_example(
+        Example(name, len(shown) / rate, shown, posteriors, inference.spellings(model, ipa), None, phones), path
+    )

@@ -1,8 +1,7 @@
-"""Tables, and progress on standard error: bars in a terminal, and a line now and then in a log."""
+"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
 
-import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -17,6 +16,11 @@ from pipeline.base.messages import Progress
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 10.0
 _WORTH_A_LINE_SECONDS = 1.0
+
+
+def clock(seconds: float) -> str:
+    """Write a duration as `02:05` or `1:02:05`."""
+    return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
 class _Terminal(Progress):
@@ -53,22 +57,9 @@ class _Terminal(Progress):
         self._live.console.print(Text(message), soft_wrap=True)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
-    """On standard output, with figures to the right. Cells are plain text, and a log's lines are not folded."""
-    table = Table(box=None, pad_edge=False)
-    for number, title in enumerate(header):
-        table.add_column(Text(title), justify="left" if number < text_columns else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
-
-
-def clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds))).removeprefix("0:")
-
-
 @contextmanager
 def shown(*, resumable: bool = False) -> Iterator[Progress]:
+    """Show progress within the block, and say on Ctrl-C whether the command can be resumed."""
     console = Console(stderr=True)
     try:
         with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:

@@ -21,24 +21,23 @@ _BEAMS = ((150.0, 1000), (600.0, 4000), (2400.0, 16000))
 
 
 class Pronounceable(Protocol):
+    """A word with its pronunciations, as indices of the inventory."""
+
     @property
     def pronunciations(self) -> Sequence[Sequence[int]]: ...
 
 
 class Alignment(NamedTuple):
-    """`word_of_phone` numbers the transcript's words, and is NO_WORD for pauses and untranscribed speech.
+    """Where a transcript lies in the frames.
 
-    An unknown word and a stretch of untranscribed speech are each one IGNORED phone.
+    Attributes:
+        labels: The states and phones. An unknown word and a stretch of untranscribed speech are each one IGNORED phone.
+        word_of_phone: The number of each phone's word, (phones,); NO_WORD for pauses and untranscribed speech.
+        confidences: Each phone's mean posterior, (phones,). It is 0 for an IGNORED one, and until a model fills it in.
     """
 
     labels: FrameLabels
     word_of_phone: Ints
-
-
-class Aligned(NamedTuple):
-    """Each confidence is the mean posterior of its phone, or 0 for an IGNORED one."""
-
-    alignment: Alignment
     confidences: Floats
 
 
@@ -79,7 +78,7 @@ class AlignmentGraph:
         self._nodes, self._arcs = [], []
 
     def align(self, score_blocks: Callable[[], Iterable[Floats]], frame_count: int) -> Alignment | None:
-        """None if the transcript needs more frames than there are. Scores are (frames, states) log likelihoods."""
+        """Find the best path through blocks (frames, states) of log likelihoods; None if there are too few frames."""
         if frame_count < max(self.fewest_frames, 1):
             return None
         # On the last try, paths that are too far behind to finish must not crowd out the others.
@@ -97,7 +96,9 @@ class AlignmentGraph:
         nodes = np.repeat(path.nodes, np.diff(path.edges))
         is_speech = ~np.isin(self._phone[nodes], (self.silence, IGNORED))
         states = np.where(is_speech, self._graph.column[nodes], spans.even_states(frame_count))
-        return Alignment(FrameLabels(states.astype(np.int16), spans), self._word[path.nodes[opens]])
+        return Alignment(
+            FrameLabels(states.astype(np.int16), spans), self._word[path.nodes[opens]], np.zeros(opens.sum())
+        )
 
     def _with_fillers(self, scores: Floats) -> Floats:
         first = STATES_PER_PHONE * self.silence
@@ -124,7 +125,7 @@ class AlignmentGraph:
         ]
 
     def _add_gap(self, entries: list[int], remaining: int, pause_cost: float) -> list[int]:
-        """Between words there may be nothing, or pauses and untranscribed speech in turn."""
+        """Add what may lie between words: nothing, or pauses and untranscribed speech in turn. Return its exits."""
         first = STATES_PER_PHONE * self.silence
         columns = (first, self._any_silence, first + STATES_PER_PHONE - 1)
         pause_start = len(self._nodes)
@@ -156,7 +157,10 @@ class AlignmentGraph:
 
 
 def refine_states(labels: FrameLabels, score_blocks: Iterable[Floats], silence: int) -> FrameLabels:
-    """Phone edges stay where they are, and so do the states of silence and of phones too short to choose."""
+    """Place the states within given phones, by blocks (frames, states) of log likelihoods.
+
+    Phone edges stay where they are, and so do the states of silence and of phones too short to choose.
+    """
     frame_count = len(labels.states)
     start, end, phone = labels.phones
     is_free = (end - start > STATES_PER_PHONE) & (phone != IGNORED) & (phone != silence)
@@ -188,13 +192,13 @@ _FRAMES_PER_PHONE = 8
 LOWEST_CONFIDENCE = 0.2
 
 
-def doubtful_spans(aligned: Aligned, lowest: float = LOWEST_CONFIDENCE) -> Bools:
-    """Which of the alignment's spans lie in a stretch of phones whose mean confidence is below `lowest`.
+def doubtful_spans(aligned: Alignment, lowest: float = LOWEST_CONFIDENCE) -> Bools:
+    """Tell which of the alignment's spans lie in a stretch of phones whose mean confidence is below `lowest`.
 
     Untranscribed speech counts as the phones that it has room for, each with no confidence.
     """
-    start, end, phone = aligned.alignment.labels.phones
-    in_word = aligned.alignment.word_of_phone != NO_WORD
+    start, end, phone = aligned.labels.phones
+    in_word = aligned.word_of_phone != NO_WORD
     votes = np.where(phone == IGNORED, ~in_word * ((end - start) // _FRAMES_PER_PHONE), in_word)
     voters = np.repeat(np.arange(len(phone)), votes)
     doubtful = np.zeros(len(phone), bool)
@@ -206,10 +210,10 @@ def doubtful_spans(aligned: Aligned, lowest: float = LOWEST_CONFIDENCE) -> Bools
 
 
 def misfit(
-    aligned: Aligned, frames_per_second: float, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE
+    aligned: Alignment, frames_per_second: float, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE
 ) -> str | None:
-    """Where the transcript does not fit its audio, or None if it does. Times count from `start_s`."""
-    start, end, _ = aligned.alignment.labels.phones
+    """Say where the transcript does not fit its audio; None if it does. Times count from `start_s`."""
+    start, end, _ = aligned.labels.phones
     doubtful = np.flatnonzero(doubtful_spans(aligned, lowest))
     if not len(doubtful):
         return None

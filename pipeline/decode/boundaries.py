@@ -1,13 +1,14 @@
 """From frames to seconds: the segments that users get, with boundaries moved to where the spectrum changes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
-from pipeline.base.phones import IGNORED, Inventory, PhoneSpans
+from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import NO_WORD, Aligned
+from pipeline.decode.alignment import NO_WORD, Alignment, misfit
 from pipeline.features.logmel import band_cosines
 from pipeline.text.phone_sets import NOISE
 
@@ -16,8 +17,25 @@ _SHIFTS = np.arange(-7, 8)
 _SHIFT_WEIGHTS = np.exp(-0.5 * (_SHIFTS / 3) ** 2)
 
 
+class AlignedText(NamedTuple):
+    """The times of a text.
+
+    Attributes:
+        words: A segment per word, spelt as in the text.
+        phones: Segments that cover the utterance.
+        misfit: None, or why the text seems not to be what was said.
+        missing_words: The words that the lexicon lacks, which have the one phone `spn`. A corpus lists them in its
+            findings instead.
+    """
+
+    words: list[Segment]
+    phones: list[Segment]
+    misfit: str | None
+    missing_words: list[str]
+
+
 def sharpened_starts(spans: PhoneSpans, frames: Floats) -> Floats:
-    """Each span's start in fractional frames, still in order. The spans must cover the log-Mel `frames`.
+    """Return each span's start in fractional frames, (spans,). The spans must cover `frames` (frames, bands).
 
     A boundary moves to the mean of the places near it, weighted by the squared change of the spectrum
     there, and never past the middle of a phone.
@@ -37,23 +55,31 @@ _ALIGNMENT_OFFSET_S = -0.005
 
 
 def phone_segments(
-    spans: PhoneSpans, confidences: Floats, inventory: Inventory, start_s: float, end_s: float, frames_per_second: float
-) -> list[Segment]:
-    """The spans must cover the utterance. The last ends with the audio, which need not end on a frame."""
-    return _phones([*(start_s + spans.start / frames_per_second).tolist(), end_s], spans.phone, confidences, inventory)
-
-
-def aligned_segments(
-    aligned: Aligned,
-    frames: Floats,
-    spellings: Sequence[str],
-    inventory: Inventory,
+    spans: PhoneSpans,
+    confidences: Floats,
+    symbols: Sequence[str],
     start_s: float,
     end_s: float,
     frames_per_second: float,
-) -> tuple[list[Segment], list[Segment]]:
-    """Words and phones, to the millisecond. A word's confidence is the mean of its phones'."""
-    spans, word_of_phone = aligned.alignment.labels.phones, aligned.alignment.word_of_phone
+) -> list[Segment]:
+    """Time phones that cover an utterance. The last ends with the audio, which need not end on a frame."""
+    return _phones([*(start_s + spans.start / frames_per_second).tolist(), end_s], spans.phone, confidences, symbols)
+
+
+def aligned_text(
+    aligned: Alignment,
+    frames: Floats,
+    spellings: Sequence[str],
+    symbols: Sequence[str],
+    start_s: float,
+    end_s: float,
+    frames_per_second: float,
+) -> AlignedText:
+    """Time the words, with their `spellings`, and the phones, with their `symbols`, to the millisecond.
+
+    A word's confidence is the mean of its phones'. `frames` are the log-Mel frames (frames, bands).
+    """
+    spans, word_of_phone = aligned.labels.phones, aligned.word_of_phone
     inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / frames_per_second
     edges = [start_s, *inner.round(3).tolist(), end_s]
     spoken = np.flatnonzero(word_of_phone != NO_WORD)
@@ -62,12 +88,13 @@ def aligned_segments(
         Segment(edges[phones[0]], edges[phones[-1] + 1], spelling, float(aligned.confidences[phones].mean()))
         for phones, spelling in zip(phones_of_words, spellings, strict=True)
     ]
-    return words, _phones(edges, spans.phone, aligned.confidences, inventory)
+    segments = _phones(edges, spans.phone, aligned.confidences, symbols)
+    return AlignedText(words, segments, misfit(aligned, frames_per_second, start_s), [])
 
 
-def _phones(edges_s: list[float], phones: Ints, confidences: Floats, inventory: Inventory) -> list[Segment]:
-    """Speech whose phones are unknown is labelled as noise, since an empty interval would be read as silence."""
-    labels = (NOISE if phone == IGNORED else inventory.phones[phone] for phone in phones)
+def _phones(edges_s: list[float], phones: Ints, confidences: Floats, symbols: Sequence[str]) -> list[Segment]:
+    """Label the intervals. Speech of unknown phones is noise, since an empty interval would be read as silence."""
+    labels = (NOISE if phone == IGNORED else symbols[phone] for phone in phones)
     return [
         Segment(edges_s[number], edges_s[number + 1], label, float(confidences[number]))
         for number, label in enumerate(labels)

@@ -19,7 +19,10 @@ _MAX_ACTIVE = 2000
 
 
 class DecoderWeights(NamedTuple):
-    """A path scores `log posterior - prior_scale log prior` per frame and `language log P + bonus` per phone."""
+    """The weights of the search.
+
+    A path scores `log posterior - prior_scale log prior` per frame and `language log P + bonus` per phone.
+    """
 
     language: float = 2.0
     prior_scale: float = 0.4
@@ -28,7 +31,7 @@ class DecoderWeights(NamedTuple):
 
 @dataclass(frozen=True)
 class Recognizer:
-    """`language_model` has one axis per phone of its n-grams; `log_priors` has an entry per state."""
+    """Finds the best string of phones. `language_model` is (phones,) * order, and `log_priors` is (states,)."""
 
     language_model: Floats
     log_priors: Floats
@@ -37,6 +40,7 @@ class Recognizer:
     calibration: Calibration
 
     def recognize(self, log_posteriors: Iterable[Floats]) -> PhoneSpans:
+        """Search blocks (frames, states) of log posteriors for the best phones."""
         offsets = self.weights.prior_scale * self.log_priors
         beam = _BEAM + _BEAM_PER_LANGUAGE_WEIGHT * self.weights.language
         blocks = (block - offsets for block in log_posteriors)
@@ -78,7 +82,7 @@ MAX_TRIGRAM_PHONES = 100
 
 
 def estimate(sequences: Iterable[Ints], inventory: Inventory, order: int) -> Floats:
-    """Log probabilities with `order` axes, the next phone on the last; interpolated Kneser-Ney.
+    """Estimate Kneser-Ney log probabilities, (phones,) * order, with the next phone on the last axis.
 
     Sequences start after silence, whether or not they open with one. A phone that never occurs gets
     probability 0, so it is never decoded.

@@ -21,7 +21,7 @@ from pipeline.features.config import DEFAULT_FRONT_END, MAX_BANDS
 from pipeline.features.context import overall_mean, speech_sums
 from pipeline.features.front_end import FrontEnd
 from pipeline.features.logmel import log_mel
-from pipeline.model.inference import Audio, sample_blocks
+from pipeline.features.reading import Audio, sample_blocks
 from pipeline.network.mlp import ActivationName
 from pipeline.optim import RULES
 from pipeline.training.batches import RowExamples

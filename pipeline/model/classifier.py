@@ -105,7 +105,7 @@ class Classifier:
 
 
 def sum_states(log_posteriors: Floats) -> Floats:
-    """Posteriors per phone, (frames, phones), from log posteriors per state."""
+    """Sum log posteriors (frames, states) into posteriors (frames, phones)."""
     first, *others = (np.exp(log_posteriors[:, state::STATES_PER_PHONE]) for state in range(STATES_PER_PHONE))
     posteriors: Floats = sum(others, first)
     return posteriors

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -29,16 +29,17 @@ ModelSource: TypeAlias = str | PathLike[str]
 """As the user typed it: `Path` would make the name `english` of the path `./english`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
-    """The phones, the classifier that hears them, the recognizer that strings them, and what it was trained on."""
+    """A phone inventory, a frame classifier, a decoder, and a record of what they were trained on."""
 
     inventory: Inventory
     classifier: Classifier
     recognizer: Recognizer
     provenance: Provenance
 
-    def on(self, device: Device) -> "Model":
+    def on(self, device: Device) -> Self:
+        """Return the same model, computing on `device`."""
         return replace(self, classifier=self.classifier.on(device))
 
     @property
@@ -53,11 +54,11 @@ class Model:
         return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None], self.config)
 
     def is_unused_to(self, frames: Floats) -> bool:
-        """Whether these log-Mel frames are narrow-band, and the model has heard only wide-band speech."""
+        """Tell whether these log-Mel frames are narrow-band, and the model has heard only wide-band speech."""
         return not self.has_heard_narrowband and is_narrowband(frames, self.config)
 
     def digest(self) -> str:
-        """A hash of all that decides the model's results."""
+        """Hash all that decides the model's results."""
         arrays, description = self._contents(half_precision=False)
         digest = hashlib.sha256(json.dumps(description).encode())
         for array in arrays.values():
@@ -65,7 +66,7 @@ class Model:
         return digest.hexdigest()
 
     def save(self, path: Path, *, half_precision: bool = False) -> None:
-        """`half_precision` rounds the network's weights to 16 bits, which nearly halves the file."""
+        """Write the model file. `half_precision` rounds the weights to 16 bits, which nearly halves the file."""
         arrays, description = self._contents(half_precision)
         tensors.write(path, _KIND, MODEL_VERSION, arrays, description | {"provenance": asdict(self.provenance)})
 
@@ -76,7 +77,7 @@ class Model:
         return arrays, description
 
     @classmethod
-    def load(cls, source: ModelSource | None = None) -> "Model":
+    def load(cls, source: ModelSource | None = None) -> Self:
         """Read a model file, or the run folder that holds one. None or the text `english` is the bundled model."""
         path = _model_file(source)
         arrays, description = tensors.read(path, _KIND, MODEL_VERSION)
@@ -84,7 +85,7 @@ class Model:
             return cls._assemble(arrays, description)
 
     @classmethod
-    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "Model":
+    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> Self:
         inventory = Inventory(tuple(description["phones"]))
         classifier = Classifier.of_contents(arrays, description)
         weights = DecoderWeights(**description["decoder"])

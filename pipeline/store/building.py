@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline import audio
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.errors import AudioError, CorpusError
 from pipeline.base.messages import SILENT, LeftOut, Progress
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
-from pipeline.corpus.records import Corpus, LabelsEnd, PhoneTimes, Utterance
+from pipeline.corpus.records import Corpus, LabelsEnd, PhoneTimes, Recording, Utterance
 from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
-from pipeline.features.logmel import log_mel
+from pipeline.features.reading import read_frames
 from pipeline.store.sources import SourceFile
 from pipeline.store.store import (
     STORE_VERSION,
@@ -30,8 +29,6 @@ from pipeline.store.store import (
     write_store,
 )
 
-_EDGE_SAMPLES = 400
-"""Resampling a constant signal leaves ripples at its ends."""
 _USUAL_COVERAGE = 0.9
 _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
 _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
@@ -131,9 +128,11 @@ def with_front_end(store: Store, config: FrontEndConfig, progress: Progress = SI
         store.require_front_end(config, "the other front end")
 
     def compute(utterance: StoredUtterance) -> Floats:
-        excerpt, length = utterance.excerpt or Excerpt(""), len(utterance.frames)
+        (path, channel, start_s, end_s), length = utterance.excerpt or Excerpt(""), len(utterance.frames)
+        recording = Recording(utterance.name, Path(path), np.inf, channel)
+        source = Utterance(utterance.name, recording, start_s, end_s or np.inf, utterance.speaker)
         try:
-            frames = log_mel(read_blocks(excerpt, config), config)
+            frames, _ = read_frames(source, config, need_sound=True)
             if abs(len(frames) - length) > 1 or not len(frames):
                 raise AudioError("the store does not say which part of its recording it is")
         except AudioError as error:
@@ -159,22 +158,6 @@ def excerpt_of(utterance: Utterance) -> Excerpt:
     return Excerpt(str(recording.path), recording.channel, utterance.start_s, end_s)
 
 
-def read_blocks(excerpt: Excerpt, config: FrontEndConfig) -> Iterator[Floats]:
-    """Yield the samples of an excerpt, and raise AudioError at their end if they are all the same."""
-    path, channel, start_s, end_s = excerpt
-    level, varies = None, False
-    for block in audio.read_blocks(
-        Path(path), channel=channel, start_s=start_s, end_s=end_s, sample_rate=config.sample_rate
-    ):
-        if len(block) and not varies:
-            level = block[len(block) // 2] if level is None else level
-            changes = np.count_nonzero(np.abs(block - level) > 1e-4 * abs(level))
-            varies = bool(changes > (min(_EDGE_SAMPLES, len(block) // 4) if level else 0))
-        yield block
-    if level is not None and not varies:
-        raise AudioError(f"{path}: holds no sound; every sample is {'the same' if level else 'zero'}")
-
-
 def _compute_all(
     utterances: Sequence[Utterance], sources: dict[Path, SourceFile], config: FrontEndConfig
 ) -> Iterator[tuple[StoredUtterance | None, LeftOut | None]]:
@@ -189,13 +172,13 @@ def _compute(
     utterance, source = with_source
     excerpt, samples_hash = excerpt_of(utterance), hashlib.sha256()
 
-    def hashed_blocks() -> Iterator[Floats]:
-        for block in read_blocks(excerpt, config):
-            samples_hash.update(np.ascontiguousarray(block).data)
-            yield block
-
     try:
-        frames = log_mel(hashed_blocks(), config)
+        frames, _ = read_frames(
+            utterance,
+            config,
+            need_sound=True,
+            on_samples=lambda block: samples_hash.update(np.ascontiguousarray(block).data),
+        )
     except AudioError as error:
         return None, LeftOut(utterance.name, str(error))
     if not len(frames):

@@ -7,11 +7,9 @@ from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.files import SYSTEM_LITTER, whole_folder, write_lock
 from pipeline.base.messages import SILENT, Findings, Progress
 from pipeline.corpus import summary
-from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.reading import read_corpus
 from pipeline.corpus.records import Corpus
 from pipeline.corpus.summary import require_complete
-from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.config import FrontEndConfig
 from pipeline.formats import ledger
 from pipeline.store.building import add_faults, content_digest, faults_in, fill_store, hash_recordings, origin_of
 from pipeline.store.sources import SourceFile
@@ -42,21 +40,6 @@ class Prepared(NamedTuple):
         if self.is_older:
             lines.append("An earlier phonepipe made this store, and it is kept as it is. --overwrite computes it anew.")
         return lines + summary.describe_findings(self.findings, None if self.is_older else self.store.path)
-
-
-def prepare(
-    corpus: Path,
-    output: Path,
-    options: CorpusOptions | None = None,
-    *,
-    config: FrontEndConfig = DEFAULT_FRONT_END,
-    strict: bool = False,
-    overwrite: bool = False,
-    progress: Progress = SILENT,
-) -> Prepared:
-    """Check a corpus and compute its features. With `strict`, anything left out is an error."""
-    read = read_corpus(corpus, options or CorpusOptions(), progress=progress)
-    return store_corpus(read, output, config=config, strict=strict, overwrite=overwrite, progress=progress)
 
 
 class StorePlan(NamedTuple):
@@ -109,13 +92,6 @@ def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: 
         _require_unedited_lists(output)
     digest = current.digest if current else content_digest(corpus, sources, config)
     return StorePlan(corpus, output, config, strict, overwrite, sources, digest, current, bool(header and not current))
-
-
-def store_corpus(
-    corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: bool, overwrite: bool, progress: Progress
-) -> Prepared:
-    """An earlier store of the same corpus is brought up to date; one of another needs `overwrite`."""
-    return plan_store(corpus, output, config=config, strict=strict, overwrite=overwrite).carry_out(progress)
 
 
 def _replaceable_header(output: Path, corpus: Corpus, overwrite: bool) -> Header | None:

@@ -16,53 +16,18 @@ from pipeline.model.model import Model
 from pipeline.scoring.held_out import record_in
 from pipeline.store.relabelling import has_closures, in_terms_of
 from pipeline.store.splitting import train_and_dev
-from pipeline.store.store import Store, open_store
+from pipeline.store.store import Store
 from pipeline.training import adaptation
 from pipeline.training.loop import History
 from pipeline.training.phone_classifier import Inputs, Trained, train_classifier
 from pipeline.training.realignment import Relabelled, load_labels, needs_realignment, realign, save_labels
-from pipeline.training.recipe import Recipe, RecipeChoice
+from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import Request, RunFolder
 from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model, keeps_decoder
-from pipeline.training.workers import ALONE, Workers
+from pipeline.training.workers import Workers
 
 _LEAST_GAIN_NATS = 0.1
 """A model must beat its priors on dev by this much to have learnt anything of use."""
-
-
-def train(
-    store: Path,
-    output: Path,
-    *,
-    dev: Path | None = None,
-    recipe: Recipe | RecipeChoice | None = None,
-    start_from: Model | None = None,
-    workers: Workers = ALONE,
-    overwrite: bool = False,
-    progress: Progress = SILENT,
-) -> Model:
-    """Train into the run folder `output`, or carry on with the same run if it was interrupted.
-
-    With `start_from`, that model is adapted to the store, by default under the recipe `adapt`. All workers
-    train the network, and their leader does the rest.
-    """
-    speech = TrainingSpeech.of(open_store(store), open_store(dev) if dev else None)
-    training, folder = speech.training, RunFolder(output)
-    if start_from:
-        training.require_front_end(start_from.config, "the model")
-    request = Request(recipe or RecipeChoice(), start_from, overwrite, training.config, training.inventory.state_count)
-    if workers.is_leader:
-        with request.working_folder(output) as working:
-            train_in(working, speech, request, workers, progress)
-    else:
-        workers.wait()
-        working = folder.replacement if overwrite and folder.model.exists() else folder
-        is_finished = working.model.exists()
-        workers.wait()
-        if not is_finished:
-            _Run(speech.training, speech.tuning, start_from, working, workers).follow()
-    workers.wait()
-    return Model.load(folder.model)
 
 
 class TrainingSpeech(NamedTuple):
@@ -77,6 +42,24 @@ class TrainingSpeech(NamedTuple):
     def of(cls, store: Store, dev: Store | None) -> "TrainingSpeech":
         training, tuning, dev_origin = train_and_dev(store, dev)
         return cls(training, in_terms_of(training, tuning), dev_origin, [each.digest for each in (store, dev) if each])
+
+
+def train_together(
+    output: Path, speech: TrainingSpeech, request: Request, workers: Workers, progress: Progress
+) -> None:
+    """Train into the run folder `output`. All workers train the network, and their leader does the rest."""
+    if workers.is_leader:
+        with request.working_folder(output) as working:
+            train_in(working, speech, request, workers, progress)
+    else:
+        folder = RunFolder(output)
+        workers.wait()
+        working = folder.replacement if request.overwrite and folder.model.exists() else folder
+        is_finished = working.model.exists()
+        workers.wait()
+        if not is_finished:
+            _Run(speech.training, speech.tuning, request.start_from, working, workers).follow()
+    workers.wait()
 
 
 def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, workers: Workers, progress: Progress) -> None:

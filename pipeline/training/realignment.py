@@ -164,7 +164,7 @@ def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool =
         transcript = AlignmentGraph(words, store.inventory, allow_untranscribed=False)
         if not (aligned := inference.align(classifier, transcript, utterance.frames)):
             return None
-        is_speech = ~np.isin(aligned.alignment.labels.phones.phone, (IGNORED, store.inventory.silence))
+        is_speech = ~np.isin(aligned.labels.phones.phone, (IGNORED, store.inventory.silence))
         return float(aligned.confidences[is_speech].mean()) if is_speech.any() else None
 
     transcribed = store.only(u for u in store.utterances if u.detail == "none" and len(u.frames) <= _PROBED_FRAMES)
@@ -205,7 +205,7 @@ def _relabelled(
     aligned = inference.align(classifier, transcript, utterance.frames)
     if aligned is None:
         return LeftOut(utterance.name, TOO_LONG)
-    states, phones = aligned.alignment.labels
+    states, phones = aligned.labels
     doubtful = doubtful_spans(aligned, lowest)
     in_doubt = np.repeat(doubtful, phones.end - phones.start)
     is_speech = np.repeat(phones.phone != inventory.silence, phones.end - phones.start)

@@ -3,16 +3,18 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Floats
+from pipeline.base.errors import SettingError
 from pipeline.features.augmentation import frequency_warps
 from pipeline.features.logmel import band_cosines, mel_power, relative_log
 from pipeline.model.classifier import Classifier, sum_states
 from pipeline.words import lpc
-from pipeline.words.recipe import Features
+from pipeline.words.recipe import Features, WordRecipe
 from pipeline.words.time_axis import RANGE_DB, find_word, interpolate, jittered_places, levels_db, step_lengths
 
 _RIPPLES = np.arange(1, 5)
@@ -165,3 +167,14 @@ def _with_quiet_margins(power: Floats) -> Floats:
     mean = power.mean(axis=0)
     padded: Floats = np.concatenate([margin, power, margin]) + _POWER_FLOOR * np.sqrt(mean * mean.max())
     return padded
+
+
+def front_end_of(recipe: WordRecipe, phone_model: str | Path | None) -> WordFrontEnd:
+    """Return a recipe's front end, with the phone model loaded if it needs one."""
+    if recipe.features.front_end == "lpc":
+        if phone_model:
+            raise SettingError("--phone-model is for --front-end posteriors.")
+        return word_front_end(recipe.features, None)
+    from pipeline.model.model import Model  # Numba is slow to import.
+
+    return word_front_end(recipe.features, Model.load(phone_model).classifier)

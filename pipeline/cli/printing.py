@@ -1,0 +1,238 @@
+"""Printing what each command returns. The options that only change what is printed are declared here."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pipeline.api.align import AlignmentSummary
+from pipeline.api.compare import REPORT_FILE
+from pipeline.api.score import ModelComparison
+from pipeline.api.train import FinishedRun
+from pipeline.api.words import RecognizedWords, WordsDemo
+
+if TYPE_CHECKING:
+    from pipeline.api.recordings import Processed
+    from pipeline.scoring.results import Figures, Scores
+    from pipeline.store.planning import Prepared
+    from pipeline.studies.results import StudyResults
+    from pipeline.studies.running import Forecast
+    from pipeline.words.evaluation import WordScores
+
+Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+
+_RATES = {
+    "phone_error_rate": ("Phone error rate", "{:.1f}%"),
+    "phone_accuracy": ("Phone accuracy", "{:.1f}%"),
+    "state_accuracy": ("State accuracy", "{:.1f}%"),
+    "cross_entropy": ("Cross-entropy", "{:.3f}"),
+}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
+    """Print a table with its figures to the right. Cells are plain text, and a log's lines are not folded."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for number, title in enumerate(header):
+        table.add_column(Text(title), justify="left" if number < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_summary(result: "Prepared | AlignmentSummary") -> None:
+    print("\n".join(result.summary()))
+
+
+def print_processed(done: "Processed[Any]") -> None:
+    print(done.text, end="")
+    if done.failures:
+        raise typer.Exit(1)
+
+
+def print_model_path(_model: object, output: str) -> None:
+    """Print where the model is; under torchrun, only the leader does."""
+    from pipeline.formats.tensors import MODEL_FILE
+    from pipeline.training.workers import is_under_torchrun
+
+    if not is_under_torchrun() or os.environ["RANK"] == "0":
+        print(f"Model: {Path(output, MODEL_FILE)}")
+
+
+def print_export(file: Path) -> None:
+    print(f"ONNX model: {file}")
+
+
+def _list_corpora(name: str | None) -> str:
+    from pipeline.datasets.download import CORPORA
+
+    if name is not None:
+        return name
+    for known, corpus in CORPORA.items():
+        print(f"{known:<30}{corpus.description} ({corpus.licence})")
+    raise typer.Exit
+
+
+def print_download(
+    folder: Path,
+    name: Annotated[
+        str | None, typer.Argument(callback=_list_corpora, help="The corpus. Without it, the corpora are listed.")
+    ] = None,
+) -> None:
+    from pipeline.datasets.download import CORPORA
+
+    corpus = CORPORA[str(name)]
+    print(f"{folder}: {corpus.description} ({corpus.licence})")
+
+
+def print_run(run: FinishedRun, as_json: Json = False) -> None:
+    _print_scores(run.scores, as_json)
+    if not as_json:
+        print(f"\nModel:  {run.model}\nReport: {run.report}")
+
+
+def print_demo(run: FinishedRun) -> None:
+    print_run(run)
+    print(
+        "\nThese voices are synthetic (espeak-ng), so the scores say nothing about real speech. For that:\n"
+        "  phonepipe download mini-librispeech\n"
+        "  phonepipe run data/mini-librispeech -o my-run"
+    )
+
+
+def print_score(scores: "Scores | ModelComparison", model: str, against: str, as_json: Json = False) -> None:
+    if isinstance(scores, ModelComparison):
+        _print_comparison(scores, (model, against), as_json)
+    else:
+        _print_scores(scores, as_json)
+
+
+def _print_scores(scores: "Scores", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(scores.to_json(), indent=2))
+        return
+    rates = {rate: shown for rate, shown in _RATES.items() if scores.frames or rate == "phone_error_rate"}
+    rows = [[row.speaker or "unknown", *(_figure(row, rate) for rate in rates)] for row in scores.speakers]
+    print_table(["Speaker", *(title for title, _ in rates.values())], rows)
+    print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
+    for rate, (title, form) in rates.items():
+        interval = getattr(scores.intervals, rate)
+        bounds = f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})" if interval else ""
+        print(f"  {title:<17}{_figure(scores, rate):>6}{bounds}")
+    print(
+        f"  {scores.substitutions:,} substitutions, {scores.deletions:,} deletions and "
+        f"{scores.insertions:,} insertions in {scores.reference_phones:,} phones"
+    )
+    print(f"  {_unscored(scores)}")
+    print(f"  Protocol {scores.protocol}: {scores.protocol_description}")
+    for caveat in scores.caveats:
+        print(f"  {caveat}")
+
+
+def _print_comparison(comparison: ModelComparison, names: tuple[str, str], as_json: bool) -> None:
+    first, second, differences = comparison
+    if as_json:
+        shown = {rate: difference.to_json() for rate, difference in differences.items()}
+        print(json.dumps(first.to_json() | {"against": second.to_json(), "differences": shown}, indent=2))
+        return
+    rows = []
+    for rate, (one, two, difference, interval, verdict) in differences.items():
+        title, form = _RATES[rate]
+        signed = form.replace(":", ":+").removesuffix("%").format
+        bounds = " to ".join(map(signed, interval or ()))
+        rows.append([title, verdict, form.format(one), form.format(two), signed(difference), bounds])
+    print_table(["", "Verdict", *names, "Difference", "95% interval"], rows, text_columns=2)
+    print(f"\nPaired over {len(first.speakers):,} speakers. Protocol {first.protocol}: {first.protocol_description}")
+    print(_unscored(first))
+    for name, scores in zip(names, (first, second), strict=True):
+        print("\n  ".join([f"{name}: {'held-out speakers' if scores.held_out else 'NOT held out'}", *scores.caveats]))
+
+
+def _unscored(scores: "Scores") -> str:
+    return f"Not scored: {scores.unscored_share:.1f}% of the speech ({scores.unscored_description})"
+
+
+def _figure(figures: "Figures", rate: str) -> str:
+    value = getattr(figures, rate)
+    return "none" if value is None else _RATES[rate][1].format(value)
+
+
+def _list_studies(is_wanted: bool) -> None:
+    if is_wanted:
+        from pipeline.studies.study import PUBLISHED, load_study
+
+        print_table(["Study", "Title"], [[name, load_study(name).title] for name in PUBLISHED], text_columns=2)
+        raise typer.Exit
+
+
+def print_study(
+    done: "StudyResults | Forecast",
+    output: str,
+    as_json: Json = False,
+    _list: Annotated[bool, typer.Option("--list", callback=_list_studies, help="List the published studies.")] = False,
+) -> None:
+    from pipeline.cli.terminal import clock
+    from pipeline.studies.results import cell_table, notes, pair_table
+    from pipeline.studies.running import Forecast
+
+    if as_json:
+        print(json.dumps(done._asdict() if isinstance(done, Forecast) else done.to_json(), indent=2))
+    elif isinstance(done, Forecast):
+        print(
+            f"{done.runs:,} runs, with {done.runs_left:,} still to do: about {clock(done.seconds)} "
+            f"on {done.workers} cores, or less where runs stop early."
+        )
+    else:
+        print("\n".join(filter(None, (done.title, done.claim and f"Claim: {done.claim}"))))
+        for table in (cell_table(done), pair_table(done)):
+            if table.rows:
+                print()
+                print_table(table.header, table.rows, text_columns=table.text_columns)
+        print("", *notes(done), f"\nReport: {Path(output, REPORT_FILE)}", sep="\n")
+
+
+def print_word_scores(scores: "WordScores", as_json: Json = False) -> None:
+    if as_json:
+        print(json.dumps(scores.to_json(), indent=2))
+        return
+    rows = [[row.speaker or "unknown", f"{row.error_rate:.1f}%", f"{row.clips:,}"] for row in scores.speakers]
+    print_table(["Speaker", "Word error", "Clips"], rows)
+    print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
+    print(f"  Word error {_word_error(scores)}: {scores.errors:,} of {scores.clips:,} clips")
+    print(f"  Method: {scores.method}\n  Protocol {scores.protocol}: {scores.protocol_description}")
+    for caveat in scores.caveats:
+        print(f"  {caveat}")
+
+
+def print_words(done: RecognizedWords, as_json: Json = False) -> None:
+    if as_json:
+        rows = [{"file": str(file), "word": word, "confidence": round(sure, 4)} for file, (word, sure) in done.words]
+        print(json.dumps(rows, indent=2))
+    else:
+        print("".join(f"{file}\t{word}\t{confidence:.2f}\n" for file, (word, confidence) in done.words), end="")
+    if done.failures:
+        raise typer.Exit(1)
+
+
+def print_words_demo(done: WordsDemo) -> None:
+    print("LPC and KL, leaving out one speaker at a time, each method at its default rate:")
+    rows = [[name, str(len(scores.curves["test"])), _word_error(scores)] for name, scores in done.scores.items()]
+    print_table(["Method", "Epochs", "Word error"], rows)
+    print(
+        "\nThese voices are synthetic (espeak-ng), so the errors say nothing about real speech.\n"
+        f"Corpus: {done.corpus}\nReport: {done.report}\nModel:  {done.model}\n\n"
+        "The model uses the phone model as its front end, to carry over to real speakers. Record a digit and run:\n"
+        f"  phonepipe words recognize digit.wav --model {done.model.parent}"
+    )
+
+
+def _word_error(scores: "WordScores") -> str:
+    bounds = f" (95% interval {scores.interval.low:.1f}% to {scores.interval.high:.1f}%)" if scores.interval else ""
+    return f"{scores.error_rate:.1f}%{bounds}"
