@@ -7,11 +7,10 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+from pipeline import prepare, train
 from pipeline.cli import main
 from pipeline.datasets import synthetic
 from pipeline.model.model import Model
-from pipeline.store.planning import prepare
-from pipeline.training.phone_model import train
 from tests.builders import tiny_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

@@ -19,7 +19,9 @@ import pytest
 import soundfile
 import typer.main
 
-from pipeline.cli import app, options
+from pipeline.api.options import RecipeKeywords, WordKeywords
+from pipeline.base.settings import parse_overrides
+from pipeline.cli import app
 from pipeline.datasets import synthetic
 from pipeline.network.losses import LossName
 from pipeline.optim import RULES
@@ -134,7 +136,9 @@ def test_the_optimizers_examples_give_valid_recipes():
     for arguments in command_lines(DOCS / "optimizers.md"):
         parameters = parsed(arguments)
         load = load_word_recipe if arguments[0] == "words" else load_recipe
-        load(parameters["recipe"], options.overrides(parameters))
+        shortcuts = RecipeKeywords.__annotations__.keys() - {"settings"} | WordKeywords.__annotations__.keys()
+        given = {key: parameters[key] for key in shortcuts if parameters.get(key) is not None}
+        load(parameters["recipe"], parse_overrides(parameters["settings"] or ()) | given)
 
 
 RULE_SETTINGS = {field.name for rule in RULES.values() for field in dataclasses.fields(rule)}

@@ -47,7 +47,7 @@ class Processed(Generic[Result]):
 
 
 class FoundRecordings(NamedTuple):
-    """The utterances of each recording by its name, why other items cannot be done, and all files that the command reads."""
+    """The utterances by their recording's name, why other items cannot be done, and all files that are read."""
 
     recordings: dict[str, list[Utterance]]
     failures: dict[str, AudioError]
@@ -80,10 +80,8 @@ def find_recordings(
         for file in sorted(recordings):
             depths.setdefault(file, max(len(file.parts) - len(path.parts), 1))
     for wanted, file in _named(depths):
-        name = names.claim(wanted)  # The file is not opened yet, so its end is not known.
-        found.recordings[name] = [
-            Utterance(name, Recording(name, reachable(file), math.inf, index), 0.0, math.inf, None)
-        ]
+        name = names.claim(wanted)
+        found.recordings[name] = [Utterance(name, Recording(name, reachable(file), channel=index))]
     found.inputs.extend(utterances[0].recording.path for utterances in found.recordings.values())
     return found
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.api import run as demo
+from pipeline.api import train as demo
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
 from tests.builders import TINY_OPTIONS, copy_corpus, files_in
@@ -30,6 +30,30 @@ def test_help_lists_the_commands_without_importing_numpy():
     shown = subprocess.run([sys.executable, "-X", "importtime", "-m", "pipeline", "--help"], capture_output=True)
     assert set(b"demo run prepare train score align download".split()) <= set(shown.stdout.split())
     assert b"numpy" not in shown.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "commands"),
+    [
+        ("--device", "demo,run,train,score,transcribe,align,posteriors"),
+        ("--scheduler", "demo,run,prepare,transcribe,align,posteriors,compare"),
+        ("--scheduler", "words evaluate,words train,words recognize,words demo"),
+    ],
+)
+def test_commands_have_the_shared_options(command, flag, commands):
+    assert all(flag in command(f"{name} --help").out for name in commands.split(","))
+
+
+@pytest.mark.parametrize("name", ["transcribe", "align", "posteriors"])
+def test_the_device_reaches_the_model(command, name):
+    status, _, err = command(f"{name} VOICE -o out --device abacus")
+    assert status == 1
+    assert "abacus" in err
+
+
+@pytest.mark.parametrize("setting", ["output=elsewhere", "bands=23", "strict=true"])
+def test_a_setting_is_never_taken_for_an_option(command, setting):
+    assert "Use the option --" in command(f"run CORPUS -o out --set {setting}").err
 
 
 def test_prepare_train_and_score_chain(command):

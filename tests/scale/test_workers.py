@@ -3,17 +3,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from pipeline import train
 from pipeline.base.errors import SettingError
 from pipeline.model.model import Model
 from pipeline.optim import RULES
-from pipeline.training.phone_model import train
 from pipeline.training.workers import ALONE, Workers
 from tests.builders import TINY, TINY_OPTIONS, tiny_recipe
 from tests.scale.steps import DEVICES, weights_after_20_steps
@@ -82,7 +84,8 @@ def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, t
     assert output.count("Model:") == 1
     # Two threads split a batch as two workers do.
     recipe = tiny_recipe(epochs=4, realignments=1)
-    whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe, workers=Workers(thread_count=2))
+    with patch("pipeline.training.workers.joined_workers", lambda device: nullcontext(Workers(thread_count=2))):
+        whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe)
     assert_equal(Model.load(run).classifier.arrays(), whole.classifier.arrays())
 
 

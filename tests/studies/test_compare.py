@@ -7,7 +7,6 @@ import pytest
 import soundfile
 
 import pipeline
-from pipeline.api.compare import Data, compare
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.study import PUBLISHED, load_study
 from pipeline.training.recipe import SHIPPED, load_recipe
@@ -96,9 +95,9 @@ def test_every_published_study_runs_at_a_tiny_size(name, tiny_store, tiny_digits
     is_thesis = study.corpus == "phones"
     study = study.changed(seeds=1, tries=1, arms=arms, speaker_dependent=not is_thesis)
     study = study.overridden({"epochs": 1}, ends, ())
-    data = Data(tiny_store.path if is_thesis else tiny_digits)
-    results = compare(
-        data, tmp_path, study.changed(hours=0.004 if is_thesis else None), scale_width=0.02 if is_thesis else 1
+    data = tiny_store.path if is_thesis else tiny_digits
+    results = pipeline.compare(
+        data, tmp_path, study=study, hours=0.004 if is_thesis else None, scale_width=0.02 if is_thesis else 1
     )
     assert results.claim
     assert results.pairs

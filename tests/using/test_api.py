@@ -87,10 +87,10 @@ def test_align_takes_a_lexicon_or_phones(model, sentence, tmp_path):
 def test_training_takes_strings_and_settings(tiny_corpus, tmp_path):
     outcome = pipeline.run(str(tiny_corpus), str(tmp_path / "run"), speakers=1, **QUICK)
     trained = pipeline.load(outcome.model)
-    assert trained.parts.classifier.network.architecture.hidden == (16,)
+    assert trained.classifier.network.architecture.hidden == (16,)
     store = str(tmp_path / "run/store")
     assert trained.score(store).phone_error_rate == outcome.scores.phone_error_rate
     adapted = pipeline.train(store, str(tmp_path / "adapted"), start_from=trained, epochs=0.5, realignments=0)
-    assert adapted.parts.classifier.network.architecture.hidden == (16,)
+    assert adapted.classifier.network.architecture.hidden == (16,)
     with pytest.raises(SettingError, match="Did you mean epochs"):
         pipeline.train(store, tmp_path / "typo", epoch=1)

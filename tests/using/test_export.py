@@ -7,7 +7,6 @@ import onnx
 import onnxruntime
 import pytest
 
-from pipeline import PhoneModel
 from pipeline.network.initialization import initial_parameters
 from pipeline.network.mlp import Architecture, Network
 
@@ -63,12 +62,12 @@ def test_silence_and_nothing(session, model):
     ],
 )
 def test_every_kind_of_network(model, samples, tmp_path, shape):
-    classifier = model.parts.classifier
+    classifier = model.classifier
     architecture = Architecture(classifier.front_end.size, (24, 16), 135, **shape)
     random = np.random.default_rng(0)
     parameters = initial_parameters(architecture, "glorot", random)
     parameters = [3 * layer + random.normal(0, 0.05, layer.shape).astype(np.float32) for layer in parameters]
-    other = PhoneModel(replace(model.parts, classifier=replace(classifier, network=Network(architecture, parameters))))
+    other = replace(model, classifier=replace(classifier, network=Network(architecture, parameters)))
     session = session_of(other, tmp_path)
     for waveform in (np.tile(samples, 7), samples[8000:8300]):
         assert_same_posteriors(session, other, waveform)

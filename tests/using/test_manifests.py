@@ -8,8 +8,6 @@ import pytest
 import soundfile
 import soxr
 
-from pipeline.api.model import PhoneModel
-
 
 @pytest.fixture
 def call(tmp_path, samples):
@@ -69,7 +67,7 @@ def test_narrowband_speech_is_named_for_a_model_that_has_heard_none(model, sampl
     corpus.mkdir()
     soundfile.write(corpus / "phone.wav", soxr.resample(samples, 16000, 8000), 8000)
     (corpus / "phone.txt").write_text("sh iy")
-    wide = PhoneModel(replace(model.parts, provenance=replace(model.parts.provenance, recipe={})))
+    wide = replace(model, provenance=replace(model.provenance, recipe={}))
     for _ in range(2):
         for done in (
             wide.transcribe_files(corpus, tmp_path / "phones"),

@@ -42,7 +42,7 @@ def test_htk_has_the_header_of_user_features(phonepipe, model, sentence, tmp_pat
 
 @pytest.mark.parametrize(("per", "states"), [("state", 1), ("phone", 3)])
 def test_likelihoods_times_priors_are_the_posteriors(model, sentence, per, states):
-    counts = model.parts.classifier.state_frames.reshape(-1, states).sum(axis=1)
+    counts = model.classifier.state_frames.reshape(-1, states).sum(axis=1)
     seen = counts > 0
     posteriors = model.posteriors(sentence).reshape(-1, len(counts), states).sum(axis=2)
     np.testing.assert_allclose(model.posteriors(sentence, per=per), posteriors, atol=1e-6)

@@ -10,10 +10,11 @@ import soundfile
 from matplotlib.image import imread
 
 from pipeline.api.recordings import find_recordings
-from pipeline.api.transcribe import PLOT_SECONDS, Transcriber
+from pipeline.api.transcribe import PLOT_SECONDS
 from pipeline.base.messages import SILENT
 from pipeline.base.phones import ENGLISH_IPA, Inventory
 from pipeline.formats import ctm
+from pipeline.model.inference import spellings
 from pipeline.report import example
 
 COMMAND = [sys.executable, "-m", "pipeline"]
@@ -36,7 +37,7 @@ def test_every_recording_gets_a_name_of_its_own(tmp_path, files, given, names):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).touch()
     found = find_recordings([tmp_path / path for path in given], None, SILENT)
-    named = {name: excerpts.path for name, excerpts in found.recordings.items()}
+    named = {name: utterance.recording.path for name, (utterance,) in found.recordings.items()}
     assert named == {name: tmp_path / file for name, file in zip(names, files, strict=True)}
 
 
@@ -85,8 +86,8 @@ def test_the_plot_of_a_long_recording_shows_its_start(model, samples, tmp_path, 
 def test_ipa_respells_only_english(model, sentence):
     plain = [phone.label for phone in model.transcribe(sentence)]
     assert [phone.label for phone in model.transcribe(sentence, ipa=True)] == [ENGLISH_IPA[label] for label in plain]
-    other = replace(model.parts, inventory=Inventory(("a", *model.phones[1:])))
-    assert Transcriber(other, ipa=True).spellings["sh"] == "sh"
+    other = replace(model, inventory=Inventory(("a", *model.phones[1:])))
+    assert "sh" in spellings(other, ipa=True)
 
 
 def test_one_file_prints_utf8_in_any_locale_and_imports_little(sentence):

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 import pipeline
-from pipeline.api import word_commands as words_demo
+from pipeline.api import words as words_demo
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.optim import RULES
 from tests.builders import cut_short

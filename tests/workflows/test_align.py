@@ -5,10 +5,8 @@ import pytest
 import soundfile
 
 import pipeline
-from pipeline import audio
-from pipeline.api.align import align
+from pipeline import align, audio
 from pipeline.base.errors import CorpusError, SettingError
-from pipeline.corpus.options import CorpusOptions
 from pipeline.datasets import espeak, synthetic
 from pipeline.datasets.espeak import english_tiers
 from pipeline.formats import textgrid
@@ -39,7 +37,7 @@ def options(tmp_path_factory):
     """A small lexicon, which loads much faster than CMUdict."""
     entries = "she SH IY1,had HH AE1 D,your Y AO1 R,dark D AA1 R K,suit S UW1 T,in IH0 N,greasy G R IY1 S IY0"
     entries += ",wash W AA1 SH,water W AO1 T ER0,all AO1 L,year Y IH1 R"
-    return CorpusOptions(lexicon=write(tmp_path_factory.mktemp("lexicon") / "words.dict", entries.replace(",", "\n")))
+    return {"lexicon": write(tmp_path_factory.mktemp("lexicon") / "words.dict", entries.replace(",", "\n"))}
 
 
 @pytest.fixture
@@ -49,7 +47,7 @@ def aligned(bundled_model, sentence, options, tmp_path):
     def run(transcripts, **settings):
         for name, text in transcripts.items():
             shutil.copyfile(sentence, write(tmp_path / f"corpus/{name}.txt", text).with_suffix(".wav"))
-        return align(bundled_model, tmp_path / "corpus", tmp_path / "out", options, **settings)
+        return align(tmp_path / "corpus", tmp_path / "out", model=bundled_model, **options, **settings)
 
     return run
 
@@ -111,7 +109,7 @@ def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence,
     turns = ("Ana", [(0, turn_s, TEXT)]), ("Bo", [(turn_s, 2 * turn_s, TEXT)])
     grid = builders.textgrid(tmp_path / "corpus/x.TextGrid", *turns, seconds=2 * turn_s)
     soundfile.write(grid.with_suffix(".wav"), np.tile(samples, 2), 16000)
-    align(bundled_model, grid.parent, tmp_path / "out", options)
+    align(grid.parent, tmp_path / "out", model=bundled_model, **options)
     found = tiers(tmp_path / "out/x.TextGrid")
     assert list(found) == ["Ana - words", "Ana - phones", "Bo - words", "Bo - phones", "Ana", "Bo"]
     assert labels(found["Ana"]) == TEXT
@@ -123,12 +121,12 @@ def test_a_lexicon_in_other_phones_points_to_training(tiny_model, tmp_path):
     builders.transcribed(tmp_path / "corpus", text="gat")
     lexicon = write(tmp_path / "ipa.dict", "gat ɣ ə ʎ\n")
     with pytest.raises(CorpusError, match=r"(?i)train"):
-        align(tiny_model, tmp_path / "corpus", tmp_path / "out", CorpusOptions(lexicon=lexicon))
+        align(tmp_path / "corpus", tmp_path / "out", model=tiny_model, lexicon=lexicon)
 
 
 def test_a_textgrid_that_holds_the_transcript_is_never_replaced(bundled_model, options, tmp_path):
     builders.wav(tmp_path / "x.wav")
     before = builders.textgrid(tmp_path / "x.TextGrid", ("transcript", [(0, 1, "she had")])).read_bytes()
     with pytest.raises(SettingError, match="holds a transcript"):
-        align(bundled_model, tmp_path, tmp_path, options, overwrite=True)
+        align(tmp_path, tmp_path, model=bundled_model, **options, overwrite=True)
     assert (tmp_path / "x.TextGrid").read_bytes() == before

@@ -6,16 +6,12 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 
-from pipeline import audio
-from pipeline.api.align import align
+from pipeline import align, audio, prepare, train
 from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.phones import ENGLISH, IGNORED
-from pipeline.corpus.options import CorpusOptions
-from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.features.logmel import log_mel
-from pipeline.store.planning import prepare
 from pipeline.store.store import INDEX, STORE_FILES, STORE_VERSION, open_store
-from pipeline.training.phone_model import train
 from tests.builders import copy_corpus, cut_short, edit_json, files_in, rows_of, tiny_recipe
 from tests.corpus.builders import CAT, LEXICON, ctm, evenly, htk, labelled, mlf, textgrid, transcribed, wav, write
 
@@ -73,7 +69,7 @@ def test_audio_replaced_under_the_same_name_makes_a_store_stale(corpus, store):
 
 
 def test_a_changed_front_end_setting_renews_a_store(corpus, store):
-    assert prepare(corpus, store, config=FrontEndConfig(bands=23)).store.bands == 23
+    assert prepare(corpus, store, bands=23).store.bands == 23
 
 
 def test_a_store_travels_without_its_corpus(corpus, store):
@@ -138,20 +134,20 @@ def test_any_edited_input_makes_a_store_stale(tmp_path, name):
     labelled(tmp_path / "corpus", "a")
     transcribed(tmp_path / "corpus", "b")
     write(tmp_path / "corpus/m.csv", "file,text\na.wav,cat\nb.wav,\n")
-    options = CorpusOptions(
-        labels=(write(tmp_path / "b.ctm", ctm({"b": CAT})),),
-        lexicon=write(tmp_path / "my.dict", LEXICON),
-        symbol_map=write(tmp_path / "map", "breath sil\n"),
-        speakers=str(write(tmp_path / "who", "a ann\nb bob\n")),
-    )
-    prepare(tmp_path / "corpus", tmp_path / "earlier", options)  # The lexicon is now cached.
-    store = prepare(tmp_path / "corpus", tmp_path / "store", options).store
+    options = {
+        "labels": (write(tmp_path / "b.ctm", ctm({"b": CAT})),),
+        "lexicon": write(tmp_path / "my.dict", LEXICON),
+        "symbol_map": write(tmp_path / "map", "breath sil\n"),
+        "speakers": str(write(tmp_path / "who", "a ann\nb bob\n")),
+    }
+    prepare(tmp_path / "corpus", tmp_path / "earlier", **options)  # The lexicon is now cached.
+    store = prepare(tmp_path / "corpus", tmp_path / "store", **options).store
     write(tmp_path / name, (tmp_path / name).read_text() + "\n")
     with pytest.raises(CorpusError, match=f"stale.*{name}"):
         open_store(store.path)
 
     os.utime(store.path / "frames.f32", (0, 0))
-    prepare(tmp_path / "corpus", store.path, options)
+    prepare(tmp_path / "corpus", store.path, **options)
     assert (open_store(store.path).digest, (store.path / "frames.f32").stat().st_mtime) == (store.digest, 0)
 
 
@@ -189,11 +185,11 @@ def test_labels_that_end_before_the_speech_are_left_out(corpus, tmp_path, kind, 
     for speaker, until_s in (("ana", 2.9), ("bo", end_s)):
         speak(corpus / speaker / "x.wav", until_s)
         write(corpus / speaker / "x.lab", htk(rows))
-    options = CorpusOptions()
+    options = {}
     if kind != "lab":
         text = {"ctm": ctm, "mlf": mlf}[kind]({"ana/x": rows, "bo/x": rows})
-        options = CorpusOptions(labels=(write(tmp_path / f"all.{kind}", text),))
-    prepared = prepare(corpus, tmp_path / "store", options)
+        options = {"labels": (write(tmp_path / f"all.{kind}", text),)}
+    prepared = prepare(corpus, tmp_path / "store", **options)
     [(item, reason)] = prepared.findings.left_out
     assert (item, prepared.store.speakers) == ("ana/x", ["bo"])
     assert f"end at {end_s:g} s" in reason
@@ -223,7 +219,7 @@ def test_align_correct_and_adapt(bundled_model, tiny_corpus, tmp_path):
     words = text.read_text().split()
     write(text, " ".join([words[0], "zzyxq", *words[2:]]))
     prepare(corpus, store)
-    align(bundled_model, corpus, corpus / "aligned")
+    align(corpus, corpus / "aligned", model=bundled_model)
     open_store(store)
     assert {utterance.detail for utterance in prepare(corpus, store).store.utterances} == {"none"}
 

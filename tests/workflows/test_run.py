@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 
-from pipeline.api.run import run
-from pipeline.api.score import score
+from pipeline import run, score
 from pipeline.base.errors import DivergedError, SettingError
 from pipeline.base.messages import Progress
 from pipeline.model.model import Model

@@ -7,15 +7,13 @@ import pytest
 import soundfile
 from scipy.signal import resample_poly
 
-from pipeline.api.score import score
+from pipeline import prepare, score
 from pipeline.base.errors import CorpusError
 from pipeline.base.phones import FrameLabels, Inventory
 from pipeline.base.provenance import SpeechRecord
-from pipeline.corpus.options import CorpusOptions
 from pipeline.model.inference import recognize
 from pipeline.scoring.evaluation import evaluate
 from pipeline.scoring.held_out import record_in
-from pipeline.store.planning import prepare
 from pipeline.text.transcripts import Word
 
 
@@ -61,7 +59,7 @@ def test_training_recordings_are_known_under_other_names(tiny_model, tiny_corpus
     (tmp_path / "corpus/alias").mkdir(parents=True)
     for suffix in (".wav", ".TextGrid"):
         shutil.copy(tiny_corpus / f"{one_speaker.utterances[0].name}{suffix}", tmp_path / f"corpus/alias/x{suffix}")
-    store = prepare(tmp_path / "corpus", tmp_path / "store", CorpusOptions(speakers="1")).store
+    store = prepare(tmp_path / "corpus", tmp_path / "store", speakers="1").store
     scores = score(tiny_model, store.path, report=tmp_path / "report.html")
     assert not scores.held_out
     assert "trained on 1 of these speakers: alias" in caveats(scores)

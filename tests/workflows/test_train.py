@@ -8,21 +8,18 @@ import numpy as np
 import pytest
 import tomli_w
 
-from pipeline.api.score import score
+from pipeline import prepare, score, train
 from pipeline.base.errors import CorpusError, DivergedError, SettingError
 from pipeline.base.phones import IGNORED
-from pipeline.corpus.options import CorpusOptions
 from pipeline.datasets import synthetic
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
 from pipeline.network.mlp import Network
 from pipeline.scoring.evaluation import cross_entropy
-from pipeline.store.planning import prepare
 from pipeline.store.splitting import train_and_dev
 from pipeline.training import loop
 from pipeline.training import recipe as recipes
 from pipeline.training.adaptation import blended
-from pipeline.training.phone_model import train
 from pipeline.training.recipe import choose_recipe, load_recipe
 from pipeline.training.run_folder import RUN_FILE, RUN_VERSION, RunFolder
 from pipeline.training.tuning import calibrated
@@ -163,7 +160,7 @@ def test_blending_drops_a_change_that_only_harms(tiny_store, tiny_model):
 
 def test_a_corpus_of_pauses_and_noise_is_refused(tmp_path):
     labelled(tmp_path / "corpus", intervals=[(0, 0.5, "sil"), (0.5, 1, "spn")])
-    store = prepare(tmp_path / "corpus", tmp_path / "store", CorpusOptions(phones="english")).store
+    store = prepare(tmp_path / "corpus", tmp_path / "store", phones="english").store
     with pytest.raises(CorpusError, match="nothing but pauses"):
         train(store.path, tmp_path / "run", recipe=tiny_recipe())
 
@@ -199,7 +196,7 @@ def test_transcripts_and_an_ipa_lexicon_train_another_language(tmp_path):
     too_long, with_unknown_word, *_ = sorted(corpus.glob("*/*.txt"))
     write(too_long, too_long.read_text(encoding="utf-8") * 20)
     write(with_unknown_word, "Xyzzy " + with_unknown_word.read_text(encoding="utf-8").split(maxsplit=1)[1])
-    store = prepare(corpus, tmp_path / "store", CorpusOptions(lexicon=corpus / "lexicon.txt")).store
+    store = prepare(corpus, tmp_path / "store", lexicon=corpus / "lexicon.txt").store
     recipe = tiny_recipe(hidden=[96], epochs=8)
     with pytest.raises(KeyboardInterrupt):
         train(store.path, run, recipe=recipe, progress=Listener(stop_at=1))
