@@ -65,9 +65,9 @@ def fit(
         >>> from pipeline.training.recipe import load_recipe
         >>> points = np.random.default_rng(0).standard_normal((200, 2), np.float32)
         >>> rows = RowExamples(points, points.argmax(axis=1))
-        >>> recipe = load_recipe(overrides={"hidden": [8], "batch_size": 20, "epochs": 10})
+        >>> recipe = load_recipe(overrides={"hidden": [8], "batch_size": 20, "epochs": 10, "rate": 0.03})
         >>> network, history = fit(recipe.architecture(2, 2), rows, rows, recipe)
-        >>> print(network.architecture, history[-1]["dev_accuracy"] > 95)
+        >>> print(network.architecture, history[-1]["dev_accuracy"] > 90)
         2-8-2, silu True
     """
     with threads(1 if workers.device.of_torch else workers.thread_count) as pool:

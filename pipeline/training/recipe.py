@@ -226,7 +226,7 @@ class Recipe(_Settings):
 _GROUPS = {
     name: field.annotation
     for name, field in Recipe.model_fields.items()
-    if field.annotation and issubclass(field.annotation, _Settings)
+    if isinstance(field.annotation, type) and issubclass(field.annotation, _Settings)
 }
 SETTINGS = [
     field.alias or key

@@ -89,3 +89,14 @@ def test_ambp_restarts_until_a_trial_solves_the_problem():
     assert "restarting" in listener.notes
     assert history[-1]["epoch"] < 3000
     assert solved.largest_errors(inputs[:, None], targets).max() < 0.4
+
+
+def test_a_recurrent_layer_that_does_not_settle_is_reported(monkeypatch):
+    def notes():
+        rows, recipe, listener = RowExamples(INPUTS, TARGETS), paper(recurrent=True, batch_size=20), Listener()
+        loop.fit(recipe.architecture(4, 3), rows, rows, recipe, progress=listener)
+        return listener.notes
+
+    assert not notes()
+    monkeypatch.setattr("pipeline.network.layers._MOST_SWEEPS", 2)
+    assert "times to settle in 2 sweeps" in notes()

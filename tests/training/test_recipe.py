@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.base.errors import SettingError
 from pipeline.base.settings import parse_overrides
-from pipeline.training.recipe import load_recipe
+from pipeline.training.recipe import SETTINGS, load_recipe, recipe_layers
 from tests.corpus.builders import write
 
 
@@ -86,3 +86,10 @@ def test_a_bad_recipe_file_is_named(tmp_path, text, message):
 def test_an_option_that_is_given_as_a_setting_is_pointed_to(setting, option):
     with pytest.raises(SettingError, match=f"Use the option {option} of prepare and run"):
         load_recipe(overrides=parse_overrides([setting]))
+
+
+def test_grouped_settings_keep_their_flat_keys():
+    recipe = load_recipe("classic").changed(schedule="constant", dropout=0.5)
+    assert (recipe.schedule.name, recipe.augmentation.dropout) == ("constant", 0.5)
+    assert list(recipe.model_dump()) == SETTINGS
+    assert set(SETTINGS) == set(recipe_layers("fast")[0])

@@ -32,26 +32,17 @@ EVERY_RANDOMNESS = tiny_recipe(epochs=1.5, dropout=0.1, tempo=0.1, warp=0.1, mas
 TRAIN_UNTIL_KILLED = """
 import os, signal, sys
 from pathlib import Path
-from pipeline.progress import Progress
+import pipeline
 from pipeline.training import loop
-from pipeline.training.recipe import choose_recipe, load_recipe
-from pipeline.training import recipe as recipes
-from pipeline.training.temperature import calibrated
-from pipeline.model import Model
-from pipeline.corpus.split import train_and_dev
-from pipeline.scoring.evaluation import cross_entropy
-from pathlib import Path
-import tomli_w
-from pipeline.workflows.train import train
 
-class Killer(Progress):
+class Killer(pipeline.Progress):
     def advance(self, task, done, total, detail=""):
         if done > 0.8 * total:
             os.kill(os.getpid(), signal.SIGKILL)
 
 loop.CHECKPOINT_SECONDS = -1
 store, output, recipe = map(Path, sys.argv[1:])
-train(store, output, recipe=load_recipe(recipe), progress=Killer())
+pipeline.train(store, output, recipe=recipe, progress=Killer())
 """
 
 
