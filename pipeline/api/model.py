@@ -1,7 +1,7 @@
 """A loaded phone model, with methods for one recording and for each command that takes a model."""
 
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from pipeline.api.align import AlignmentSummary, align
 from pipeline.api.options import AnyPath, Paths, model_source, optional_path
 from pipeline.api.posteriors import export_onnx, posteriors
 from pipeline.api.recordings import Processed
-from pipeline.api.score import score
+from pipeline.api.score import ModelComparison, score
 from pipeline.api.transcribe import transcribe
 from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
@@ -137,7 +137,7 @@ class PhoneModel(Model):
         return np.concatenate([empty, *inference.posteriors(self, frames, per, log_likelihoods=log_likelihoods)])
 
     def transcribe_files(self, paths: Paths, output: AnyPath, **options: Any) -> Processed[Path]:
-        """Call `pipeline.transcribe` with this model, which describes the arguments and the result.
+        """Call `pipeline.transcribe` with this model. The arguments and the result are described there.
 
         >>> list(pipeline.load().transcribe_files("recordings", "ctms", format="ctm").results)
         ['anna_1', 'ben_1']
@@ -145,7 +145,7 @@ class PhoneModel(Model):
         return transcribe(paths, output, model=self, **options)
 
     def write_posteriors(self, paths: Paths, output: AnyPath, **options: Any) -> Processed[Path]:
-        """Call `pipeline.posteriors` with this model, which describes the arguments and the result.
+        """Call `pipeline.posteriors` with this model. The arguments and the result are described there.
 
         >>> pipeline.load().write_posteriors("hello.wav", "arks", format="ark").results["hello"].name
         'hello.ark'
@@ -153,23 +153,27 @@ class PhoneModel(Model):
         return posteriors(paths, output, model=self, **options)
 
     def align_corpus(self, corpus: AnyPath, output: AnyPath, **options: Any) -> AlignmentSummary:
-        """Call `pipeline.align` with this model, which describes the arguments and the result.
+        """Call `pipeline.align` with this model. The arguments and the result are described there.
 
         >>> pipeline.load().align_corpus("recordings", "times", format="csv").recordings
         2
         """
         return align(corpus, output, model=self, **options)
 
-    def score(self, store: AnyPath, **options: Any) -> Scores:
-        """Call `pipeline.score` with this model alone, which describes the arguments and the result.
+    @overload
+    def score(self, store: AnyPath, *, against: None = None, **options: Any) -> Scores: ...
+    @overload
+    def score(self, store: AnyPath, *, against: AnyPath | Model, **options: Any) -> ModelComparison: ...
+    def score(self, store: AnyPath, **options: Any) -> Scores | ModelComparison:
+        """Call `pipeline.score` with this model. The arguments and the result are described there.
 
         >>> pipeline.load().score(pipeline.prepare("corpus", "store").store.path).held_out
         True
         """
-        return cast("Scores", score(self, store, against=None, **options))
+        return score(self, store, **options)
 
     def export(self, path: AnyPath, **options: Any) -> None:
-        """Call `pipeline.export_onnx` with this model, which describes the arguments.
+        """Call `pipeline.export_onnx` with this model. The arguments are described there.
 
         >>> pipeline.load().export("mine.onnx")
         """

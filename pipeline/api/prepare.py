@@ -69,9 +69,11 @@ def download(
     Returns:
         The corpus's folder.
 
-    >>> pipeline.download("mini-librispeach")  # doctest: +IGNORE_EXCEPTION_DETAIL
+    >>> pipeline.download("fsdd").name  # doctest: +SKIP
+    'fsdd'
+    >>> pipeline.download("timit")
     Traceback (most recent call last):
-    SettingError: There is no such corpus.
+    pipeline.base.errors.DownloadError: no corpus is named 'timit'; choose from mini-librispeech, ...
     """
     from pipeline.datasets import download as corpora
 

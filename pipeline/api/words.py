@@ -39,10 +39,8 @@ class WordModel:
     """A trained word recognizer, as `load_words` and `train_words` return it.
 
     >>> model = pipeline.train_words("digits", "digit-model", epochs=2, copies=0)
-    >>> len(model.vocabulary), model.recognize("hello.wav").word in model.vocabulary
-    (10, True)
-    >>> pipeline.load_words("digit-model").vocabulary == model.vocabulary
-    True
+    >>> len(model.vocabulary)
+    10
     """
 
     def __init__(self, classifier: "WordClassifier") -> None:
@@ -63,6 +61,11 @@ class WordModel:
 
         Returns:
             The `word`, which is always one of `vocabulary`, and its `confidence`.
+
+        >>> model = pipeline.load_words("digit-model")
+        >>> word, confidence = model.recognize("hello.wav")
+        >>> word in model.vocabulary, 0 < confidence <= 1
+        (True, True)
         """
         from pipeline.audio import array_to_mono, channel_index
         from pipeline.words.templates import checked_clip, read_clip
@@ -91,7 +94,17 @@ class WordsDemo(NamedTuple):
 
 
 def load_words(path: AnyPath) -> WordModel:
-    """Load a word model from its file, or from the folder that holds it. `WordModel` has an example."""
+    """Load a word model.
+
+    Args:
+        path: Its file, or the folder that holds it.
+
+    Returns:
+        The model.
+
+    >>> pipeline.load_words("digit-model").vocabulary[:3]
+    ['0', '1', '2']
+    """
     from pipeline.words.model import WordClassifier
 
     return WordModel(WordClassifier.load(Path(path)))

@@ -82,7 +82,7 @@ def _for_typer(parameter: Parameter, option: Option) -> Parameter:
     """Restate a parameter with the type and the annotation that Typer needs. Paths stay text, as they were typed."""
     hint, default = get_args(parameter.annotation)[0], parameter.default
     members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    origins = set(map(get_origin, members))
+    origins: set[object] = set(map(get_origin, members))
     kind: Any = str if isinstance(members[0], ForwardRef) else members[0]
     if origins & {Iterable, Sequence, Mapping}:
         kind, default = list[str], default or None
