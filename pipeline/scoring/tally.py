@@ -85,7 +85,7 @@ class Tally:
     def add_words(self, speaker: str | None, words: Sequence[Word], hypothesis: Ints, frame_count: int) -> None:
         """Count the fewest edits to any reading of the words, and the phones of each word's first reading."""
         silence, classes = self.protocol.inventory.silence, self.protocol.class_of_phone.tolist()
-        readings = [[[classes[p] for p in each if p != silence] for each in word.pronunciations] for word in words]
+        readings = [[[classes[p] for p in each if p != silence] for each in word.reference] for word in words]
         for stretch in closest_reading(readings, self.protocol.scored_classes(hypothesis[hypothesis != silence])):
             self._add_edits(speaker, *stretch)
         self._sums[speaker]["reference_phones"] += sum(len(word[0]) for word in readings if word)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -25,9 +26,13 @@ from pipeline.store.store import (
     Origin,
     Store,
     StoredUtterance,
+    stored_words,
     with_frames,
     write_store,
 )
+from pipeline.text.transcripts import Word, is_same_text
+
+_Version1Word = namedtuple("Word", ("spelling", "pronunciations"))  # type: ignore[name-match]
 
 _USUAL_COVERAGE = 0.9
 _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
@@ -50,9 +55,13 @@ def origin_of(corpus: Corpus, recordings: dict[Path, SourceFile]) -> Origin:
 
 
 def content_digest(
-    corpus: Corpus, sources: dict[Path, SourceFile], config: FrontEndConfig, version: int = STORE_VERSION
+    corpus: Corpus, sources: dict[Path, SourceFile], config: FrontEndConfig, version_1: Path | None = None
 ) -> str:
-    """The same for two corpora exactly when they give the same store, wherever they lie."""
+    """The same for two corpora exactly when they give the same store, wherever they lie.
+
+    With `version_1`, the folder of a store of that format, the digest is that store's if the corpus is unchanged.
+    """
+    version, stored = (1, stored_words(version_1)) if version_1 else (STORE_VERSION, {})
     # Version 1 varied only the bands, and the digests of its stores must come out as they did.
     is_usual = not config.options_unlike(DEFAULT_FRONT_END.changed(bands=config.bands))
     settings = config.bands if is_usual else config.frame_settings()
@@ -60,12 +69,21 @@ def content_digest(
     for utterance in corpus.utterances:
         recording = utterance.recording
         stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)
-        digest.update(repr((utterance.name, utterance.speaker, utterance.split, stretch, utterance.words)).encode())
+        words = _version_1_words(utterance, stored.get(utterance.name)) if version_1 else utterance.words
+        digest.update(repr((utterance.name, utterance.speaker, utterance.split, stretch, words)).encode())
         for column in vars(utterance.times).values() if utterance.times else ():
             digest.update(b"none" if column is None else column.tobytes())
         if utterance.model_labelled:
             digest.update(b"model-labelled")
     return digest.hexdigest()
+
+
+def _version_1_words(utterance: Utterance, stored: Sequence[Word] | None) -> tuple[object, ...] | None:
+    """The words as version 1 hashed them. The `stored` ones stand in for today's reading of the same text."""
+    words: Sequence[Word] = utterance.words or ()
+    if stored and is_same_text(stored, words, utterance.text or ""):
+        words = stored
+    return tuple(_Version1Word(word.spelling, word.reference) for word in words) or None
 
 
 def fill_store(

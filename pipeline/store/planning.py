@@ -85,7 +85,8 @@ def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: 
     header = _replaceable_header(output, corpus, overwrite)
     sources = hash_recordings(corpus)
     current = None
-    if header and not overwrite and header.digest == content_digest(corpus, sources, config, header.version):
+    version_1 = output if header and header.version == 1 else None
+    if header and not overwrite and header.digest == content_digest(corpus, sources, config, version_1):
         current = _if_complete(output, corpus, sources)
         require_complete(corpus.findings, strict)
     if not current:

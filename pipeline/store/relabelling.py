@@ -51,7 +51,7 @@ def _renumbered(utterance: StoredUtterance, new_phone: Ints) -> StoredUtterance:
 
 def _renumbered_word(word: Word, new_phone: Ints) -> Word:
     renumbered = (tuple(new_phone[list(phones)].tolist()) for phones in word.pronunciations)
-    return Word(word.spelling, tuple(phones for phones in renumbered if IGNORED not in phones))
+    return word.keeping({number: phones for number, phones in enumerate(renumbered) if IGNORED not in phones})
 
 
 def has_closures(store: Store) -> bool:

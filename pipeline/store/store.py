@@ -251,6 +251,15 @@ def read_header(path: Path) -> Header | None:
         return None
 
 
+def stored_words(path: Path) -> dict[str, list[Word]]:
+    """Read the words of a store's utterances, by name, without its arrays. A damaged store has none."""
+    try:
+        index = _Index.model_validate_json((path / INDEX).read_bytes())
+    except (OSError, ValidationError):
+        return {}
+    return {row.name: [index.vocabulary[word] for word in row.words or ()] for row in index.utterances}
+
+
 def refuse_newer(path: Path) -> None:
     """Raise for a store of a later format, of which nothing but the version is assumed."""
     try:

@@ -31,6 +31,11 @@ def strip_punctuation(token: str, keep: str = "") -> str:
     return token.strip("".join(char for char in token if _is_unspoken(char) and char not in keep))
 
 
+def is_plain(token: str) -> bool:
+    """Whether a token is just a word, with no reading but those that a lexicon lists."""
+    return token.rstrip(".,;!?").isalpha()
+
+
 def _is_unspoken(char: str) -> bool:
     return unicodedata.category(char).startswith(("P", "Cf", "Cc")) or char in "`´<>|~"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.messages import Findings, counted, some
-from pipeline.base.phones import ENGLISH, IGNORED, SILENCE, Inventory
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, SILENCE, Inventory
 from pipeline.base.text_files import read_text
 from pipeline.formats import kaldi
 
@@ -150,6 +150,26 @@ def to_english(symbol: str) -> str | None:
     ['ah', 'ax', 'uw', 'sil', None]
     """
     return _ENGLISH_OF.get(symbol.lower())
+
+
+def to_ipa(symbol: str) -> str:
+    """Write an ARPAbet symbol in IPA. Give it no symbol that is IPA already: `y` and `r` mean other sounds there.
+
+    >>> [to_ipa(symbol) for symbol in ("IH1", "AH0", "sh", "tʃʰ")]
+    ['ɪ', 'ə', 'ʃ', 'tʃʰ']
+    """
+    return ENGLISH_IPA.get(to_english(symbol) or "", symbol)
+
+
+def stress_of(symbol: str) -> int | None:
+    """Read the stress of an ARPAbet or IPA symbol: 1 is primary, 2 secondary and 0 none. None if it is not marked.
+
+    >>> [stress_of(symbol) for symbol in ("IH1", "AH0", "ˌa", "K")]
+    [1, 0, 2, None]
+    """
+    if symbol[-1:].isdecimal() and to_english(symbol):
+        return int(symbol[-1])
+    return 1 if "ˈ" in symbol else 2 if "ˌ" in symbol else None
 
 
 def fits(phones: Counter[str], inventory: Inventory) -> bool:

@@ -1,7 +1,8 @@
 """Turning the text of transcripts into words with pronunciations."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,8 +10,8 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.messages import Findings, LeftOut, counted, some
 from pipeline.base.phones import ENGLISH, IGNORED, Inventory
 from pipeline.text.lexicon import Lexicon
-from pipeline.text.normalization import split_words, strip_punctuation
-from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits, is_noise, without_markup
+from pipeline.text.normalization import is_plain, split_words, strip_punctuation
+from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits, is_noise, is_pause, without_markup
 
 TranscriptKind = Literal["auto", "words", "phones"]
 
@@ -24,10 +25,35 @@ class Word(NamedTuple):
     Attributes:
         spelling: The word as the user wrote it.
         pronunciations: The ways to say it, as indices of the inventory; none for noise or an unknown word.
+        symbols: For each pronunciation, the lexicon's own symbol for each phone. Empty in a store of version 1.
+        log_probabilities: For each pronunciation, with 0 for the likeliest. Empty if all are alike.
+        is_guessed: The pronunciations are guessed from the spelling, and are no reference for a score.
+        is_optional: The word may well be unspoken, as a remark in brackets or a speaker's name is.
+        is_mapped: The phones are only the inventory's nearest to the `symbols`.
+        is_tied: The word is optional, and is spoken exactly if the word before it is.
     """
 
     spelling: str
     pronunciations: tuple[tuple[int, ...], ...]
+    symbols: tuple[tuple[str, ...], ...] = ()
+    log_probabilities: tuple[float, ...] = ()
+    is_guessed: bool = False
+    is_optional: bool = False
+    is_mapped: bool = False
+    is_tied: bool = False
+
+    @property
+    def reference(self) -> tuple[tuple[int, ...], ...]:
+        """The pronunciations that a score may hold a model to."""
+        return () if self.is_guessed or self.is_optional else self.pronunciations
+
+    def keeping(self, pronunciations: Mapping[int, tuple[int, ...]]) -> "Word":
+        """Keep only the pronunciations with the given numbers, and give them the new phones."""
+        return self._replace(
+            pronunciations=tuple(pronunciations.values()),
+            symbols=tuple(self.symbols[n] for n in pronunciations if self.symbols),
+            log_probabilities=tuple(self.log_probabilities[n] for n in pronunciations if self.log_probabilities),
+        )
 
 
 def pronounce(
@@ -164,6 +190,24 @@ class Transcripts:
             reason = f"pronunciations with {some(stray)}, which are not among the phones"
             findings.left_out.append(LeftOut(lexicon.name, reason))
         return words
+
+
+def is_same_text(stored: Sequence[Word], words: Sequence[Word], text: str) -> bool:
+    """Whether `words`, read from `text`, come from the transcript and lexicon that gave a version 1 store its words.
+
+    Only plain words show the lexicon, since numbers, markup and unknown words were read by other rules then.
+    """
+    spellings = [word.spelling for word in stored]
+    spoken = " ".join(token for token in text.split() if not is_pause(token))
+    is_respelt = spellings != [word.spelling for word in words]
+    if is_respelt and re.findall(r"\w+", " ".join(spellings)) != re.findall(r"\w+", spoken):
+        return False
+    now = {word.spelling: set(word.reference) for word in words if not word.is_optional}
+    return all(
+        now[word.spelling] == set(word.pronunciations)
+        for word in stored
+        if word.spelling in now and is_plain(word.spelling) and (word.pronunciations or word.spelling.isascii())
+    )
 
 
 def _look_like_phones(tokens: Counter[str], fixed: Inventory | None) -> bool:
