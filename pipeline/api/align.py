@@ -63,7 +63,7 @@ class AlignmentSummary(NamedTuple):
 
 
 def align(
-    corpus: options.CorpusPath,
+    corpus: options.CorpusArgument,
     output: options.Output,
     *,
     model: options.ModelChoice = None,

@@ -58,8 +58,8 @@ def _parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
     return parse_overrides(assignments)
 
 
-CorpusPath = Annotated[AnyPath, Argument("A folder of recordings, a Kaldi data directory or a manifest.")]
-StorePath = Annotated[AnyPath, Argument("A store made by prepare.")]
+CorpusArgument = Annotated[AnyPath, Argument("A folder of recordings, a Kaldi data directory or a manifest.")]
+StoreArgument = Annotated[AnyPath, Argument("A store made by prepare.")]
 Recordings = Annotated[Paths, Argument("Recordings, folders to search, Kaldi data directories or manifests.")]
 Output = Annotated[AnyPath, Option("The folder to write to.", "--output", "-o")]
 Report = Annotated[AnyPath | None, Option("Also write a self-contained HTML page.")]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def prepare(
-    corpus: options.CorpusPath,
+    corpus: options.CorpusArgument,
     output: options.Output,
     *,
     strict: options.Strict = False,

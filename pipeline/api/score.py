@@ -23,7 +23,7 @@ class ModelComparison(NamedTuple):
 
 def score(
     model: Annotated["AnyPath | Model", Argument("A model file, the run folder that holds it, or english.")],
-    store: options.StorePath,
+    store: options.StoreArgument,
     *,
     against: Annotated[
         "AnyPath | Model | None", Option("A second model to compare it with, speaker by speaker.", metavar="MODEL")

@@ -36,7 +36,7 @@ class FinishedRun(NamedTuple):
 
 
 def train(
-    store: options.StorePath,
+    store: options.StoreArgument,
     output: options.Output,
     *,
     dev: Annotated[AnyPath | None, Option("A store to tune on. [default: speakers held out of STORE]")] = None,
@@ -86,7 +86,7 @@ def train(
 
 
 def run(
-    corpus: options.CorpusPath,
+    corpus: options.CorpusArgument,
     output: options.Output,
     *,
     dev: Annotated[AnyPath | None, Option("A corpus to tune on. [default: held-out speakers]")] = None,

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from pipeline.words.model import Recognition, WordClassifier
     from pipeline.words.templates import Templates
 
-WordCorpusPath = Annotated[AnyPath, Argument("Files named <word>_<speaker>_<take>, a folder per word, or a manifest.")]
+WordCorpusArgument = Annotated[
+    AnyPath, Argument("Files named <word>_<speaker>_<take>, a folder per word, or a manifest.")
+]
 WordRecipeName = Annotated[
     AnyPath | None, Option("lpc, posteriors, paper or a TOML file. [default: the front end's]", metavar="NAME")
 ]
@@ -111,7 +113,7 @@ def load_words(path: AnyPath) -> WordModel:
 
 
 def evaluate_words(
-    corpus: WordCorpusPath,
+    corpus: WordCorpusArgument,
     *,
     model: Annotated[
         AnyPath | WordModel | None, Option("Score this word model, and train none.", "--model", "-m")
@@ -189,7 +191,7 @@ def evaluate_words(
 
 
 def train_words(
-    corpus: WordCorpusPath,
+    corpus: WordCorpusArgument,
     output: options.Output,
     *,
     phone_model: options.WordPhoneModel = None,
