@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import soundfile
 from hypothesis import settings
 
 from pipeline import prepare, train
@@ -36,6 +37,16 @@ def tiny_corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny-corpus")
     synthetic.generate(folder, speakers=6, sentences_per_speaker=8)
     return folder
+
+
+@pytest.fixture(scope="session")
+def sentence(tiny_corpus):
+    return min(tiny_corpus.rglob("*.wav"))
+
+
+@pytest.fixture(scope="session")
+def samples(sentence):
+    return soundfile.read(sentence, dtype="float32")[0]
 
 
 @pytest.fixture(scope="session")

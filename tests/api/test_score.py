@@ -183,7 +183,10 @@ def test_narrow_band_audio_is_said_for_a_wide_band_model(tiny_model, bundled_mod
 
 def test_a_store_with_other_bands_is_refused(tiny_model, tiny_store):
     with pytest.raises(CorpusError, match="--bands 40"):
-        evaluate(tiny_model, replace(tiny_store, frames=tiny_store.frames[:, :23]))
+        evaluate(
+            tiny_model,
+            replace(tiny_store, frames=tiny_store.frames[:, :23], config=tiny_store.config.changed(bands=23)),
+        )
 
 
 def test_the_bundled_model_scores_timit_with_closures_merged(bundled_model, real_data, tmp_path):

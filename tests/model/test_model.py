@@ -70,7 +70,7 @@ def test_arbitrary_bytes_give_our_error(tmp_path_factory, content, has_length):
 
 
 def test_loading_a_model_imports_no_slow_library():
-    code = "import sys; from pipeline.model import Model; Model.load(); print(*sys.modules)"
+    code = "import sys; from pipeline.model.model import Model; Model.load(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"librosa", "sklearn", "torch", "matplotlib"} & set(modules)
 

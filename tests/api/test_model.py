@@ -94,3 +94,15 @@ def test_training_takes_strings_and_settings(tiny_corpus, tmp_path):
     assert adapted.classifier.network.architecture.hidden == (16,)
     with pytest.raises(SettingError, match="Did you mean epochs"):
         pipeline.train(store, tmp_path / "typo", epoch=1)
+
+
+def test_transcribe_without_a_folder_returns_the_methods_phones(model, sentence):
+    done = pipeline.transcribe(sentence, model=model)
+    (tier,) = done.results[sentence.stem].tiers
+    assert tier.segments == model.transcribe(sentence)
+    assert done.text.startswith(sentence.stem)
+
+
+def test_a_misspelt_corpus_option_is_refused(tiny_corpus, tmp_path):
+    with pytest.raises(TypeError, match="lexikon"):
+        pipeline.prepare(tiny_corpus, tmp_path, lexikon="words.dict")

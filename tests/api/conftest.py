@@ -11,16 +11,6 @@ def model():
     return pipeline.load()
 
 
-@pytest.fixture(scope="session")
-def sentence(tiny_corpus):
-    return min(tiny_corpus.rglob("*.wav"))
-
-
-@pytest.fixture(scope="session")
-def samples(sentence):
-    return soundfile.read(sentence, dtype="float32")[0]
-
-
 @pytest.fixture
 def mixed_folder(tmp_path, sentence, samples):
     """One stem under two speakers, a recording without frames, and a file that is not audio."""

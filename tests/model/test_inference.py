@@ -74,7 +74,7 @@ def test_a_long_recording_aligns_as_its_sentences_do(tiny_model, tiny_store):
     aligned = inference.align(tiny_model.classifier, transcript, np.concatenate([each.frames for each in sentences]))
     truth = np.concatenate([each.labels.states for each in sentences])
     assert np.mean(aligned.labels.states // 3 == truth // 3) > 0.6
-    assert misfit(aligned) is None
+    assert misfit(aligned, tiny_model.config.frames_per_second) is None
 
 
 @pytest.mark.parametrize("job", ["recognize", "align"])

@@ -27,7 +27,7 @@ def test_a_refusal_changes_nothing(run_here, tiny_corpus, tmp_path):
             run_here(**change)
         assert files_in(tmp_path) == before
     with pytest.raises(DivergedError):
-        run_here(tiny_recipe(rate=1000), front_end={"bands": 20}, overwrite=True)
+        run_here(tiny_recipe(rate=1000), bands=20, overwrite=True)
     assert files_in(tmp_path) == before
 
 
@@ -44,15 +44,15 @@ def test_the_old_result_stays_until_the_new_one_is_whole(run_here, tmp_path, mon
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
     for stop in (Listener(stop_at=5), Listener("Scoring", stop_at=1)):
         with pytest.raises(KeyboardInterrupt):
-            run_here(front_end={"bands": 20}, overwrite=True, progress=stop)
+            run_here(bands=20, overwrite=True, progress=stop)
         assert before.items() <= files_in(tmp_path).items()
     assert "Resuming" in stop.notes
-    result = run_here(front_end={"bands": 20}, overwrite=True, progress=Listener(stop_at=1))
+    result = run_here(bands=20, overwrite=True, progress=Listener(stop_at=1))
     model = Model.load(result.model)
     assert model.classifier.front_end.bands == 20
     assert score(model, tmp_path / "run/store").phone_error_rate == result.scores.phone_error_rate
     assert files_in(tmp_path).keys() == before.keys()
-    assert run_here(front_end={"bands": 20}).scores == result.scores
+    assert run_here(bands=20).scores == result.scores
 
 
 def test_a_second_run_on_one_folder_is_refused(run_here):
