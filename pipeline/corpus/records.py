@@ -1,7 +1,7 @@
 """The records that carry a recording from a corpus, whatever its layout, to a store or an output."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -114,6 +114,7 @@ class Utterance:
         model_labelled: Whether its phones are phonepipe's own unedited output.
         words: The words of `text`, with their pronunciations.
         times: Its phones, as indices of the corpus's inventory.
+        attributes: What else the corpus says of it or its speaker, such as `gender`. Unknown values are missing.
     """
 
     name: str
@@ -134,6 +135,7 @@ class Utterance:
     model_labelled: bool = False
     words: tuple[Word, ...] | None = None
     times: PhoneTimes | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def audio(self) -> Path:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import Findings, counted, some
-from pipeline.corpus.layouts.manifests import find_columns
+from pipeline.corpus.layouts.manifests import find_columns, further_cells
 from pipeline.corpus.paths import (
     split_named,
 )
@@ -20,7 +21,9 @@ from pipeline.corpus.records import (
 from pipeline.formats import kaldi, table
 from pipeline.formats.table import TABLE_SUFFIXES
 
+_DEPTH = re.compile(r"-?[1-9]\d*")
 _SPEAKER_FIELD = re.compile(r"\{speaker(?::(\d{1,3}))?\}")
+_KEY_HEADING = re.compile(r"session|folder|dir|tier|file|recording|utt")
 _HOW_TO_NAME = (
     "Name them with --speakers: a folder depth such as 2, a file-name pattern such as '{speaker}_*', "
     "or a table of files and speakers."
@@ -51,7 +54,9 @@ def name_speakers(
     utterances: list[Utterance], rule: str | None, findings: Findings, tidy: Callable[[str], str] = str
 ) -> list[Utterance]:
     """Name the speakers by the `rule` of --speakers, or else as they are listed, with one `tidy` spelling for each."""
-    found = [each.speaker for each in utterances] if rule is None else _by_rule(utterances, rule, findings)
+    if rule is not None and not (_DEPTH.fullmatch(rule) or _SPEAKER_FIELD.search(rule)) and Path(rule).is_file():
+        utterances, rule = _by_table(utterances, Path(rule), findings), None
+    found = [each.speaker for each in utterances] if rule is None else _by_rule(utterances, rule)
     named = zip(utterances, one_spelling_each((name and tidy(name) for name in found), findings), strict=True)
     return [each if speaker == each.speaker else replace(each, speaker=speaker) for each, speaker in named]
 
@@ -83,14 +88,12 @@ def without_lone_split(utterances: list[Utterance], listed: Iterable[Utterance])
     return [replace(each, split=None) for each in utterances] if len(splits) == 1 and any(splits) else utterances
 
 
-def _by_rule(utterances: Sequence[Utterance], rule: str, findings: Findings) -> list[str | None]:
-    """The speaker of each utterance by the user's rule. Speakers that tiers name yield only to a table."""
-    if re.fullmatch(r"-?[1-9]\d*", rule):
+def _by_rule(utterances: Sequence[Utterance], rule: str) -> list[str | None]:
+    """The speaker of each utterance by a depth or a pattern. Speakers that tiers name stay."""
+    if _DEPTH.fullmatch(rule):
         found = _by_depth(utterances, int(rule))
     elif _SPEAKER_FIELD.search(rule):
         found = _by_pattern(utterances, rule)
-    elif Path(rule).is_file():
-        return _by_table(utterances, Path(rule), findings)
     else:
         raise SettingError(f"--speakers {rule}: not a depth from 1, a pattern or a file. {_HOW_TO_NAME}")
     if not any(found):
@@ -129,20 +132,37 @@ def _by_pattern(utterances: Sequence[Utterance], pattern: str) -> list[str | Non
     return found
 
 
-def _by_table(utterances: Sequence[Utterance], path: Path, findings: Findings) -> list[str | None]:
-    """Name speakers by a table of files, folders or tiers. Those that it lacks stay as they are."""
-    speaker_of = {_composed(key): _composed(speaker) for key, speaker in _read_table(path).items()}
+class _SpeakerRow(NamedTuple):
+    speaker: str
+    attributes: dict[str, str]
+
+
+def _by_table(utterances: Sequence[Utterance], path: Path, findings: Findings) -> list[Utterance]:
+    """Give utterances the speakers and attributes in a table. Those that it lacks stay as they are."""
     keys = [list(map(_composed, _table_keys(utterance))) for utterance in utterances]
-    found = [next(filter(None, map(speaker_of.get, own_keys)), None) for own_keys in keys]
+    speakers = [spelling_key(utterance.speaker or "") for utterance in utterances]
+    rows, is_by_speaker = _read_table(path, set(chain.from_iterable(keys)), set(speakers))
+    if is_by_speaker:
+        keys = [[speaker] for speaker in speakers]
+    found = [next(filter(None, map(rows.get, own_keys)), None) for own_keys in keys]
     if not any(found):
         names = some((utterance.recording.name for utterance in utterances), 3)
         raise SettingError(
             f"--speakers {path} names no recording, folder or speaker of the corpus: it lists "
-            f"{some(speaker_of, 3) or 'none'}, and the corpus has {names}"
+            f"{some(rows, 3) or 'none'}, and the corpus has {names}"
         )
-    if unused := sorted(speaker_of.keys() - chain.from_iterable(keys)):
+    if unused := sorted(rows.keys() - chain.from_iterable(keys)):
         findings.notes.append(f"{path} lists names that the corpus does not have: {some(unused)}.")
-    return [speaker or utterance.speaker for utterance, speaker in zip(utterances, found, strict=True)]
+    return [
+        replace(
+            each,
+            speaker=each.speaker if is_by_speaker else row.speaker,
+            attributes={**each.attributes, **row.attributes},
+        )
+        if row
+        else each
+        for each, row in zip(utterances, found, strict=True)
+    ]
 
 
 def _composed(name: str) -> str:
@@ -160,23 +180,41 @@ def _table_keys(utterance: Utterance) -> list[str]:
     return [utterance.name, *recording, utterance.speaker or "", *folders]
 
 
-def _read_table(path: Path) -> dict[str, str]:
-    """Read a --speakers table: a CSV or TSV with a `speaker` column, or two columns as in `utt2spk`."""
+def _read_table(path: Path, names: set[str], speakers: set[str]) -> tuple[dict[str, _SpeakerRow], bool]:
+    """Read a --speakers table: a CSV or TSV with a `speaker` column, or two columns as in `utt2spk`.
+
+    Returns:
+        Its rows by one of the corpus's `names`, or by one of its `speakers` if that is all they have, and which it is.
+    """
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        return kaldi.read_table(path)
+        pairs = kaldi.read_table(path).items()
+        return {_composed(key): _SpeakerRow(_composed(speaker), {}) for key, speaker in pairs if speaker}, False
     rows = table.read(path)
     headings = list(rows[0].cells) if rows else []
     columns = find_columns(headings)
-    others = [heading for heading in headings if heading != columns.get("speaker")]
-    if "speaker" not in columns or not others:
+    if "speaker" not in columns or len(headings) < 2:
         raise SettingError(
-            f"--speakers {path}: needs a header with a `speaker` column and a column of files, folders or "
-            f"sessions; its columns are {some(headings) or 'empty'}"
+            f"--speakers {path}: needs a header with a `speaker` column and a column of files, folders, "
+            f"sessions or attributes; its columns are {some(headings) or 'empty'}"
         )
-    key_heading = columns.get("audio", others[0])
-    speaker_of: dict[str, str] = {}
-    for line, cells, _ in rows:
-        key, speaker = cells[key_heading].replace("\\", "/"), cells[columns["speaker"]]
-        if key and speaker and spelling_key(speaker_of.setdefault(key, speaker)) != spelling_key(speaker):
-            raise SettingError(f"{path}, line {line}: {key} is given to both {speaker_of[key]} and {speaker}")
-    return speaker_of
+    speaker_heading = columns["speaker"]
+    key_heading = columns.get("audio") or next(heading for heading in headings if heading != speaker_heading)
+    keys = [_composed(row.cells[key_heading].replace("\\", "/")) for row in rows]
+    people = [spelling_key(row.cells[speaker_heading]) for row in rows]
+    # An age or a group may happen to be the name of a folder too, so the column that names more is the key.
+    lead = len(speakers.intersection(people) - {""}) - len(names.intersection(keys) - {""})
+    is_by_speaker = lead >= (headings[0] != speaker_heading) and not (
+        "audio" in columns or _KEY_HEADING.match(key_heading)
+    )
+    if is_by_speaker:
+        key_heading, keys = speaker_heading, people
+    by_key: dict[str, _SpeakerRow] = {}
+    for key, row in zip(keys, rows, strict=True):
+        if key and (speaker := _composed(row.cells[speaker_heading])):
+            first = by_key.setdefault(key, _SpeakerRow(speaker, {}))
+            if spelling_key(first.speaker) != spelling_key(speaker):
+                raise SettingError(f"{path}, line {row.line}: {key} is given to both {first.speaker} and {speaker}")
+            for name, value in further_cells(row, (key_heading, speaker_heading)).items():
+                if (earlier := first.attributes.setdefault(name, value)) != value:
+                    raise SettingError(f"{path}, line {row.line}: the {name} of {key} is both {earlier} and {value}")
+    return by_key, is_by_speaker

@@ -10,6 +10,7 @@ from pipeline.base.errors import FormatError
 from pipeline.base.segments import Segment
 from pipeline.base.text_files import excerpt, line_error, numbered_lines, read_text
 from pipeline.formats import kaldi
+from pipeline.formats.table import column_name
 
 _Record = TypeVar("_Record")
 OnFault = Callable[[str, str], None]
@@ -67,6 +68,7 @@ class LhotseSupervision(NamedTuple):
     text: str | None
     speaker: str | None
     phones: tuple[Segment, ...] | None = ()
+    attributes: tuple[tuple[str, str], ...] = ()
 
 
 def read_recordings(path: Path, on_fault: OnFault | None = None) -> list[LhotseRecording]:
@@ -136,7 +138,15 @@ def _supervision(item: Any, offset_s: float = 0.0, *, is_excerpt: bool = False) 
         text=None if item.get("text") is None else _text(item["text"]),
         speaker=None if item.get("speaker") is None else _text(item["speaker"]),
         phones=_placed(_phones(item.get("alignment") or {}), start_s, end_s, is_excerpt),
+        attributes=_attributes(item),
     )
+
+
+def _attributes(item: Any) -> tuple[tuple[str, str], ...]:
+    """A supervision's gender and language, and those of its custom fields that are one text or number."""
+    fields = {name: item.get(name) for name in ("gender", "language")} | (item.get("custom") or {})
+    plain = ((name, str(value).strip()) for name, value in fields.items() if isinstance(value, str | int | float))
+    return tuple((column_name(name), value) for name, value in plain if value)
 
 
 def _phones(alignments: Any) -> list[Segment]:

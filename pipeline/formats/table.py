@@ -67,6 +67,15 @@ def read_manifest(path: Path, find_columns: ColumnFinder) -> list[Row]:
     return _read_rows(path, text, find_columns)
 
 
+def column_name(heading: str) -> str:
+    """Put a heading into lower_snake_case.
+
+    >>> column_name("Age (years)")
+    'age_years'
+    """
+    return re.sub(r"\W+", "_", heading.lower()).strip("_")
+
+
 def parse_seconds(text: str) -> float:
     """Parse a time such as `1.5`, `1,5`, `1.234,5`, `1.5 s`, `01:23.5` or `0:01:23` as seconds.
 
@@ -226,7 +235,7 @@ def _filled_width(cells: list[str]) -> int:
 
 
 def _headings(cells: list[str]) -> list[str]:
-    return [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
+    return list(map(column_name, cells))
 
 
 def _column_names(path: Path, number: int, header: list[str]) -> list[str]:

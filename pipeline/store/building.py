@@ -228,6 +228,7 @@ def _compute(
         words=utterance.words,
         model_labelled=utterance.model_labelled,
         excerpt=excerpt,
+        attributes=utterance.attributes,
     )
     return stored, fault
 

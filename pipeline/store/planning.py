@@ -22,6 +22,7 @@ from pipeline.store.store import (
     open_store,
     read_header,
     refuse_newer,
+    renew_attributes,
     renew_origin,
 )
 
@@ -66,7 +67,8 @@ class StorePlan(NamedTuple):
                 if header.version == STORE_VERSION:
                     renew_origin(output, origin_of(corpus, self.sources))
                     summary.write_store_lists(corpus.findings, output)
-                return Prepared(self.current, corpus.findings, header.version < STORE_VERSION)
+                store = renew_attributes(self.current, {each.name: each.attributes for each in corpus.utterances})
+                return Prepared(store, corpus.findings, header.version < STORE_VERSION)
             _require_unedited_lists(output)
             digest = content_digest(corpus, self.sources, self.config) if self.current else self.digest
             with whole_folder(output, replacing=_OWN_FILES) as scratch:

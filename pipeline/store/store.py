@@ -1,10 +1,11 @@
 """The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
 
+import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -49,7 +50,7 @@ class StoredUtterance:
     The fingerprints know the samples, and the file that they are from, under any name. `excerpt` says where the
     samples are; a store of format version 1 knows only the file.
     `closure_of` is as in `PhoneTimes`, or None. `model_labelled` says that the labels are phonepipe's own
-    unedited output, which may be trained on but is never a reference.
+    unedited output, which may be trained on but is never a reference. `attributes` are the corpus's, such as `gender`.
     """
 
     name: str
@@ -65,6 +66,7 @@ class StoredUtterance:
     first_frame: int = 0
     model_labelled: bool = False
     excerpt: Excerpt | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,7 @@ class _Index(Header, Origin):
     phones: tuple[str, ...]
     vocabulary: list[Word]
     utterances: list[_IndexRow]
+    attributes: dict[str, dict[str, str]] = {}
 
 
 def with_frames(store: Store, config: FrontEndConfig, frames: Iterable[Floats]) -> Store:
@@ -189,6 +192,7 @@ def write_store(
 ) -> None:
     """Fill `folder`, one utterance at a time."""
     entries = []
+    attributes = {}
     vocabulary: dict[Word, int] = {}
     with ExitStack() as stack:
         files = [stack.enter_context((folder / name).open("wb")) for name in (_FRAMES, _STATES, _PHONES)]
@@ -206,6 +210,8 @@ def write_store(
             )
             content = (len(frames), utterance.detail, len(phones), words or None, utterance.model_labelled)
             entries.append(_IndexRow(*identity, *content, (utterance.excerpt or Excerpt(""))[1:]))
+            if utterance.attributes:
+                attributes[utterance.name] = dict(utterance.attributes)
     index = _Index(
         version=STORE_VERSION,
         corpus=str(corpus.resolve()),
@@ -215,6 +221,7 @@ def write_store(
         phones=inventory.phones,
         vocabulary=list(vocabulary),
         utterances=entries,
+        attributes=attributes,
         **dict(origin),
     )
     (folder / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
@@ -226,6 +233,16 @@ def renew_origin(path: Path, origin: Origin) -> None:
     recorded = Origin.model_construct(sources=index.sources, guesses=index.guesses, search=index.search)
     if _without_times(recorded) != _without_times(origin):
         write_text(path / INDEX, index.model_copy(update=dict(origin)).model_dump_json())
+
+
+def renew_attributes(store: Store, attributes: Mapping[str, Mapping[str, str]]) -> Store:
+    """Record the attributes of the utterances, given by name. No digest rests on them, so any format can take them."""
+    if all(each.attributes == attributes[each.name] for each in store.utterances):
+        return store
+    index = json.loads((store.path / INDEX).read_bytes())
+    index["attributes"] = {each.name: dict(attributes[each.name]) for each in store.utterances}
+    write_text(store.path / INDEX, json.dumps(index))
+    return store.only(replace(each, attributes=attributes[each.name]) for each in store.utterances)
 
 
 def _without_times(origin: Origin) -> list[object]:
@@ -319,6 +336,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
             first_frame=first_frame,
             model_labelled=entry.model_labelled,
             excerpt=Excerpt(paths.get(entry.file_fingerprint, ""), *entry.stretch),
+            attributes=index.attributes.get(entry.name, {}),
         )
         first_frame += entry.frame_count
         first_phone += entry.phone_count

@@ -35,7 +35,7 @@ def test_speed_perturbed_recording_is_refused(saved):
 
 def test_supervisions(saved):
     path = saved(gzip.compress(json.dumps(SUPERVISION).encode()), "s.jsonl.gz")
-    assert lhotse.read_supervisions(path) == [("s", "r", 0.1, 0.3, (1,), None, "7", ())]
+    assert lhotse.read_supervisions(path) == [("s", "r", 0.1, 0.3, (1,), None, "7", (), ())]
 
 
 def test_cut_times_become_recording_times(saved):

@@ -52,6 +52,11 @@ def _kaldi_utterances(corpus: CorpusPath, folder: Path) -> list[Utterance]:
     """Read one Kaldi data directory."""
     sources = kaldi.read_table(folder / "wav.scp")
     texts, speakers = (_optional_table(folder / name) for name in ("text", "utt2spk"))
+    by_speaker = {name: _optional_table(folder / f"spk2{name}") for name in ("gender", "age")}
+    attributes = {
+        utterance: {name: values[speaker] for name, values in by_speaker.items() if values.get(speaker)}
+        for utterance, speaker in speakers.items()
+    }
     if len(speakers) > 1 and all(utterance == speaker for utterance, speaker in speakers.items()):
         speakers = {}  # Kaldi's way to say that speakers are unknown.
     listed_in = folder / "segments"
@@ -88,6 +93,7 @@ def _kaldi_utterances(corpus: CorpusPath, folder: Path) -> list[Utterance]:
                 split=split_of_folders(folders),
                 id=utterance,
                 origin=line,
+                attributes=attributes.get(utterance, {}),
             )
         )
     return entries
@@ -149,6 +155,7 @@ def _lhotse_utterances(corpus: CorpusPath, manifest: Path, recordings_manifest: 
                 id=each.id,
                 origin=line,
                 labels=Track.of(line, each.phones) if each.phones else None,
+                attributes=dict(each.attributes),
             )
         )
     return entries
@@ -228,7 +235,7 @@ def _table_utterances(corpus: CorpusPath, path: Path, rows: list[table.Row]) -> 
         if "text" in columns:
             cells.setdefault("text", "")
         try:
-            entries.append(_row_utterance(corpus, path, line, cells))
+            entries.append(_row_utterance(corpus, path, line, cells, further_cells(row, columns.values())))
         except (CorpusError, FormatError) as error:
             corpus.leave_out(line, error)
     return entries
@@ -255,7 +262,9 @@ def _checked_columns(path: Path, rows: list[table.Row]) -> dict[str, str]:
     return columns
 
 
-def _row_utterance(corpus: CorpusPath, path: Path, line: str, cells: dict[str, str]) -> Utterance:
+def _row_utterance(
+    corpus: CorpusPath, path: Path, line: str, cells: dict[str, str], attributes: dict[str, str]
+) -> Utterance:
     """Read one row. `_named` gives the utterance its name once all rows are known."""
     if "audio" not in cells:
         raise CorpusError("the row names no audio file")
@@ -282,7 +291,13 @@ def _row_utterance(corpus: CorpusPath, path: Path, line: str, cells: dict[str, s
         split=split,
         id=cells.get("id"),
         origin=line,
+        attributes=attributes,
     )
+
+
+def further_cells(row: table.Row, used: Collection[str]) -> dict[str, str]:
+    """The filled cells of a row under other headings than those `used`."""
+    return {heading: cell for heading, cell in row.cells.items() if cell and heading not in used}
 
 
 def _named(root: Path, entries: list[Utterance]) -> list[Utterance]:

@@ -39,6 +39,7 @@ def find_librispeech(corpus: CorpusPath) -> Listing | None:
             texts[chapter] = kaldi.read_table(chapter)
         except FormatError as error:
             corpus.leave_out(str(chapter), error)
+    genders = _librispeech_genders(corpus)
     entries = [
         Utterance(
             name,
@@ -46,10 +47,25 @@ def find_librispeech(corpus: CorpusPath) -> Listing | None:
             text=texts.get(_chapter_file(audio), {}).get(audio.stem),
             speaker=audio.stem.partition("-")[0],
             split=split_of_folders(meaningful_folders(name)),
+            attributes=genders.get(audio.stem.partition("-")[0], {}),
         )
         for name, audio in corpus.audio.items()
     ]
     return Listing("LibriSpeech", "the first number of each file name", entries)
+
+
+def _librispeech_genders(corpus: CorpusPath) -> dict[str, dict[str, str]]:
+    """Read the attributes of each reader from SPEAKERS.TXT, which lies beside the parts such as `dev-clean`."""
+    folders = dict.fromkeys(folder for audio in corpus.audio.values() for folder in audio.parents[2:4])
+    genders = {}
+    for path in filter(Path.is_file, (folder / "SPEAKERS.TXT" for folder in folders)):
+        try:
+            rows = re.findall(r"^(\d+) *\| *(\w+) *\|", read_text(path), re.MULTILINE)
+        except FormatError as error:
+            corpus.leave_out(str(path), error)
+        else:
+            genders |= {reader: {"gender": gender} for reader, gender in rows}
+    return genders
 
 
 def _chapter_file(audio: Path) -> Path:
@@ -84,7 +100,12 @@ def find_timit(corpus: CorpusPath) -> Listing | None:
         if name.lower() not in entries:
             text, split = _text(corpus, audio), split_of_folders(meaningful_folders(name))
             entries[name.lower()] = Utterance(
-                name, Recording(name, audio), text=text, speaker=audio.parent.name, split=split
+                name,
+                Recording(name, audio),
+                text=text,
+                speaker=audio.parent.name,
+                split=split,
+                attributes=_timit_attributes(audio.parent),
             )
         else:
             corpus.pass_over([audio], COPY)
@@ -100,6 +121,12 @@ def find_timit(corpus: CorpusPath) -> Listing | None:
         corpus.pass_over(set_aside, "not in TIMIT's standard split")
         listed = standard
     return Listing("TIMIT", "folder names", listed)
+
+
+def _timit_attributes(folder: Path) -> dict[str, str]:
+    """The gender and the dialect region that a speaker's folder, such as `DR1/FCJF0`, stands for."""
+    region = folder.parent.name.upper()
+    return {"gender": folder.name[0].upper()} | ({"dialect": region} if re.fullmatch(r"DR\d", region) else {})
 
 
 def _standard_split(entry: Utterance) -> Split | None:
