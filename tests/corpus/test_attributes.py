@@ -4,7 +4,6 @@ import pytest
 
 from pipeline import prepare
 from pipeline.base.errors import CorpusError, SettingError
-from pipeline.corpus.options import CorpusOptions
 from pipeline.store.store import open_store
 from tests.corpus.builders import field, labelled, read, write
 
@@ -69,11 +68,11 @@ def test_two_values_for_one_speaker_are_refused(tmp_path):
 def test_an_edited_attribute_reaches_the_store_and_leaves_its_digest(tmp_path):
     labelled(tmp_path / "corpus/ann")
     table = write(tmp_path / "who.csv", "speaker,age\nann,34\n")
-    arguments = tmp_path / "corpus", tmp_path / "store", CorpusOptions(speakers=str(table))
-    first = prepare(*arguments).store
+    arguments = tmp_path / "corpus", tmp_path / "store"
+    first = prepare(*arguments, speakers=table).store
     assert first.utterances[0].attributes == {"age": "34"}
     write(table, "speaker,age\nann,7\n")
     with pytest.raises(CorpusError, match="stale"):
         open_store(first.path)
-    for store in (prepare(*arguments).store, open_store(first.path)):
+    for store in (prepare(*arguments, speakers=table).store, open_store(first.path)):
         assert (store.digest, store.utterances[0].attributes) == (first.digest, {"age": "7"})
