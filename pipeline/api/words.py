@@ -64,7 +64,7 @@ class WordModel:
         Returns:
             The `word`, which is always one of `vocabulary`, and its `confidence`.
 
-        >>> model = pipeline.load_words("digit-model")
+        >>> model = pipeline.train_words("digits", "digit-model", epochs=1, copies=0)
         >>> word, confidence = model.recognize("hello.wav")
         >>> word in model.vocabulary, 0 < confidence <= 1
         (True, True)
@@ -104,6 +104,7 @@ def load_words(path: AnyPath) -> WordModel:
     Returns:
         The model.
 
+    >>> _ = pipeline.train_words("digits", "digit-model", epochs=1, copies=0)
     >>> pipeline.load_words("digit-model").vocabulary[:3]
     ['0', '1', '2']
     """
