@@ -36,13 +36,16 @@ def calibration_error(scored: Path) -> float:
 
 
 def accuracy() -> dict[str, object]:
-    phonepipe("prepare", DATA / "timit-sample", "-o", SCRATCH / "timit")
     stores = {"dev": store("dev"), "test": store("test")}
     stores |= {f"test, {channel.__name__}": degraded_store("test", channel) for channel in (telephone, babble)}
     result = {
         name: figures("english", path) | {"calibration_error": calibration_error(path)} for name, path in stores.items()
     }
-    return result | {"timit-sample": figures("english", SCRATCH / "timit")}
+    for name in ("timit-sample", "everyday/crowd/test", "everyday/learners/test"):
+        path = SCRATCH / name.replace("/", "-")
+        phonepipe("prepare", DATA / name, "-o", path)
+        result[name] = figures("english", path)
+    return result
 
 
 def speed() -> dict[str, object]:
