@@ -86,7 +86,7 @@ def test_a_killed_worker_ends_the_job_and_the_same_command_resumes(tiny_store, t
     recipe = tiny_recipe(epochs=4, realignments=1)
     with patch("pipeline.training.workers.joined_workers", lambda device: nullcontext(Workers(thread_count=2))):
         whole = train(tiny_store.path, tmp_path / "whole", recipe=recipe)
-    assert_equal(Model.load(run).classifier.arrays(), whole.classifier.arrays())
+    assert_equal(Model.load(run).classifier.contents(), whole.classifier.contents())
 
 
 def test_workers_that_found_different_checkpoints_stop():
