@@ -49,7 +49,7 @@ def test_the_old_result_stays_until_the_new_one_is_whole(run_here, tmp_path, mon
     assert "Resuming" in stop.notes
     result = run_here(bands=20, overwrite=True, progress=Listener(stop_at=1))
     model = Model.load(result.model)
-    assert model.classifier.front_end.bands == 20
+    assert model.config.bands == 20
     assert score(model, tmp_path / "run/store").phone_error_rate == result.scores.phone_error_rate
     assert files_in(tmp_path).keys() == before.keys()
     assert run_here(bands=20).scores == result.scores
