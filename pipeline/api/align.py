@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, Unpack
@@ -14,7 +13,6 @@ from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted
 
 if TYPE_CHECKING:
     from pipeline.api.output_folder import OutputFolder
-    from pipeline.base.segments import Annotation
     from pipeline.corpus.records import Utterance
     from pipeline.decode.boundaries import AlignedText
     from pipeline.formats.outputs import OutputFormat
@@ -153,6 +151,7 @@ def _align_missing(
     from pipeline.base.files import write_text
     from pipeline.base.parallel import parallel_map
     from pipeline.base.segments import Segment
+    from pipeline.formats import textgrid
     from pipeline.text.phone_sets import NOISE
 
     in_order = [utterance for file in folder.scratch for utterance in by_file[file]]
@@ -177,8 +176,8 @@ def _align_missing(
             failed += left_out
             continue
         annotation = annotation_of(utterance.recording.name, turns)
-        if chosen.suffix == ".TextGrid":
-            annotation = _with_users_tiers(annotation, utterance)
+        if chosen.suffix == ".TextGrid" and utterance.textgrid:
+            annotation = textgrid.with_tiers_of(utterance.textgrid, annotation)
         write_text(scratch, chosen.render(annotation))
         folder.commit(file, {"misfits": misfits, "left_out": left_out, "narrow": 2 * sum(narrow) > len(narrow)})
     next(results, None)  # The workers end with their last result.
@@ -203,7 +202,7 @@ def _ingredients(utterance: "Utterance") -> tuple[object, ...]:
     """Return all that an utterance's part of its file depends on, besides the model."""
     from pipeline.api.output_folder import stamp
 
-    recording, grid = utterance.recording, utterance.tier and utterance.textgrid
+    recording, grid = utterance.recording, utterance.textgrid
     audio = (stamp(recording.path), recording.name, recording.channel, utterance.start_s, utterance.end_s)
     return (*audio, utterance.name, utterance.speaker, utterance.tier, utterance.words, grid and stamp(grid))
 
@@ -218,14 +217,3 @@ def _require_transcripts_safe(by_file: "Mapping[Path, Sequence[Utterance]]") -> 
                 raise SettingError(
                     f"{grid} holds a transcript, which its alignment would replace. Name another folder with -o."
                 )
-
-
-def _with_users_tiers(annotation: "Annotation", utterance: "Utterance") -> "Annotation":
-    """Add an interview's own tiers after ours, except those that ours take the place of."""
-    from pipeline.formats import textgrid
-
-    if not (utterance.tier and utterance.textgrid):
-        return annotation
-    ours = {textgrid.tier_name(tier) for tier in annotation.tiers}
-    theirs = [tier for tier in textgrid.read(utterance.textgrid).tiers if tier.name not in ours]
-    return replace(annotation, tiers=[*annotation.tiers, *theirs])

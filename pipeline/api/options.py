@@ -52,6 +52,10 @@ def all_paths(paths: Paths) -> tuple[Path, ...]:
     return (Path(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(Path, paths))
 
 
+def _all_names(names: str | int | Iterable[str | int]) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str | int) else names))
+
+
 def _parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
     from pipeline.base.settings import parse_overrides
 
@@ -111,6 +115,10 @@ class CorpusKeywords(TypedDict, total=False):
     symbol_map: Annotated[AnyPath | None, Option("A file with a label and its replacement on each line.", convert=Path)]
     phone_tier: Annotated[
         str | int | None, Option("The name or number of the TextGrid tier that holds phones.", convert=str)
+    ]
+    tiers: Annotated[
+        str | int | Iterable[str | int] | None,
+        Option("The tiers that hold speech, one per speaker, such as Ann,Bob.", metavar="NAMES", convert=_all_names),
     ]
     speakers: Speakers
     channel: Channel

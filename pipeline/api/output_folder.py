@@ -140,7 +140,8 @@ def output_folder(path: Path) -> Iterator[OutputFolder]:
 def annotation_of(name: str, turns: Sequence[Turn]) -> Annotation:
     """Join the utterances of one recording, which come in time order, into its tiers.
 
-    There is a set of tiers per speaker, and one more wherever a speaker's own utterances overlap.
+    There is a set of tiers per speaker, in the order of the user's tiers, and one more wherever a speaker's own
+    utterances overlap.
     """
     has_several = len({utterance.tier or utterance.speaker for utterance, _ in turns}) > 1
     lanes: list[tuple[str | None, list[Turn]]] = []
@@ -151,14 +152,18 @@ def annotation_of(name: str, turns: Sequence[Turn]) -> Annotation:
             lane.append((utterance, segments))
         else:
             lanes.append((speaker, [(utterance, segments)]))
+
+    def channel_of(utterance: Utterance) -> int | None:
+        return None if utterance.recording.channel is None else utterance.recording.channel + 1
+
     tiers = [
-        Tier(tier, [segment for _, segments in lane for segment in segments[tier]], speaker)
-        for speaker, lane in lanes
+        Tier(tier, [segment for _, segments in lane for segment in segments[tier]], speaker, channel_of(lane[0][0]))
+        for speaker, lane in sorted(lanes, key=lambda pair: pair[1][0][0].tier_number)
         for tier in lane[0][1]
     ]
     last = turns[-1][0]
     stated_s = min(utterance.recording.duration_s for utterance, _ in turns)
-    channel = None if last.recording.channel is None else last.recording.channel + 1
+    channel = channel_of(last) if len({tier.channel for tier in tiers}) == 1 else None
     return Annotation(name, last.end_s if math.isinf(stated_s) else stated_s, tiers, channel)
 
 

@@ -27,11 +27,17 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Tier:
-    """A named row of segments in time order, gaps allowed. `speaker` is set where one recording has several."""
+    """A named row of segments in time order, gaps allowed.
+
+    `speaker` is set where one recording has several, and `channel`, from 1, where each has their own. The segments of
+    a tier that `is_points` are moments, and end where they start.
+    """
 
     name: str
     segments: Sequence[Segment]
     speaker: str | None = None
+    channel: int | None = None
+    is_points: bool = False
 
 
 @dataclass(frozen=True)

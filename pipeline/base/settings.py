@@ -17,7 +17,7 @@ _LISTS = ("hidden", "bottlenecks", "stack")
 _OPTIONS = {
     "prepare and run": (
         "sample_rate bands low_hz high_hz labels lexicon phones symbol_map phone_tier speakers channel transcripts "
-        "ignore_times strict"
+        "tiers ignore_times strict"
     ),
     "train and run": "dev from recipe device output overwrite",
     "run and score": "protocol json",

@@ -20,6 +20,12 @@ _CHUNK_BYTES = 1 << 20
 # Latin-1 takes any bytes, so the library never goes on to guess.
 _WESTERN = ("windows-1252", "latin-1")
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x80-\x9f]")
+_DOCUMENTS = {
+    b"{\\rtf": "an RTF document",
+    b"PK\x03\x04": "a Word document (.docx), a spreadsheet or another zip archive",
+    b"\xd0\xcf\x11\xe0": "a Word document (.doc) or an Excel workbook",
+    b"%PDF-": "a PDF document",
+}
 _files_read: ContextVar[dict[Path, bool]] = ContextVar("files_read")
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # It warns about every empty file.
@@ -30,6 +36,8 @@ def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
     from bs4.dammit import UnicodeDammit
 
     data = _read_bytes(path, max_bytes)
+    if document := next((name for start, name in _DOCUMENTS.items() if data.startswith(start)), None):
+        raise FormatError(f"{path}: is {document}, not plain text; save it as plain text (UTF-8)")
     decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), *_WESTERN])
     text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
     is_unicode = decoded.original_encoding not in _WESTERN

@@ -15,6 +15,7 @@ class CorpusOptions:
         phones: `english`, `own`, or a file that lists the phones; chosen from the labels when None.
         symbol_map: A file with a label and its replacement on each line.
         phone_tier: The name of the TextGrid tier that holds phones, or its number among the interval tiers.
+        tiers: The names or numbers of the tiers that hold speech, one per speaker. Commas may separate them too.
         speakers: A folder depth such as `2`, a file-name pattern such as `*_{speaker}_*`, or a table file.
         channel: The audio channel, counted from 1.
         transcripts: Whether transcripts hold words or phones.
@@ -34,3 +35,4 @@ class CorpusOptions:
     channel: int | None = None
     transcripts: Literal["auto", "words", "phones"] = "auto"
     ignore_times: bool = False
+    tiers: tuple[str, ...] = ()

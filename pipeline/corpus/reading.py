@@ -186,7 +186,7 @@ def _opened(recording: Recording, *, checked: bool = False) -> Recording:
     info = inspect(recording.path)
     if checked and recording.channel is not None and recording.channel >= info.channels:
         raise AudioError(f"has no channel {recording.channel + 1} (counting from 1); it has {info.channels}")
-    return replace(recording, duration_s=info.duration_s, sample_rate=info.sample_rate)
+    return replace(recording, duration_s=info.duration_s, sample_rate=info.sample_rate, channels=info.channels)
 
 
 def _without_repeats(entries: Sequence[Utterance], findings: Findings) -> list[Utterance]:
@@ -210,14 +210,16 @@ def _annotate(
     for_alignment: bool,
 ) -> list[Utterance]:
     """Fill in the text and labels of each recording's utterances, after a first look at the tiers of some."""
-    classifier = TierClassifier(symbols, options.phone_tier)
+    classifier = TierClassifier(symbols, options.phone_tier, options.tiers)
     all_labels = (RecordingLabels(*recording, matcher, classifier, findings) for recording in recordings)
     previewed = list(islice(all_labels, _RECORDINGS_PREVIEWED))
     for labels in previewed:
         labels.preview()
     annotator = Annotator(options, symbols, findings, for_alignment)
     utterances = [utterance for labels in chain(previewed, all_labels) for utterance in annotator.annotate(labels)]
-    findings.notes += annotator.describe_sources()
+    findings.notes += annotator.describe_sources() + classifier.describe_tiers()
+    if utterances:
+        classifier.require_picked_found()
     return utterances
 
 

@@ -29,6 +29,7 @@ class Recording:
         channel: The channel, counted from 0, or None for the mix of all.
         sample_rate: The file's own rate in Hz; 0 until it has been opened.
         id: What a Kaldi or Lhotse manifest calls it. Label files may use that name too.
+        channels: How many the file has; 0 until it has been opened.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Recording:
     channel: int | None = None
     sample_rate: int = 0
     id: str | None = None
+    channels: int = 0
 
     def fit_span(self, start_s: float, end_s: float, findings: Findings) -> tuple[float, float]:
         """Cut a small overshoot off a stretch of the recording, and raise CorpusError for a large one.
@@ -108,7 +110,8 @@ class Utterance:
         text_is_phones: Whether `text` was made from phone labels, whatever the other transcripts hold.
         labels: Phone labels as they are written, timed from the recording's start. Encoding replaces them by `times`.
         tier: The user's name for its tier, where a recording has one per speaker.
-        textgrid: The file that its transcript is in, if that is a TextGrid.
+        tier_number: The place of that tier among the speakers' tiers, from 0.
+        textgrid: The recording's TextGrid, if its transcript is in one.
         label_files: The files that its text and labels come from.
         labels_end: Where its labels stop, if that is before its end.
         model_labelled: Whether its phones are phonepipe's own unedited output.
@@ -129,6 +132,7 @@ class Utterance:
     text_is_phones: bool = False
     labels: Track | None = None
     tier: str | None = None
+    tier_number: int = 0
     textgrid: Path | None = None
     label_files: tuple[Path, ...] = ()
     labels_end: LabelsEnd | None = None

@@ -31,7 +31,7 @@ OWN_OUTPUT = "phonepipe's own unedited output"
 OUTRANKED = "other labels of the recording come first"
 NO_RECORDING = "no recording has that stem and those folders"
 
-_UNREAD_SUFFIXES = frozenset({".cha", ".eaf", ".exb", ".par", ".rec", ".rttm", ".srt", ".stm", ".trs", ".vtt"})
+_UNREAD_SUFFIXES = frozenset({".cha", ".doc", ".docx", ".exb", ".par", ".rec", ".rtf", ".rttm", ".stm", ".trs"})
 
 
 def account_for_files(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path, PurePosixPath
 
@@ -40,9 +41,12 @@ def render_many(annotations: Sequence[Annotation]) -> str:
     stems = [one_token(PurePosixPath(annotation.recording).name) for annotation in annotations]
     uses = Counter(stems)
     return "".join(
-        _line(stem if uses[stem] == 1 else one_token(annotation.recording), annotation.channel or 1, segment)
+        _line(stem if uses[stem] == 1 else one_token(annotation.recording), channel or annotation.channel or 1, segment)
         for stem, annotation in zip(stems, annotations, strict=True)
-        for segment in phone_segments(annotation)
+        for channel in sorted({tier.channel or 0 for tier in annotation.tiers})
+        for segment in phone_segments(
+            replace(annotation, tiers=[t for t in annotation.tiers if (t.channel or 0) == channel])
+        )
     )
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.base.errors import FormatError
@@ -33,7 +34,28 @@ def read(path: Path) -> Annotation:
     [(0.0, 0.25, ''), (0.25, 1.0, 'iy')]
     """
     duration_s, tiers = _parse(path)
-    return Annotation(path.stem, duration_s, [tier for tier in tiers if tier])
+    return Annotation(path.stem, duration_s, [tier for tier in tiers if not tier.is_points])
+
+
+def with_tiers_of(path: Path, annotation: Annotation) -> Annotation:
+    """Add the tiers of a TextGrid, point tiers too, after those of an annotation, as they are and in their order.
+
+    Only tiers of words and phones that the annotation renews are dropped.
+
+    >>> theirs = [Tier("words", []), Tier("tones", [Segment(0.5, 0.5, "H*")], is_points=True)]
+    >>> _ = Path("a.TextGrid").write_text(render(Annotation("a", 1.0, theirs)))
+    >>> ours = Annotation("a", 1.0, [Tier("words", []), Tier("phones", [])])
+    >>> [tier.name for tier in with_tiers_of(Path("a.TextGrid"), ours).tiers]
+    ['words', 'phones', 'tones']
+    """
+    _, theirs = _parse(path)
+    ours = list(annotation.tiers)
+    # A lone speaker's `Ann - words` is renewed under that name, and not left beside new `words`.
+    speakers = {tier.name.removesuffix(" - words") for tier in theirs if tier.name.endswith(" - words")}
+    if len(speakers) == 1 and not any(tier.speaker for tier in ours) and all(tier.name != "words" for tier in theirs):
+        ours = [replace(tier, speaker=min(speakers)) for tier in ours]
+    renewed = set(map(tier_name, ours))
+    return replace(annotation, tiers=[*ours, *(tier for tier in theirs if tier.is_points or tier.name not in renewed)])
 
 
 def render(annotation: Annotation, *, marked: bool = False) -> str:
@@ -43,7 +65,10 @@ def render(annotation: Annotation, *, marked: bool = False) -> str:
     """
     ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
     duration_s = max([annotation.duration_s, *ends_s])
-    tiers = [Tier(tier_name(tier), _without_gaps(tier.segments, duration_s)) for tier in annotation.tiers]
+    tiers = [
+        tier if tier.is_points else Tier(tier_name(tier), _without_gaps(tier.segments, duration_s))
+        for tier in annotation.tiers
+    ]
     lines = [
         'File type = "ooTextFile"',
         'Object class = "TextGrid"',
@@ -76,7 +101,7 @@ def mark(path: Path) -> str | None:
 
 def digest(path: Path, *, points: bool = False) -> str:
     """A digest of the tiers as they are now, in whichever form they were saved. Point tiers count with `points`."""
-    return _digest([tier for tier in _parse(path)[1] if tier or points])
+    return _digest(_parse(path)[1], points=points)
 
 
 class _Scanner:
@@ -118,18 +143,21 @@ class _Scanner:
             raise self.error("there are more tiers or intervals than the file declares")
 
 
-def _digest(tiers: Sequence[Tier | None]) -> str:
+def _digest(tiers: Sequence[Tier], *, points: bool = False) -> str:
     """A digest of the tiers, only in letters, since some readers take any digits in a TextGrid for a number."""
     content = [
-        tier and (tier.name, [(f"{s.start_s:z.9f}", f"{s.end_s:z.9f}", s.label.split()) for s in tier.segments])
+        None
+        if tier.is_points
+        else (tier.name, [(f"{s.start_s:z.9f}", f"{s.end_s:z.9f}", s.label.split()) for s in tier.segments])
         for tier in tiers
+        if points or not tier.is_points
     ]
     hexadecimal = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
     return hexadecimal.translate(str.maketrans("0123456789", "ghijklmnop"))
 
 
-def _parse(path: Path) -> tuple[float, list[Tier | None]]:
-    """The duration and the tiers, with None for each point tier."""
+def _parse(path: Path) -> tuple[float, list[Tier]]:
+    """The duration and all the tiers."""
     tokens = _Scanner(path)
     heading = "the heading of a TextGrid"
     if not tokens.text(heading).startswith("ooTextFile") or tokens.text(heading) != "TextGrid":
@@ -141,7 +169,7 @@ def _parse(path: Path) -> tuple[float, list[Tier | None]]:
     return duration_s, tiers
 
 
-def _read_tier(tokens: _Scanner) -> Tier | None:
+def _read_tier(tokens: _Scanner) -> Tier:
     kind = tokens.text("a tier's class")
     if kind not in ("IntervalTier", "TextTier"):
         raise tokens.error(f"expected IntervalTier or TextTier, found {excerpt(kind)}")
@@ -150,19 +178,24 @@ def _read_tier(tokens: _Scanner) -> Tier | None:
     items = range(int(tokens.number("the tier's size")))
     if kind == "IntervalTier":
         return Tier(name, [Segment(*tokens.span(), tokens.text("a label")) for _ in items])
-    for _ in items:
-        tokens.number("a point's time")
-        tokens.text("a point's label")
-    return None
+    points = [(tokens.number("a point's time"), tokens.text("a point's label")) for _ in items]
+    return Tier(name, [Segment(time_s, time_s, label) for time_s, label in points], is_points=True)
 
 
 def _tier_lines(number: int, tier: Tier, duration_s: float) -> Iterator[str]:
     name, intervals = tier.name, tier.segments
     yield f"    item [{number}]:"
-    yield '        class = "IntervalTier"'
+    yield f"        class = {_quote('TextTier' if tier.is_points else 'IntervalTier')}"
     yield f"        name = {_quote(name)}"
     yield "        xmin = 0"
     yield f"        xmax = {format_number(duration_s)}"
+    if tier.is_points:
+        yield f"        points: size = {len(intervals)}"
+        for index, point in enumerate(intervals, 1):
+            yield f"        points [{index}]:"
+            yield f"            number = {format_number(point.start_s)}"
+            yield f"            mark = {_quote(point.label)}"
+        return
     yield f"        intervals: size = {len(intervals)}"
     for index, interval in enumerate(intervals, 1):
         yield f"        intervals [{index}]:"

@@ -61,13 +61,13 @@ def test_every_file_that_could_be_audio_or_labels_has_a_fate(tmp_path):
     for name in ("a", "b", "c"):
         wav(tmp_path / f"{name}.wav")
     write(tmp_path / "m.csv", "file,text,channel\na.wav,the cat,1\nb.wav,the cat,left\n")
-    for name in ("ages.csv", "README.txt", "a.eaf", "all.ctm", "photo.jpg"):
+    for name in ("ages.csv", "README.txt", "a.trs", "all.ctm", "photo.jpg"):
         write(tmp_path / name, "name,age\nann,3\n")
     corpus = read_words(tmp_path)
     assert fates(corpus) == {
         **dict.fromkeys(["a.wav", "m.csv"], "used"),
         **dict.fromkeys(["b.wav", "c.wav"], "left out"),
-        **dict.fromkeys(["ages.csv", "README.txt", "a.eaf", "all.ctm"], "passed over"),
+        **dict.fromkeys(["ages.csv", "README.txt", "a.trs", "all.ctm"], "passed over"),
     }
     assert [item for item, _ in corpus.findings.left_out] == [f"{tmp_path / 'm.csv'}, line 3", str(tmp_path / "c.wav")]
 

@@ -122,10 +122,20 @@ def shared_s(track: Track, others: Sequence[Track]) -> Floats:
     return shared
 
 
-def same_speech(one: Track, other: Track) -> bool:
-    """Whether two tiers, without their pauses, coincide too much to be two speakers."""
+def same_speech(one: Track, other: Track, share: float = 0.8) -> bool:
+    """Whether two tiers, without their pauses, coincide for more than a `share` of the shorter."""
     shorter_s = min(np.sum(track.end_s - track.start_s) for track in (one, other))
-    return bool(shared_s(one, [other]).sum() > 0.8 * shorter_s)
+    return bool(shared_s(one, [other]).sum() > share * shorter_s)
+
+
+def same_edges(one: Track, other: Track) -> bool:
+    """Whether most labels of a tier start where one of the other tier starts, and end where one ends."""
+
+    def are_near(times_s: Floats, others_s: Floats) -> Bools:
+        others_s = np.sort(others_s)
+        return np.searchsorted(others_s, times_s - OVERSHOOT_S) < np.searchsorted(others_s, times_s + OVERSHOOT_S)
+
+    return bool(2 * np.sum(are_near(one.start_s, other.start_s) & are_near(one.end_s, other.end_s)) > len(one))
 
 
 def stretches(chosen: Bools) -> list[slice]:
@@ -135,15 +145,13 @@ def stretches(chosen: Bools) -> list[slice]:
 
 
 def cut_turns(
-    track: Track, spoken: Bools, others: Sequence[Track], *, keep_overlaps: bool = False
+    track: Track, spoken: Bools, others: Sequence[Track], rivals: Sequence[Track]
 ) -> tuple[list[Track], list[Track]]:
     """Cut a speaker's labels wherever `others` speak, so that their speech never passes for silence.
 
-    Return the speaker's turns, and the stretches that overlap with others.
+    Return the speaker's turns, and the `spoken` stretches that are lost because `rivals` speak during them.
     """
-    alone = shared_s(track, others) <= SLIP_S
-    if keep_overlaps:
-        alone |= spoken
+    alone = np.where(spoken, shared_s(track, rivals), shared_s(track, others)) <= SLIP_S
     return (
         [track[rows] for rows in stretches(alone) if spoken[rows].any()],
         [track[rows] for rows in stretches(spoken & ~alone)],

@@ -11,25 +11,28 @@ from pathlib import Path
 from pipeline.base.errors import CorpusError, FormatError, SettingError
 from pipeline.base.files import files_under, is_visible
 from pipeline.base.messages import some
-from pipeline.base.segments import Segment
+from pipeline.base.segments import Segment, Tier
 from pipeline.base.text_files import read_text
 from pipeline.corpus.annotations.intervals import Track
-from pipeline.corpus.annotations.tiers import LabelTier
+from pipeline.corpus.annotations.tiers import LabelTier, Role, speaker_in
 from pipeline.corpus.paths import CorpusPath, absolute, meaningful_folders, name_within
 from pipeline.corpus.records import (
     LabelSearch,
     Utterance,
 )
-from pipeline.formats import ctm, htk, lab, ledger, textgrid
+from pipeline.formats import ctm, elan, htk, lab, ledger, textgrid, timed_text
 from pipeline.formats.ledger import is_own_guess
 
 KINDS = {
     ".mlf": "MLF",
     ".ctm": "CTM",
     ".textgrid": "TextGrid",
+    ".eaf": "ELAN",
     ".phn": ".phn",
     ".lab": ".lab",
     ".txt": ".txt",
+    ".vtt": "WebVTT",
+    ".srt": "SRT",
     ".wrd": ".wrd",
 }
 """By suffix. Where a recording has several, the earlier kind wins."""
@@ -37,6 +40,7 @@ KINDS = {
 COLLECTIONS: dict[str, Callable[[Path], Mapping[str, list[Segment]]]] = {"MLF": htk.read_mlf, "CTM": ctm.read}
 """The kinds that hold the labels of many recordings."""
 
+SUBTITLES = ("WebVTT", "SRT")
 
 IN_MANIFEST = "the manifest's alignments"
 """The kind of phone times that a layout gives itself."""
@@ -77,14 +81,20 @@ class LabelFile:
         """Whether the labels belong to this utterance alone, so that their times count from its start."""
         return self.name == _own_id(entry)
 
+    def as_textgrid_of(self, entry: Utterance) -> Path | None:
+        """Its path, if it is a TextGrid of the entry's whole recording."""
+        return self.path if self.kind == "TextGrid" and not self.is_of_utterance(entry) else None
+
     def read(self, sample_rate: int) -> list[LabelTier] | str:
         """The timed tiers, or the text of a plain transcript."""
         if self.collection is not None:
             return self._only_tier(self.collection[self.key], self.path if len(self.collection) > 1 else self.kind)
         if self.kind == "TextGrid":
             return self._textgrid_tiers()
-        if self.kind == ".txt":
-            return lab.strip_sample_numbers(read_text(self.path))
+        if self.kind == "ELAN":
+            return self._elan_tiers()
+        if self.kind in (".txt", *SUBTITLES):
+            return self._timed_or_plain(read_text(self.path))
         if self.kind == ".lab":
             content = lab.read(self.path)
             return content if isinstance(content, str) else self._only_tier(content, self.kind)
@@ -93,7 +103,7 @@ class LabelFile:
 
     def silent_span(self, track: Track) -> tuple[float, float] | None:
         """The stretch in which a gap means silence. A CTM leaves pauses out; a TextGrid may end early."""
-        if self.kind in ("CTM", IN_MANIFEST):
+        if self.kind in ("CTM", "ELAN", IN_MANIFEST):
             return 0.0, math.inf
         return (track.start_s[0], track.end_s[-1]) if self.kind == "TextGrid" else None
 
@@ -112,6 +122,43 @@ class LabelFile:
 
     def _only_tier(self, segments: list[Segment], family: Hashable) -> list[LabelTier]:
         return [LabelTier("", family, Track.of(str(self), segments))]
+
+    def _timed_or_plain(self, text: str) -> list[LabelTier] | str:
+        """Read a text by what it holds, since subtitles and tables of turns are often named `.txt`."""
+        if text.strip() and (self.kind in SUBTITLES or timed_text.are_subtitles(text)):
+            return self._transcript_tiers(timed_text.parse_subtitles(self.path, text), is_loose=True)
+        plain = lab.strip_sample_numbers(text)
+        if (plain != text and "\n" not in plain.strip()) or (tiers := timed_text.parse_rows(self.path, text)) is None:
+            return plain
+        if tiers[0].speaker is None:  # Audacity's labels may also be words or phones.
+            return self._only_tier(list(tiers[0].segments), self.kind)
+        return self._transcript_tiers(tiers, is_loose=False)
+
+    def _transcript_tiers(self, tiers: Sequence[Tier], *, is_loose: bool) -> list[LabelTier]:
+        return [
+            LabelTier(
+                tier.name,
+                None,
+                Track.of(f"{self}, speaker {tier.name!r}" if tier.name else str(self), tier.segments),
+                Role.UTTERANCES,
+                tier.name,
+                named=True,
+                is_loose=is_loose,
+            )
+            for tier in tiers
+        ]
+
+    def _elan_tiers(self) -> list[LabelTier]:
+        return [
+            LabelTier(
+                name,
+                (self.kind, name),
+                Track.of(f"{self}, tier {name!r}", segments),
+                participant=participant or speaker_in((name, *ancestors)[-1]),
+                depth=len(ancestors),
+            )
+            for name, participant, ancestors, segments in elan.read(self.path)
+        ]
 
     def _textgrid_tiers(self) -> list[LabelTier]:
         tiers = textgrid.read(self.path).tiers

@@ -1,18 +1,19 @@
 """Filling in the text and the phone labels of listed utterances from their label files."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Bools
-from pipeline.base.errors import CorpusError, FormatError
-from pipeline.base.messages import Findings, LeftOut
+from pipeline.base.errors import AudioError, CorpusError, FormatError
+from pipeline.base.messages import Findings, LeftOut, counted, some
 from pipeline.base.phones import SILENCE
 from pipeline.corpus.annotations.intervals import (
     OVERSHOOT_S,
@@ -27,7 +28,8 @@ from pipeline.corpus.annotations.intervals import (
     with_noise,
     with_pauses,
 )
-from pipeline.corpus.annotations.label_files import IN_MANIFEST, LabelFile, LabelMatcher
+from pipeline.corpus.annotations.label_files import IN_MANIFEST, SUBTITLES, LabelFile, LabelMatcher
+from pipeline.corpus.annotations.sound import match_channels, utterances_of_cues
 from pipeline.corpus.annotations.tiers import LabelTier, Role, TierClassifier
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.records import LabelsEnd, Recording, Utterance
@@ -35,7 +37,8 @@ from pipeline.text.phone_sets import NOISE, Symbols, is_pause, without_markup
 
 _OVERLAP = "overlaps another speaker"
 _ENTRIES_PREVIEWED = 5
-_TRANSCRIPT_KINDS = ("TextGrid", ".lab", ".txt")
+_TRANSCRIPT_KINDS = ("TextGrid", "ELAN", ".lab", ".txt", *SUBTITLES)
+_LONGEST_FOR_TRAINING_S = 30.0
 
 
 class PhoneSource(NamedTuple):
@@ -52,6 +55,7 @@ class TextSource(NamedTuple):
     kind: str
     content: str | list[LabelTier]
     path: Path | None = None
+    textgrid: Path | None = None
 
 
 @dataclass
@@ -59,6 +63,7 @@ class RecordingLabels:
     """Chooses the label file that gives each of a recording's `entries` its phones, and the one that gives its text.
 
     Each file is read once. Only the user's files count, or with `guesses` only the model-labelled ones.
+    Subtitles are joined into utterances of up to `longest_s`.
     """
 
     recording: Recording
@@ -66,11 +71,13 @@ class RecordingLabels:
     matcher: LabelMatcher
     classifier: TierClassifier
     findings: Findings
+    longest_s: float = math.inf
     guesses: bool = False
     _found: dict[tuple[int, bool], list[LabelFile]] = field(default_factory=dict, init=False)
     _contents: dict[LabelFile, list[LabelTier] | str] = field(default_factory=dict, init=False)
     _phones: dict[LabelFile, PhoneSource | None] = field(default_factory=dict, init=False)
     _texts: dict[LabelFile, list[LabelTier]] = field(default_factory=dict, init=False)
+    _channels: dict[Path | None, dict[str, int]] = field(default_factory=dict, init=False)
 
     def preview(self) -> None:
         """Show the classifier some tiers, so that it does not decide on the first file alone."""
@@ -82,7 +89,7 @@ class RecordingLabels:
     def phones(self, entry: Utterance, start_s: float, end_s: float) -> PhoneSource | None:
         """Find the best file that has phone times for an entry."""
         for file in self._all_files(entry):
-            if file.kind not in (".txt", ".wrd"):
+            if file.kind not in (".wrd", *SUBTITLES):
                 if file not in self._phones:
                     span = (start_s, end_s) if file.is_of_utterance(entry) else (0.0, self.recording.duration_s)
                     self._phones[file] = self._mended_phones(file, *span)
@@ -100,6 +107,12 @@ class RecordingLabels:
         others = (file for file in self._all_files(entry) if file.kind not in _TRANSCRIPT_KINDS)
         return timed_words or next(self._texts_in(list(others), entry), None)
 
+    def channels(self, path: Path | None, speech: Mapping[str, Track]) -> dict[str, int]:
+        """Find the channels of the speakers in a label file, if each has their own."""
+        if path not in self._channels:
+            self._channels[path] = match_channels(self.recording, speech)
+        return self._channels[path]
+
     def why_none(self, entry: Utterance) -> str:
         """Explain why an entry has neither phones nor text."""
         for file in self._all_files(entry):
@@ -111,7 +124,7 @@ class RecordingLabels:
             return f"{file} has no times, so it cannot serve the several utterances of its recording"
         if entry.text is not None:
             return "its transcript is empty"
-        return "has no labels and no transcript: give it a .TextGrid, .lab, .phn or .txt file of its stem"
+        return "has no labels and no transcript: give it a .TextGrid, .eaf, .lab, .phn, .srt or .txt file of its stem"
 
     def _candidate_texts(self, entry: Utterance) -> Iterator[TextSource]:
         def transcripts(files: Sequence[LabelFile]) -> Iterator[TextSource]:
@@ -134,9 +147,16 @@ class RecordingLabels:
                 offset_s = entry.start_s if file.is_of_utterance(entry) else 0.0
                 tiers = [replace(tier, track=tier.track.shifted(offset_s)) for tier in content]
                 with _naming(file):
-                    self._texts[file] = self.classifier.texts(tiers)
+                    self._texts[file] = self._with_firm_times(self.classifier.texts(tiers))
             if self._texts[file]:
-                yield TextSource(file.kind, self._texts[file], file.path)
+                yield TextSource(file.kind, self._texts[file], file.path, file.as_textgrid_of(entry))
+
+    def _with_firm_times(self, tiers: list[LabelTier]) -> list[LabelTier]:
+        """Turn subtitles into utterances. Where a manifest cuts the recording up, its cuts must not fall in those."""
+        if not any(tier.is_loose for tier in tiers) or len(self.entries) > 1 or self.entries[0].end_s < math.inf:
+            return tiers
+        tracks = utterances_of_cues(self.recording, {tier.speaker: tier.speech for tier in tiers}, self.longest_s)
+        return [replace(tier, track=tracks[tier.speaker]) for tier in tiers]
 
     def _mended_phones(self, file: LabelFile, start_s: float, end_s: float) -> PhoneSource | None:
         """Read a file's phone tiers, mend their times, and fill the gaps that mean silence."""
@@ -177,8 +197,11 @@ class RecordingLabels:
         return self._contents[file]
 
     def _tiers(self, file: LabelFile) -> list[LabelTier]:
-        content = self._content(file)
-        return [] if isinstance(content, str) else content
+        """A file's tiers. A faulty `.txt` file has none, and is reported only if its text is needed."""
+        with suppress(FormatError) if file.kind == ".txt" else nullcontext():
+            content = self._content(file)
+            return [] if isinstance(content, str) else content
+        return []
 
 
 @contextmanager
@@ -200,25 +223,37 @@ class Annotator:
         self._wants_times = not (for_alignment or options.ignore_times)
         self._prefers_phones = options.transcripts == "phones"
         self._sources: dict[str, Counter[str]] = {"Phone times": Counter(), "Transcripts": Counter()}
+        self._by_channel: dict[str, dict[str, int]] = {}
 
     def annotate(self, labels: RecordingLabels) -> list[Utterance]:
         """Return the usable utterances of one recording, and record the others as left out."""
         utterances: list[Utterance] = []
+        labels.longest_s = math.inf if self._for_alignment else _LONGEST_FOR_TRAINING_S
         guesses = replace(labels, guesses=True)
         for entry in labels.entries:
             try:
                 utterances += self._annotate_entry(entry, labels, guesses)
-            except (CorpusError, FormatError) as error:
+            except (AudioError, CorpusError, FormatError) as error:
                 self._findings.left_out.append(LeftOut(entry.item, str(error)))
-        return utterances if self._for_alignment else self._without_overlaps(utterances)
+        if self._for_alignment:
+            return utterances
+        by_channel = defaultdict(list)
+        for utterance in utterances:
+            by_channel[utterance.recording.channel].append(utterance)
+        return [utterance for together in by_channel.values() for utterance in self._without_overlaps(together)]
 
     def describe_sources(self) -> list[str]:
-        """Say which kinds of file gave the phone times and the transcripts."""
-        return [
+        """Say which kinds of file gave the phone times and the transcripts, and who is on which channel."""
+        notes = [
             f"{what}: {', '.join(f'{kind} ({count:,})' for kind, count in kinds.most_common())}."
             for what, kinds in self._sources.items()
             if kinds
         ]
+        for name, channels in islice(self._by_channel.items(), 1):
+            example = some(f"{speaker or 'the speaker'} on {channel + 1}" for speaker, channel in channels.items())
+            count = counted(len(self._by_channel), "recording")
+            notes.append(f"Each speaker is heard on their own channel in {count} ({name}: {example}).")
+        return notes
 
     def _annotate_entry(self, entry: Utterance, labels: RecordingLabels, guesses: RecordingLabels) -> list[Utterance]:
         whole = replace(entry.on(labels.recording, self._findings), text=None, labels=None)
@@ -233,16 +268,19 @@ class Annotator:
         phones = labels.phones(entry, *span) if self._wants_times or self._prefers_phones else None
         text = None
         if phones and self._wants_times:
-            with suppress(CorpusError, FormatError):  # Times are enough, so doubtful text is only passed over.
+            with suppress(
+                AudioError, CorpusError, FormatError
+            ):  # Times are enough, so doubtful text is only passed over.
                 text = labels.text(entry)
-            utterances = [self._with_text(utterance, text) for utterance in self._phone_turns(whole, phones)]
+            utterances = [self._with_text(utterance, text) for utterance in self._phone_turns(whole, phones, labels)]
             if phones.file.blanks_are_unlabelled():
                 utterances = list(map(_with_blanks_as_noise, utterances))
             self._sources["Phone times"][phones.file.kind] += 1
         elif not phones and (text := labels.text(entry)):
-            utterances = list(self._text_turns(whole, text))
+            utterances = list(self._text_turns(whole, text, labels))
         elif phones := phones or labels.phones(entry, *span):
-            utterances = [self._as_phone_string(utterance) for utterance in self._phone_turns(whole, phones)]
+            whole = replace(whole, textgrid=None if labels.guesses else phones.file.as_textgrid_of(entry))
+            utterances = [self._as_phone_string(utterance) for utterance in self._phone_turns(whole, phones, labels)]
             text = TextSource(f"the phones of {phones.file.kind}", "")
         else:
             return None
@@ -255,7 +293,7 @@ class Annotator:
             return utterances
         return [replace(utterance, label_files=tuple(files), model_labelled=model_labelled) for utterance in utterances]
 
-    def _phone_turns(self, whole: Utterance, found: PhoneSource) -> Iterator[Utterance]:
+    def _phone_turns(self, whole: Utterance, found: PhoneSource, labels: RecordingLabels) -> Iterator[Utterance]:
         """Yield the whole utterance with its phones, or each turn where several people speak."""
         tracks = {name: track.within(whole.start_s, whole.end_s) for name, track in found.tracks.items()}
         if not any(map(len, tracks.values())):
@@ -265,24 +303,29 @@ class Annotator:
             labels_end = _labels_end(whole, track, self._spoken(track), is_declared=found.file.kind == "TextGrid")
             yield replace(whole, labels=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
             return
-        speech = {name: track[self._spoken(track)] for name, track in tracks.items()} | found.others
-        for speaker, track in _own_tiers(whole, tracks).items():
-            for turn in self._turns(track, self._spoken(track), speaker, speech):
-                yield replace(self._part(whole, turn, speaker), labels=turn)
+        speech = {name: track[self._spoken(track)] for name, track in found.tracks.items()} | found.others
+        channels = labels.channels(found.file.path, speech)
+        for number, (speaker, track) in enumerate(_own_tiers(whole, tracks).items()):
+            base = self._of_speaker(whole, speaker, number, channels)
+            for turn in self._turns(track, self._spoken(track), speaker, speech, channels):
+                yield replace(self._part(base, turn, speaker), labels=turn)
 
-    def _text_turns(self, whole: Utterance, found: TextSource) -> Iterator[Utterance]:
+    def _text_turns(self, whole: Utterance, found: TextSource, labels: RecordingLabels) -> Iterator[Utterance]:
         """Yield the whole utterance with its text, or each interval or turn of its tiers."""
         if isinstance(found.content, str):
             yield replace(whole, text=found.content)
             return
-        tiers = {each.speaker: each for each in found.content}
+        tiers = {each.speaker or (each.name if found.content[1:] else ""): each for each in found.content}
         speech = {name: _speech_within(whole, each) for name, each in tiers.items()}
         if not any(map(len, speech.values())):
             raise CorpusError(f"no text lies between {whole.start_s:.6g} and {whole.end_s:.6g} s")
-        textgrid = found.path if found.kind == "TextGrid" else None
-        for speaker, track in _own_tiers(whole, speech).items():
+        # Between a lone speaker's words there is nothing that would stand for another speaker.
+        has_turns = len(tiers) > 1 or found.content[0].role is Role.UTTERANCES
+        channels = labels.channels(found.path, {name: each.speech for name, each in tiers.items()}) if has_turns else {}
+        for number, (speaker, track) in enumerate(_own_tiers(whole, speech).items()):
             tier = speaker if len(tiers) > 1 else None
-            base = replace(whole, speaker=whole.speaker or speaker or None, textgrid=textgrid)
+            base = self._of_speaker(whole, speaker, number, channels)
+            base = replace(base, speaker=whole.speaker or speaker or None, textgrid=found.textgrid)
             if tiers[speaker].role is Role.UTTERANCES:
                 turns = [track[row : row + 1] for row in range(len(track))]
             elif tier is None:
@@ -290,16 +333,26 @@ class Annotator:
                 continue
             else:
                 track = with_pauses(track)
-                turns = self._turns(track, ~track.where(is_pause), speaker, speech)
+                turns = self._turns(track, ~track.where(is_pause), speaker, speech, channels)
             for turn in turns:
                 try:
                     yield replace(self._part(base, turn, tier), text=text_of(turn))
                 except CorpusError as error:
                     self._findings.left_out.append(LeftOut(_at(turn), str(error)))
 
-    def _turns(self, track: Track, spoken: Bools, speaker: str, speech: Mapping[str, Track]) -> list[Track]:
-        others = [other for name, other in speech.items() if name != speaker]
-        turns, overlapped = cut_turns(track, spoken, others, keep_overlaps=self._for_alignment)
+    def _of_speaker(self, whole: Utterance, speaker: str, number: int, channels: dict[str, int]) -> Utterance:
+        """Put an utterance on the tier of one speaker, and on their channel if they have one."""
+        if channels:
+            self._by_channel[whole.recording.name] = channels
+        recording = replace(whole.recording, channel=channels.get(speaker, whole.recording.channel))
+        return replace(whole, recording=recording, tier_number=number)
+
+    def _turns(
+        self, track: Track, spoken: Bools, speaker: str, speech: Mapping[str, Track], channels: Mapping[str, int]
+    ) -> list[Track]:
+        others = {name: other for name, other in speech.items() if name != speaker}
+        rivals = [other for name, other in others.items() if channels.get(name) == channels.get(speaker)]
+        turns, overlapped = cut_turns(track, spoken, list(others.values()), [] if self._for_alignment else rivals)
         self._findings.left_out += [LeftOut(_at(turn), _OVERLAP) for turn in overlapped]
         return turns
 
@@ -315,7 +368,9 @@ class Annotator:
             return utterance
         if isinstance(found.content, str):
             return utterance if utterance.tier else replace(utterance, text=found.content)
-        tiers = [tier for tier in found.content if utterance.tier in (None, tier.speaker)]
+        tiers = [tier for tier in found.content if tier.speaker == (utterance.tier or "")]
+        if not (tiers or utterance.tier):
+            tiers = found.content
         if len(tiers) != 1:
             return utterance
         speech = tiers[0].speech
