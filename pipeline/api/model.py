@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from pipeline.api.align import AlignmentSummary, align
-from pipeline.api.options import AnyPath, Paths, model_source, optional_path
+from pipeline.api.options import AnyPath, Paths, model_source
 from pipeline.api.posteriors import export_onnx, posteriors
 from pipeline.api.recordings import Processed
 from pipeline.api.score import ModelComparison, score
@@ -80,7 +80,8 @@ class PhoneModel(Model):
         text: str,
         sample_rate: int | None = None,
         *,
-        lexicon: AnyPath | None = None,
+        lexicon: Paths | None = None,
+        language: str | None = None,
         transcripts: Literal["words", "phones"] = "words",
         ipa: bool = False,
         channel: int | None = None,
@@ -91,7 +92,8 @@ class PhoneModel(Model):
             audio: A file, or samples (samples,) or (samples, channels).
             text: What is said.
             sample_rate: That of the samples, in Hz.
-            lexicon: A file of pronunciations; by default CMUdict.
+            lexicon: One or more files of pronunciations, among which `english` is CMUdict, the default.
+            language: The code of a language whose pronunciations espeak-ng gives.
             transcripts: Whether `text` holds words or phones.
             ipa: Spell the English phones in IPA.
             channel: The channel, counted from 1.
@@ -103,7 +105,7 @@ class PhoneModel(Model):
         ['Hello,', 'world!']
         """
         frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
-        words, missing = pronounce(text, self.inventory, lexicon=optional_path(lexicon), kind=transcripts)
+        words, missing = pronounce(text, self.inventory, lexicon=lexicon, language=language, kind=transcripts)
         if not (aligned := inference.align_words(self, frames, words, 0, duration_s, ipa=ipa)):
             raise CorpusError(f"Cannot align {duration_s:.2f} s: {TOO_LONG}.")
         return aligned._replace(missing_words=missing)

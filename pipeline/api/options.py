@@ -106,7 +106,11 @@ class CorpusKeywords(TypedDict, total=False):
 
     labels: Annotated[Paths, Option("A CTM, an MLF or a folder of label files. Repeatable.", convert=all_paths)]
     lexicon: Annotated[
-        AnyPath | None, Option("Pronunciations of the transcripts' words. [default: CMUdict]", convert=Path)
+        Paths | None,
+        Option("A file of pronunciations, or english for CMUdict. Repeatable. [default: english]", metavar="FILE"),
+    ]
+    language: Annotated[
+        str | None, Option("Take pronunciations from espeak-ng for this language, such as de or fa.", metavar="CODE")
     ]
     phones: Annotated[
         AnyPath | None,

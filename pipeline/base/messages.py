@@ -69,11 +69,13 @@ class Findings:
     """What a user should learn about their corpus.
 
     `passed_over` has the files that are unused on purpose, with the reason. A folder there stands for its unused files.
+    `guesses` has the likeliest pronunciation of each of the `missing_words` that could be guessed.
     """
 
     notes: list[str] = field(default_factory=list)
     mended: Counter[str] = field(default_factory=Counter)
     left_out: list[LeftOut] = field(default_factory=list)
     missing_words: Counter[str] = field(default_factory=Counter)
+    guesses: dict[str, str] = field(default_factory=dict)
     passed_over: dict[Path, str] = field(default_factory=dict)
     files: dict[Path, Literal["used", "passed over", "left out"]] = field(default_factory=dict)

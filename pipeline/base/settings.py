@@ -17,12 +17,11 @@ _LISTS = ("hidden", "bottlenecks", "stack")
 _OPTIONS = {
     "prepare and run": (
         "sample_rate bands low_hz high_hz labels lexicon phones symbol_map phone_tier speakers channel transcripts "
-        "tiers ignore_times strict"
+        "tiers ignore_times language strict"
     ),
     "train and run": "dev from recipe device output overwrite",
     "run and score": "protocol json",
     "run": "test",
-    "demo": "language",
 }
 
 

@@ -32,13 +32,14 @@ def encode(
     symbols: Symbols,
     fixed: Inventory | None,
     findings: Findings,
+    for_alignment: bool,
 ) -> tuple[list[Utterance], Inventory, Lexicon | None]:
     """Choose the inventory unless it is `fixed`, and give annotated utterances `words`, `times` and unique names.
 
     Returns:
         The utterances that have words or times, the inventory, and the lexicon if one was used.
     """
-    inventory, pronounced, lexicon = _choose_and_pronounce(utterances, options, symbols, fixed, findings)
+    inventory, pronounced, lexicon = _choose_and_pronounce(utterances, options, symbols, fixed, findings, for_alignment)
 
     @cache
     def code_of(label: str) -> bytes:
@@ -69,6 +70,7 @@ def _choose_and_pronounce(
     symbols: Symbols,
     fixed: Inventory | None,
     findings: Findings,
+    may_map: bool,
 ) -> tuple[Inventory, Iterator[tuple[Word, ...]], Lexicon | None]:
     """Return the inventory, the words of each text in turn, and the lexicon.
 
@@ -81,13 +83,21 @@ def _choose_and_pronounce(
     sources = {"the labels": symbols.count_phones(labels)} if labels else {}
     texts = [(utterance.text, utterance.text_is_phones) for utterance in utterances if utterance.text is not None]
     by_times = None
-    if not texts or (sources and options.lexicon is None):
+    if not texts or (sources and not options.lexicon and not options.language):
         by_times = choose_inventory(sources, options.phones, fixed, findings)
         if not texts:
             return by_times, iter(()), None
         fixed, sources = by_times, {}
     try:
-        transcripts = Transcripts(texts, symbols, fixed, lexicon=options.lexicon, kind=options.transcripts)
+        transcripts = Transcripts(
+            texts,
+            symbols,
+            fixed,
+            lexicon=options.lexicon,
+            language=options.language,
+            kind=options.transcripts,
+            may_map=may_map,
+        )
         inventory = choose_inventory(sources | transcripts.count_phones(), options.phones, fixed, findings)
         words = transcripts.pronounce(inventory, findings, surely_english=options.phones == "english")
     except CorpusError:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pipeline.text.lexicon import LexiconChoice
+
 
 @dataclass(frozen=True)
 class CorpusOptions:
@@ -11,7 +13,7 @@ class CorpusOptions:
 
     Attributes:
         labels: CTM, MLF or other label files, or folders of them, matched to recordings by stem.
-        lexicon: Pronunciations of the transcripts' words; CMUdict when None.
+        lexicon: One or more files of pronunciations, among which `english` is CMUdict, the default.
         phones: `english`, `own`, or a file that lists the phones; chosen from the labels when None.
         symbol_map: A file with a label and its replacement on each line.
         phone_tier: The name of the TextGrid tier that holds phones, or its number among the interval tiers.
@@ -20,6 +22,7 @@ class CorpusOptions:
         channel: The audio channel, counted from 1.
         transcripts: Whether transcripts hold words or phones.
         ignore_times: Use transcripts even where phone times exist.
+        language: The code of the language in which espeak-ng pronounces the words that no `lexicon` has.
 
     >>> options = CorpusOptions(speakers="{speaker}_*", channel=1)
     >>> options.lexicon is None, options.transcripts
@@ -27,7 +30,7 @@ class CorpusOptions:
     """
 
     labels: tuple[Path, ...] = ()
-    lexicon: Path | None = None
+    lexicon: LexiconChoice = None
     phones: str | None = None
     symbol_map: Path | None = None
     phone_tier: str | None = None
@@ -36,3 +39,4 @@ class CorpusOptions:
     transcripts: Literal["auto", "words", "phones"] = "auto"
     ignore_times: bool = False
     tiers: tuple[str, ...] = ()
+    language: str | None = None

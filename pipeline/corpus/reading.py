@@ -101,7 +101,7 @@ def read_corpus(
         require_some(utterances)
         speakers_from = _speaker_source(utterances, listing, options)
         utterances = name_speakers(utterances, options.speakers, findings)
-        utterances, inventory, lexicon = encode(utterances, options, symbols, inventory, findings)
+        utterances, inventory, lexicon = encode(utterances, options, symbols, inventory, findings, for_alignment)
     if options.lexicon and lexicon:  # It may have been read for an earlier corpus, and not now.
         from_options |= lexicon.files
     require_some(utterances)

@@ -141,7 +141,8 @@ def write_left_out(findings: Findings, folder: Path, *, presumed: bool = False) 
 def write_lists(findings: Findings, folder: Path, *, presumed: bool = False) -> None:
     """Write the lists of the items that were left out and of the words that the lexicon lacks."""
     write_left_out(findings, folder, presumed=presumed)
-    write_list(folder / MISSING_WORDS_FILE, ("word", "count"), findings.missing_words.most_common(), presumed=presumed)
+    rows = [(word, count, findings.guesses.get(word, "")) for word, count in findings.missing_words.most_common()]
+    write_list(folder / MISSING_WORDS_FILE, ("word", "count", "pronunciation"), rows, presumed=presumed)
 
 
 def write_store_lists(findings: Findings, folder: Path) -> None:
@@ -162,10 +163,13 @@ def describe_findings(findings: Findings, folder: Path | None) -> list[str]:
     ]
     if missing := findings.missing_words:
         commonest = some((word for word, _ in missing.most_common()), _ITEMS_SHOWN)
-        where = f"{folder / MISSING_WORDS_FILE} and " if folder else ""
+        guessed = len(findings.guesses)
+        fate = f"{guessed:,} got a guessed pronunciation, and the others no phones" if guessed else "They get no phones"
+        fate = "Their pronunciations are guessed" if guessed == len(missing) else fate
+        what = f"correct a copy of {folder / MISSING_WORDS_FILE} and give it" if folder else "give yours"
         lines.append(
             f"Not in the lexicon: {counted(len(missing), 'word')}, spoken {counted(missing.total(), 'time')} "
-            f"({commonest}). They get no phones; to add them, see {where}--lexicon."
+            f"({commonest}). {fate}; to change that, {what} as a further --lexicon."
         )
     lines += _describe_files(findings)
     if findings.left_out:

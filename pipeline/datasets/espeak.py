@@ -1,20 +1,18 @@
 """Speech from espeak-ng through ctypes: its samples, the onset of each phoneme, and English label tiers from those."""
 
 import ctypes
-import os
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby, pairwise, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Floats
-from pipeline.base.errors import SettingError, import_extra
+from pipeline.base.errors import SettingError
 from pipeline.base.phones import SILENCE
 from pipeline.base.segments import Segment, Tier
-
-SAMPLE_RATE = 22050
+from pipeline.text.espeak import SAMPLE_RATE, UTF8
+from pipeline.text.espeak import library as espeak_library
 
 PHONES_OF_SYMBOL = {
     "ɑː": "aa", "æ": "ae", "ʌ": "ah", "ɔ": "ao", "ɔː": "ao", "aʊ": "aw", "ə": "ax", "ɐ": "ax", "ɚ": "axr",
@@ -28,9 +26,7 @@ PHONES_OF_SYMBOL = {
 }  # fmt: skip
 
 # Constants of espeak-ng's speak_lib.h.
-_SYNCHRONOUS = 2
-_PHONEME_EVENTS, _IPA_NAMES, _DONT_EXIT = 0x1, 0x2, 0x8000
-_UTF8, _END_PAUSE = 0x1, 0x1000
+_END_PAUSE = 0x1000
 _RATE, _VOLUME, _PITCH = 1, 2, 3
 _LAST_EVENT, _WORD_EVENT, _PHONEME_EVENT = 0, 1, 7
 
@@ -73,7 +69,7 @@ def speak(voice: Voice, sentences: Sequence[str], seed: int) -> list[Synthesis]:
 
     The result also depends on what this process has spoken before: the seed does not reset espeak-ng.
     """
-    library = _library()
+    library = espeak_library()
     _select(library, voice)
     library.espeak_ng_SetRandSeed(ctypes.c_long(seed))
     return [_synthesize(library, sentence) for sentence in sentences]
@@ -106,10 +102,6 @@ class _Event(ctypes.Structure):
     )
 
 
-class _VoiceHeader(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("languages", ctypes.c_char_p), ("identifier", ctypes.c_char_p))
-
-
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(_Event))
 
 
@@ -118,18 +110,6 @@ class _Sound(NamedTuple):
     end: int
     phones: list[str]
     word: int
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    espeakng_loader = import_extra("espeakng_loader", "demo", "Synthetic speech")
-    library = ctypes.CDLL(espeakng_loader.get_library_path())
-    library.espeak_GetCurrentVoice.restype = ctypes.POINTER(_VoiceHeader)
-    folder = espeakng_loader.get_data_path()
-    options = _PHONEME_EVENTS | _IPA_NAMES | _DONT_EXIT
-    if library.espeak_Initialize(_SYNCHRONOUS, 0, os.fsencode(folder), options) != SAMPLE_RATE:
-        raise SettingError(f"espeak-ng cannot load its data from {folder}. Try installing at a shorter path.")
-    return library
 
 
 def _select(library: ctypes.CDLL, voice: Voice) -> None:
@@ -162,7 +142,7 @@ def _synthesize(library: ctypes.CDLL, sentence: str) -> Synthesis:
     callback = _Callback(receive)
     library.espeak_SetSynthCallback(callback)
     text = ctypes.create_string_buffer(sentence.replace(" ", _WORD_BREAK).encode())
-    library.espeak_Synth(text, ctypes.c_size_t(len(text)), 0, 0, 0, _UTF8 | _END_PAUSE, None, None)
+    library.espeak_Synth(text, ctypes.c_size_t(len(text)), 0, 0, 0, UTF8 | _END_PAUSE, None, None)
     return Synthesis(np.frombuffer(audio, np.int16).astype(np.float32) / 2**15, phonemes)
 
 

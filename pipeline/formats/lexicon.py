@@ -6,19 +6,26 @@ from pathlib import Path
 
 from pipeline.base.errors import FormatError
 from pipeline.base.text_files import excerpt, line_error, numbered_lines, read_text
+from pipeline.formats import table
 
+Pronunciation = tuple[str, ...]
+Entries = dict[str, dict[Pronunciation, float]]
+
+_TABLE_HEADER = re.compile(r'"?word"?[,;\t](?:.*[,;\t])?"?pronunciation\b', re.IGNORECASE)
 _COMMENT_STARTS = (";;;", "# ", "##")
 _VARIANT_NUMBER = re.compile(r"(?<=.)\(\d+\)$")
 _PROBABILITY = re.compile(r"\d*[.,]\d+(?:[eE]-?\d+)?|\d[eE]-\d+|[01]")
 _MFA_PROBABILITY_COLUMNS = 4
 
 
-def read(path: Path) -> dict[str, list[tuple[str, ...]]]:
-    """Read each word, as spelt, with its distinct pronunciations in file order. Probabilities are dropped.
+def read(path: Path) -> Entries:
+    """Read each word, as spelt, with its distinct pronunciations in file order and their probabilities.
 
-    >>> _ = Path("words.dict").write_text("READ  R IY1 D\\nREAD(2)  R EH1 D")
-    >>> read(Path("words.dict"))
-    {'READ': [('R', 'IY1', 'D'), ('R', 'EH1', 'D')]}
+    A CSV file with the columns `word` and `pronunciation`, such as a list of missing words, is a lexicon too.
+
+    >>> _ = Path("lexicon.txt").write_text("the 1.0 DH AH0\\nthe 0.2 DH IY1")
+    >>> read(Path("lexicon.txt"))
+    {'the': {('DH', 'AH0'): 1.0, ('DH', 'IY1'): 0.2}}
     """
     lines = [
         (number, line)
@@ -27,19 +34,32 @@ def read(path: Path) -> dict[str, list[tuple[str, ...]]]:
     ]
     if not lines:
         raise FormatError(f"{path}: holds no pronunciations")
+    if _TABLE_HEADER.match(lines[0][1]):
+        return _read_table(path)
     all_weighted = all(_leading_numbers(_split(line)[1]) for _, line in lines)
-    lexicon: dict[str, list[tuple[str, ...]]] = {}
+    lexicon: Entries = {}
     for number, line in lines:
         word, fields = _split(line)
-        if fields and not fields[0][0].isalpha():
-            del fields[: _probability_count(fields, all_weighted)]
+        probability = 1.0
+        if fields and not fields[0][0].isalpha() and (count := _probability_count(fields, all_weighted)):
+            probability = float(fields[0].replace(",", "."))
+            del fields[:count]
         if not fields:
             raise line_error(path, number, f"{excerpt(word)} has no phones after it")
         if word.endswith(")"):
             word = _VARIANT_NUMBER.sub("", word)
-        pronunciations = lexicon.setdefault(word, [])
-        if (phones := tuple(fields)) not in pronunciations:
-            pronunciations.append(phones)
+        lexicon.setdefault(word, {}).setdefault(tuple(fields), probability)
+    return lexicon
+
+
+def _read_table(path: Path) -> Entries:
+    """A row without phones is a word that nobody has filled in yet."""
+    lexicon: Entries = {}
+    for row in table.read(path):
+        if phones := tuple(row.cells["pronunciation"].split()):
+            lexicon.setdefault(row.cells["word"], {})[phones] = 1.0
+    if not lexicon:
+        raise FormatError(f"{path}: holds no pronunciations")
     return lexicon
 
 

@@ -3,20 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import Findings, LeftOut, counted, some
 from pipeline.base.phones import ENGLISH, IGNORED, Inventory
-from pipeline.text.lexicon import Lexicon
-from pipeline.text.normalization import is_plain, split_words, strip_punctuation
-from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits, is_noise, is_pause, without_markup
+from pipeline.text import espeak, ipa
+from pipeline.text.lexicon import Lexicon, LexiconChoice, Variants, fold, is_plain
+from pipeline.text.normalization import TextToken, strip_punctuation, tokenize
+from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits, is_pause, without_markup
 
 TranscriptKind = Literal["auto", "words", "phones"]
 
 _FOREIGN_SHARE = 1 / 3
 _ENOUGH_WORDS = 30
+_LONGEST_NAME = 2
 
 
 class Word(NamedTuple):
@@ -57,25 +58,26 @@ class Word(NamedTuple):
 
 
 def pronounce(
-    text: str, inventory: Inventory, *, lexicon: Path | None = None, kind: TranscriptKind = "words"
+    text: str,
+    inventory: Inventory,
+    *,
+    lexicon: LexiconChoice = None,
+    language: str | None = None,
+    kind: TranscriptKind = "words",
 ) -> tuple[tuple[Word, ...], list[str]]:
-    """Pronounce one text in the phones of a model.
-
-    Args:
-        text: Words as people write them, or a string of phones.
-        inventory: The model's phones.
-        lexicon: A file of pronunciations; CMUdict when None.
-        kind: Whether `text` holds words or phones.
+    """Pronounce one text in the phones of a model, to align it. The other arguments are those of `Transcripts`.
 
     Returns:
         The words of `text`, and the spellings of those that the lexicon lacks.
 
-    >>> words, missing = pronounce("Cats, zzyx!", ENGLISH)
-    >>> [ENGLISH.phones[phone] for phone in words[0].pronunciations[0]], missing
-    (['k', 'ae', 't', 's'], ['zzyx'])
+    >>> words, missing = pronounce("Cats, zorble!", ENGLISH)
+    >>> [ENGLISH.phones[phone] for phone in words[0].pronunciations[0]], words[0].symbols
+    (['k', 'ae', 't', 's'], (('K', 'AE1', 'T', 'S'),))
     """
     findings = Findings()
-    transcripts = Transcripts([(text, False)], Symbols(), inventory, lexicon=lexicon, kind=kind)
+    transcripts = Transcripts(
+        [(text, False)], Symbols(), inventory, lexicon=lexicon, language=language, kind=kind, may_map=True
+    )
     choose_inventory(transcripts.count_phones(), None, inventory, findings)
     [words] = transcripts.pronounce(inventory, findings)
     if not words:
@@ -90,8 +92,10 @@ class Transcripts:
         texts: Each text, and whether it is known to be a string of phones whatever the others are.
         symbols: What the symbols of the lexicon and of phone strings mean.
         fixed: The inventory, if it is known already.
-        lexicon: A file of pronunciations; CMUdict when None.
+        lexicon: Files of pronunciations, or `english` for CMUdict, which is also the default.
+        language: The code of the language in which espeak-ng pronounces the words that the `lexicon` lacks.
         kind: Whether the texts hold words or phones.
+        may_map: IPA symbols that the `fixed` inventory lacks stand for its nearest phones.
 
     Attributes:
         lexicon: The lexicon in use, or None if the texts hold phones.
@@ -103,36 +107,54 @@ class Transcripts:
         symbols: Symbols,
         fixed: Inventory | None,
         *,
-        lexicon: Path | None,
-        kind: TranscriptKind,
+        lexicon: LexiconChoice = None,
+        language: str | None = None,
+        kind: TranscriptKind = "auto",
+        may_map: bool = False,
     ) -> None:
         self._texts = list(texts)
         self._symbols = symbols
-        self._is_cmudict = lexicon is None
+        self._mapped_to = fixed if may_map and fixed and ipa.nearest("a", fixed) is not None else None
+        self._is_default = not lexicon and not language
+        self._language = language
+        self._notes: list[str] = []
         undecided = [text for text, is_phones in self._texts if not is_phones]
-        tokens = Counter(token for text in undecided for token in text.split())
-        if kind == "auto" and self._is_cmudict and _look_like_phones(symbols.count_phones(tokens), fixed):
+        labels = Counter(label for text in undecided for label in text.split())
+        if kind == "auto" and self._is_default and _look_like_phones(symbols.count_phones(labels), fixed):
             kind = "phones"
-        self.lexicon = Lexicon.load(lexicon) if tokens and kind != "phones" else None
-        self._words = Counter(token for text in undecided for token in split_words(text))
         self._phones = Counter(label for text, is_phones in self._texts if is_phones for label in text.split())
-        if self.lexicon is None:
-            self._phones += tokens
+        self._tokens: dict[str, list[TextToken]] = {}
+        self._counts: Counter[TextToken] = Counter()
+        self.lexicon: Lexicon | None = None
+        if not labels or kind == "phones":
+            self._phones += labels
+            return
+        self.lexicon = Lexicon.load(lexicon) if lexicon or not language else Lexicon({}, "")
+        self._tokenize(undecided, self.lexicon)
+        if language:
+            self.lexicon = self._with_espeak(self.lexicon, language)
+        elif self._is_addition(self.lexicon):
+            self._notes.append(f"Lexicon: {self.lexicon.name} lacks most of the words, so it extends CMUdict.")
+            self.lexicon = Lexicon.load(lexicon, with_cmudict=True)
+            self._tokenize(undecided, self.lexicon)
 
     def count_phones(self) -> dict[str, Counter[str]]:
-        """Count the phones of the lexicon and those of the phone strings, as `choose_inventory` takes them."""
+        """Count the phones of the lexicon and those of the phone strings, as `choose_inventory` takes them.
+
+        Those that will be mapped to the nearest phones need not fit, and are left out.
+        """
         sources = {}
         if self.lexicon:
-            name = "CMUdict (the default --lexicon)" if self._is_cmudict else self.lexicon.name
-            sources[name] = self._symbols.count_phones(self.lexicon.label_counts)
+            name = "CMUdict (the default --lexicon)" if self._is_default else self.lexicon.name
+            sources[name] = self.lexicon.label_counts
         if self._phones:
-            sources["the transcripts"] = self._symbols.count_phones(self._phones)
-        return sources
+            sources["the transcripts"] = self._phones
+        return {name: self._count(labels) for name, labels in sources.items() if not self._are_mapped(labels)}
 
     def pronounce(
         self, inventory: Inventory, findings: Findings, *, surely_english: bool = False
     ) -> list[tuple[Word, ...]]:
-        """Return the words of each text, and record in `findings` those that cannot be pronounced.
+        """Return the words of each text, and record in `findings` those that the lexicon lacks.
 
         Raises:
             CorpusError: The lexicon lacks all words, or CMUdict lacks a third and the texts are not `surely_english`.
@@ -142,54 +164,167 @@ class Transcripts:
         return [
             tuple(phones[label] for label in text.split() if label in phones)
             if words is None or is_phones
-            else tuple(words[token] for token in split_words(text))
+            else tuple(words[token] for token in self._tokens[text])
             for text, is_phones in self._texts
         ]
+
+    def _tokenize(self, texts: list[str], lexicon: Lexicon) -> None:
+        self._tokens = {text: tokenize(text, lexicon) for text in set(texts)}
+        self._counts = Counter(token for text in texts for token in self._tokens[text])
+
+    def _surely_spoken(self) -> dict[str, int]:
+        return {token.spelling: n for token, n in self._counts.items() if token == TextToken(token.spelling)}
+
+    def _is_addition(self, lexicon: Lexicon) -> bool:
+        """Whether a lexicon is in ARPAbet and lacks most of the words, which are English."""
+        if lexicon.has_cmudict or not fits(self._count(lexicon.label_counts), ENGLISH):
+            return False
+        words = {fold(strip_punctuation(spelling)) for spelling in self._surely_spoken()}
+        lacking = [word for word in words if not lexicon.pronounce(word)]
+        return 2 * len(lacking) > len(words) and 2 * sum(word in Lexicon.load() for word in lacking) > len(lacking)
+
+    def _with_espeak(self, listed: Lexicon, language: str) -> Lexicon:
+        """Add espeak-ng's pronunciations of the words that `listed` lacks."""
+        spellings = (strip_punctuation(token.spelling) for token in self._counts if token.kind == "word")
+        # espeak-ng spells out words in capitals.
+        spoken = espeak.pronunciations({word.lower() for word in spellings if word not in listed}, language)
+        entries = {word: {phones: 1.0} for word, phones in sorted(spoken.items())} | listed.entries
+        lexicon = Lexicon(entries, " and ".join(filter(None, [listed.name, f"espeak-ng's {language}"])))
+        lexicon.files = listed.files
+        return lexicon
+
+    def _phone_of(self, label: str) -> str:
+        """espeak-ng's stressed and unstressed vowels are the same phones."""
+        return re.sub("[ˈˌ]", "", label) if self._language else label
+
+    def _count(self, labels: Counter[str]) -> Counter[str]:
+        phones: Counter[str] = Counter()
+        for label, count in labels.items():
+            phones[self._phone_of(label)] += count
+        return self._symbols.count_phones(phones)
+
+    def _are_mapped(self, labels: Counter[str]) -> bool:
+        """Whether labels are IPA, and not all in the inventory."""
+        if self._mapped_to is None:
+            return False
+        phones = self._count(labels)
+        if self._mapped_to == ENGLISH and fits(phones, ENGLISH):
+            return False
+        return ipa.are_ipa(phones) and (self._mapped_to == ENGLISH or not phones.keys() <= self._mapped_to.index.keys())
+
+    def _indices(self, labels: Counter[str], inventory: Inventory, findings: Findings) -> dict[str, int | None]:
+        """Find each label in the inventory, as `Symbols.index` does or by its nearest phone."""
+        indices = {label: self._symbols.index(self._phone_of(label), inventory) for label in labels}
+        if self._are_mapped(labels):
+            pairs = {}
+            for label, _ in labels.most_common():
+                symbol = self._symbols[self._phone_of(label)]
+                # IPA's `y` is not ARPAbet's.
+                if symbol.is_phone and (indices[label] is None or inventory == ENGLISH):
+                    indices[label] = index = ipa.nearest(symbol.name, inventory)
+                    pairs |= {} if index is None else {symbol.name: inventory.phones[index]}
+            listed = some((f"{symbol} as {phone}" for symbol, phone in pairs.items()), 200)
+            findings.notes.append(f"Phones: IPA, aligned as the model's nearest ({listed}). --symbol-map changes one.")
+        return indices
 
     def _pronounce_phones(self, inventory: Inventory, findings: Findings) -> dict[str, Word]:
         """Make each symbol of the phone strings a word of one phone. Pauses are no words."""
         phones = {}
-        for label, count in self._phones.items():
-            index = self._symbols.index(label, inventory)
+        is_mapped = self._are_mapped(self._phones)
+        for label, index in self._indices(self._phones, inventory, findings).items():
+            symbol = without_markup(label)[0]
+            if index == inventory.silence or (index is None and is_mapped and ipa.is_prosody(label)):
+                continue
             if index is None:
-                findings.missing_words[label] += count
-            if index != inventory.silence:
-                pronunciations = () if index is None or index == IGNORED else ((index,),)
-                phones[label] = Word(without_markup(label)[0], pronunciations)
+                findings.missing_words[label] += self._phones[label]
+            is_phone = index is not None and index != IGNORED
+            phones[label] = Word(symbol, ((index or 0,),) * is_phone, ((symbol,),) * is_phone, is_mapped=is_mapped)
         if phones:
             findings.notes.append("Transcripts: read as strings of phones.")
         return phones
 
     def _pronounce_words(
         self, lexicon: Lexicon, inventory: Inventory, findings: Findings, surely_english: bool
-    ) -> dict[str, Word]:
-        """Look up each distinct word, and keep the pronunciations whose phones are all in the inventory."""
-        index_of = {label: self._symbols.index(label, inventory) for label in lexicon.label_counts}
-        english = inventory == ENGLISH
+    ) -> dict[TextToken, Word]:
+        """Look up or guess each distinct word, and keep the pronunciations whose phones are all in the inventory."""
+        found = {token.spelling: lexicon.pronounce(token.spelling) for token in self._counts if token.kind == "word"}
+        self._require_language(lexicon, found, surely_english)
+        findings.notes += [*self._notes, f"Transcripts: words, pronounced as in {lexicon.name}."]
+        guessed = _guess(lexicon, [token for token in self._counts if token.kind != "noise"], found)
+
+        labels = lexicon.label_counts + Counter(
+            label for variants in (*found.values(), *guessed.values()) for phones in variants for label in phones
+        )
+        index_of, is_mapped = self._indices(labels, inventory, findings), self._are_mapped(labels)
+        timeless = {label for label in labels if is_mapped and ipa.is_prosody(label)}
         words = {}
+        for token, count in self._counts.items():
+            variants = guessed.get(token) or (found[token.spelling] if token.kind == "word" else {})
+            usable: dict[tuple[int, ...], tuple[tuple[str, ...], float]] = {}
+            is_known = False
+            for phones, score in variants.items():
+                phones = tuple(label for label in phones if label not in timeless)
+                indices = tuple(index for label in phones if (index := index_of[label]) is not None)
+                is_known |= len(indices) == len(phones)
+                is_best = indices not in usable or score > usable[indices][1]
+                if indices and len(indices) == len(phones) and IGNORED not in indices and is_best:
+                    usable[indices] = tuple(without_markup(label)[0] for label in phones), score
+            symbols, scores = zip(*usable.values(), strict=True) if usable else ((), ())
+            scores = tuple(round(score - max(scores), 4) for score in scores) if len(set(scores)) > 1 else ()
+            is_guessed = bool(usable) and token in guessed
+            words[token] = Word(
+                token.spelling, tuple(usable), symbols, scores, is_guessed, token.is_optional, is_mapped, token.is_tied
+            )
+            if token.kind == "word" and (is_guessed or not is_known):
+                name = strip_punctuation(token.spelling).lower() or token.spelling
+                findings.missing_words[name] += count
+                if is_guessed:
+                    findings.guesses.setdefault(name, " ".join(symbols[0]))
+        if stray := sorted(label for label, index in index_of.items() if index is None and label not in timeless):
+            reason = f"pronunciations with {some(stray)}, which are not among the phones"
+            findings.left_out.append(LeftOut(lexicon.name, reason))
+        return words
+
+    def _require_language(self, lexicon: Lexicon, found: Mapping[str, Variants], surely_english: bool) -> None:
+        """Raise CorpusError if so many words are missing that the lexicon must be for another language."""
+        spoken = Counter(self._surely_spoken())
         missing: Counter[str] = Counter()
-        for token, count in self._words.items():
-            found = [] if is_noise(token) else lexicon.pronounce(token, english=english)
-            variants = dict.fromkeys(tuple(map(index_of.__getitem__, labels)) for labels in found)
-            usable = tuple(v for v in variants if v and None not in v and IGNORED not in v)
-            words[token] = Word(token, usable)  # type: ignore[arg-type]
-            if not is_noise(token) and all(None in variant for variant in variants):
-                missing[strip_punctuation(token).lower()] += count
-        total = self._words.total()
-        assumed_english = self._is_cmudict and not surely_english
+        for spelling, count in spoken.items():
+            if not found[spelling]:
+                missing[strip_punctuation(spelling).lower()] += count
+        total = spoken.total()
+        if lexicon.has_cmudict and (surely_english or total <= _LONGEST_NAME) and all(map(str.isascii, missing)):
+            return
+        assumed_english = self._is_default and not surely_english
         foreign = assumed_english and total >= _ENOUGH_WORDS and missing.total() > _FOREIGN_SHARE * total
         if foreign or (missing and missing.total() == total):
             raise CorpusError(
                 f"{lexicon.name} lacks {missing.total():,} of {counted(total, 'transcribed word')} "
-                f"({some(word for word, _ in missing.most_common())}). Give a --lexicon for their language, "
+                f"({some(word for word, _ in missing.most_common())}). Give a --lexicon or their --language, "
                 "--transcripts phones if they are phones, or --phones english if they are English after all."
             )
-        findings.missing_words.update(missing)
-        findings.notes.append(f"Transcripts: words, pronounced as in {lexicon.name}.")
-        if stray := sorted(label for label, index in index_of.items() if index is None):
-            reason = f"pronunciations with {some(stray)}, which are not among the phones"
-            findings.left_out.append(LeftOut(lexicon.name, reason))
-        return words
+
+
+def _guess(lexicon: Lexicon, tokens: list[TextToken], found: Mapping[str, Variants]) -> dict[TextToken, Variants]:
+    """Guess the fragments, and the words for which nothing was `found`. Only then is a guesser loaded or learned."""
+    unknown = [token for token in tokens if token.kind == "word" and not found[token.spelling]]
+    # Switchboard writes what was not said of a fragment in brackets.
+    cut = {t: fold(re.sub(r"\[.*\]|[\W_]", "", t.spelling)) for t in tokens if t.kind == "fragment"}
+    if not (unknown or cut):
+        return {}
+    guesser = lexicon.guesser
+    # A first pass gathers the parts to guess, since the guesser is much faster on many at once.
+    parts: dict[str, Variants] = {}
+    for token in unknown:
+        lexicon.pronounce(token.spelling, lambda part: parts.setdefault(part, {}))
+    parts |= guesser.guess(parts) if guesser else {}
+    guessed = {token: lexicon.pronounce(token.spelling, parts.__getitem__) for token in unknown}
+    beginnings = guesser.guess(cut.values(), are_cut=True) if guesser else {}
+    for token, letters in cut.items():
+        # A whole word may be broken off too, but a lexicon's `th` and `b` are the names of letters.
+        whole = lexicon.listed(letters) if re.search("[aeiou]|.y|[^a-z]", letters) else {}
+        guessed[token] = lexicon.listed(token.spelling) or whole | beginnings.get(letters, {}) | whole
+    return {token: variants for token, variants in guessed.items() if variants}
 
 
 def is_same_text(stored: Sequence[Word], words: Sequence[Word], text: str) -> bool:
@@ -216,8 +351,10 @@ def _look_like_phones(tokens: Counter[str], fixed: Inventory | None) -> bool:
         return False
     if fits(tokens, fixed or ENGLISH):
         return True
-    cmudict = Lexicon.load(None)
-    if sum(n for token, n in tokens.items() if not cmudict.pronounce(token, english=True)) > 0.1 * tokens.total():
+    if ipa.are_ipa(tokens, share=1) and re.search("[\u0250-\u02b8ŋθðæ]", "".join(tokens)):
+        return True
+    cmudict = Lexicon.load()
+    if sum(n for token, n in tokens.items() if not cmudict.pronounce(token)) > 0.1 * tokens.total():
         return True
     if 2 * sum(n for token, n in tokens.items() if len(token) == 1) > tokens.total():
         raise CorpusError(

@@ -91,7 +91,7 @@ def _even_states(utterance: StoredUtterance, silence: int) -> Ints:
     """Label quiet stretches as silence, and share the other frames equally among the transcript's states."""
     phones = [
         phone
-        for word in utterance.words or ()
+        for word in [word for word in utterance.words or () if not word.is_optional] or utterance.words or ()
         for phone in (word.pronunciations[0] if word.pronunciations else [IGNORED] * _PHONES_IN_UNKNOWN_WORD)
     ]
     sequence = STATES_PER_PHONE * np.array(phones)[:, None] + np.arange(STATES_PER_PHONE)

@@ -119,7 +119,7 @@ def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence,
 
 def test_a_lexicon_in_other_phones_points_to_training(tiny_model, tmp_path):
     builders.transcribed(tmp_path / "corpus", text="gat")
-    lexicon = write(tmp_path / "ipa.dict", "gat ɣ ə ʎ\n")
+    lexicon = write(tmp_path / "ipa.dict", "gat G @ L\n")
     with pytest.raises(CorpusError, match=r"(?i)train"):
         align(tmp_path / "corpus", tmp_path / "out", model=tiny_model, lexicon=lexicon)
 

@@ -32,6 +32,6 @@ def test_an_unknown_voice_is_refused(voice):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "espeakng_loader", None)
-    espeak._library.cache_clear()
+    espeak.espeak_library.cache_clear()
     with pytest.raises(SettingError, match=r'pip install "\.\[demo\]"'):
         espeak.speak(VOICE, ["Hello."], seed=0)
