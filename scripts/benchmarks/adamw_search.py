@@ -9,12 +9,13 @@ from workbench import save, store
 
 from pipeline.store.store import open_store
 from pipeline.training.phone_classifier import Inputs
+from pipeline.training.recipe import load_recipe
 
 
 def trial(settings: AdamWSettings) -> dict[str, float]:
     torch.set_num_threads(1)
     train, dev = open_store(store("train")), open_store(store("dev"))
-    front_end = Inputs.fit(train, bases=16, cepstra=0).full
+    front_end = Inputs.fit(train, load_recipe("classic")).full
     seconds, loss = train_adamw(Frames(train, front_end), Frames(dev, front_end), settings)
     result = settings._asdict() | {"core_seconds": round(seconds, 1), "dev_loss": round(loss, 4)}
     print(result, flush=True)

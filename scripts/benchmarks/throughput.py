@@ -19,7 +19,7 @@ from pipeline.training.recipe import load_recipe
 ROUNDS, STEPS, BATCH = 9, 30, 512
 
 train = open_store(store("train"))
-front_end = Inputs.fit(train, bases=16, cepstra=0).full
+front_end = Inputs.fit(train, load_recipe("classic")).full
 
 
 def frames_per_second(step: Callable[[], object]) -> float:

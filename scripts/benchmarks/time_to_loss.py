@@ -46,7 +46,7 @@ def to_target(runs: list[tuple[float, float]]) -> dict[str, object]:
 
 search = json.loads((RESULTS / "adamw-search.json").read_text())
 best = min(search, key=lambda row: row["dev_loss"])
-front_end = Inputs.fit(train, bases=16, cepstra=0).full
+front_end = Inputs.fit(train, load_recipe("classic")).full
 frames = Frames(train, front_end), Frames(dev, front_end)
 peer = AdamWSettings(best["batch_size"], best["rate"], 0, best["dropout"], best["weight_decay"])
 result = {
