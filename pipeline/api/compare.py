@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
 
 from pipeline.api import options
 from pipeline.api.options import AnyPath, Argument, Option
@@ -25,6 +25,16 @@ def _parse_variations(assignments: Iterable[str]) -> dict[str, list[Any]]:
     return parse_variations(assignments)
 
 
+@overload
+def compare(
+    data: AnyPath | None, output: AnyPath, *, dry_run: Literal[False] = False, **keywords: Any
+) -> "StudyResults": ...
+@overload
+def compare(data: AnyPath | None, output: AnyPath, *, dry_run: Literal[True], **keywords: Any) -> "Forecast": ...
+@overload
+def compare(
+    data: AnyPath | None = None, output: AnyPath | None = None, **keywords: Any
+) -> "StudyResults | Forecast": ...
 def compare(
     data: Annotated[AnyPath | None, Argument("A store, or a corpus of words.", metavar="STORE_OR_WORDS")] = None,
     output: Annotated[AnyPath | None, Option("The folder for the runs and results.", "--output", "-o")] = None,
