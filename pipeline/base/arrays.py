@@ -61,6 +61,7 @@ def take_rows(array: Array, rows: Ints) -> Array:
 
 
 def copy_of(array: Array) -> Array:
+    """Copy an array on its own device."""
     return cast("Array", namespace(array).asarray(array, copy=True))
 
 

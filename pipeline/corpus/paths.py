@@ -66,6 +66,7 @@ def split_named(name: str) -> Split | None:
 
 
 def split_of_folders(folders: Iterable[str]) -> Split | None:
+    """Return the split of the first folder that is named for one."""
     return next(filter(None, map(split_named, folders)), None)
 
 

@@ -147,6 +147,7 @@ def sentences(language: str, rng: random.Random) -> Iterator[str]:
 
 
 def require_unused(folder: Path) -> None:
+    """Raise SettingError unless `folder` is new or empty."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise SettingError(f"{folder} is already in use. Choose a new or empty folder.")
 

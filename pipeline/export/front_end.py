@@ -14,6 +14,7 @@ from pipeline.features.logmel import LOWEST_BAND_POWER, level_rule, mel_filters
 
 
 def frame_count(op: OnnxGraph, waveform: Value, config: FrontEndConfig) -> Value:
+    """Add the nodes that count a waveform's frames."""
     return op("Div", op("Add", op.length(waveform), config.step // 2), config.step)
 
 

@@ -13,6 +13,8 @@ TO_THE_END = np.iinfo(np.int64).max
 
 
 class OnnxGraph:
+    """Collects the nodes and constants of an ONNX graph. Calling it adds an operator."""
+
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []

@@ -30,7 +30,10 @@ _OWN_FILES = {*STORE_FILES, *summary.STORE_LISTS}
 
 
 class Prepared(NamedTuple):
-    """`is_older` is set for a store of an earlier format that was kept, with its lists, exactly as it was."""
+    """What `prepare` made: the `store`, and the `findings` about its corpus.
+
+    `is_older` is set for a store of an earlier format that was kept, with its lists, exactly as it was.
+    """
 
     store: Store
     findings: Findings
@@ -60,6 +63,7 @@ class StorePlan(NamedTuple):
     replaces: bool
 
     def carry_out(self, progress: Progress = SILENT) -> Prepared:
+        """Write the store, or renew only the lists and attributes of one that is up to date."""
         corpus, output = self.corpus, self.output
         with write_lock(output):
             header = _replaceable_header(output, corpus, self.overwrite)

@@ -16,6 +16,7 @@ _MOST_FOREIGN_SHARE = 0.2
 
 
 def foreign_phones(store: Store, inventory: Inventory) -> list[str]:
+    """Return the store's phones that `inventory` lacks."""
     return [phone for phone in store.inventory.phones if phone not in inventory.index]
 
 
@@ -55,6 +56,7 @@ def _renumbered_word(word: Word, new_phone: Ints) -> Word:
 
 
 def has_closures(store: Store) -> bool:
+    """Tell whether any labels set the closures of stops apart, as TIMIT's do."""
     return any(utterance.closure_of is not None for utterance in store.utterances)
 
 

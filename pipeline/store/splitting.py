@@ -16,8 +16,10 @@ _MOST_SECONDS: dict[Split, float] = {"dev": 3600, "test": 3 * 3600}
 
 
 class Candidate(NamedTuple):
-    """An utterance that could be set aside. `can_be_scored` is False
-    where all that is known of its content is a model's guess."""
+    """An utterance that could be set aside.
+
+    `can_be_scored` is False where all that is known of its content is a model's guess.
+    """
 
     name: str
     speaker: str | None

@@ -141,6 +141,8 @@ class _Versioned(BaseModel):
 
 
 class Header(_Versioned):
+    """The part of store.json that tells which corpus a store is of, and whether it is up to date."""
+
     corpus: str
     digest: str
 
@@ -291,6 +293,7 @@ def refuse_newer(path: Path) -> None:
 
 
 def open_store(path: Path, *, allow_stale: bool = False) -> Store:
+    """Map a store's files into memory. One whose sources have changed is refused, unless `allow_stale`."""
     header = read_header(path)
     if header is None or header.version > STORE_VERSION:
         refuse_newer(path)
@@ -346,6 +349,7 @@ _DETAILS = {"states": "state times", "phones": "phone times", "none": "transcrip
 
 
 def describe_store(store: Store) -> list[str]:
+    """Return the lines that tell a user what a store holds."""
     speakers = counted(len(store.speakers), "speaker") if store.speakers else "speakers unknown"
     details = Counter(_DETAILS[utterance.detail] for utterance in store.utterances)
     phones = "the English set" if store.inventory == ENGLISH else some(store.inventory.phones, 100)
