@@ -14,13 +14,16 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from pipeline.audio.headers import frame_format_and_size
 from pipeline.audio.source import (
     BLOCK_VALUES,
     LENGTH_TOLERANCE_S,
+    MAX_LOST_S,
     AudioSource,
     Link,
     LinkFile,
     Run,
+    check_loss,
     cut_short,
     once_per_version,
     splice,
@@ -33,7 +36,9 @@ MAX_GAP_HOURS = 1
 _Packet: TypeAlias = "av.Packet[av.AudioStream]"
 
 # FFmpeg would also follow a playlist, to other files or to the network.
-_FORMATS = "aac,aiff,amr,asf,au,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,w64,wav"
+_FORMATS = (
+    "aac,ac3,aiff,amr,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,tta,w64,wav,wv"
+)
 _ONLY_MEDIA_FILES = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
 # Before version 19, PyAV fails on tags that are not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -45,8 +50,8 @@ _RESTART_S = 0.25
 """Timestamps that go back further than this begin another recording."""
 _JITTER_S, _JITTER_FRAMES = 0.01, 16
 """Timestamps jitter, so samples are moved only when this many frames in a row are off by more than this."""
-_MAX_LOST_S, _MAX_LOST_SHARE = 0.5, 0.001
 _END_PACKETS = 5
+_TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
 
 
 class _Timeline(NamedTuple):
@@ -111,7 +116,7 @@ def _scan(link: Link) -> _Timeline:
         first: list[av.AudioFrame] = []
         last: deque[_Packet] = deque(maxlen=_END_PACKETS)
         end, gaps_s, previous, can_seek = 0, lead_s, None, True
-        for packet, was_moved in _packets(container, stream):
+        for packet, was_moved in _packets(link, container, stream):
             if (pts := packet.pts) is not None:
                 if previous is not None and (step_s := (pts - previous) * tick_s) > _LONGEST_PACKET_S:
                     gaps_s += step_s
@@ -177,8 +182,36 @@ def _decode_if_whole(packets: Iterable[_Packet]) -> list[av.AudioFrame]:
     return frames
 
 
-def _packets(container: InputContainer, stream: av.AudioStream) -> Iterator[tuple[_Packet, bool]]:
-    """Each packet, and whether its timestamp was moved to follow on from an earlier recording in the file."""
+def _packets(link: Link, container: InputContainer, stream: av.AudioStream) -> Iterator[tuple[_Packet, bool]]:
+    """Each packet, and whether its timestamp was moved: past damage, or to follow on from an earlier recording."""
+    if container.format.name == "mp3":
+        return _mp3_packets(link, container.demux(stream))
+    return _consecutive_packets(container, stream)
+
+
+def _mp3_packets(link: Link, packets: Iterable[_Packet]) -> Iterator[tuple[_Packet, bool]]:
+    """MP3 has no timestamps, and FFmpeg counts a damaged stretch as one frame. Its bytes tell how many it held."""
+    shift, rate, frames, frame_bytes = 0, None, 0, 0
+    damaged, damaged_bytes, is_sound = 0, 0, True
+    for packet in packets:
+        data = bytes(packet)
+        form, size = frame_format_and_size(data, 0)
+        if size == len(data) and form == (rate := rate or form):
+            if frames and is_sound and (lost := round(damaged_bytes * frames / frame_bytes) - damaged) > 0:
+                shift += lost * (packet.duration or 0)
+                tick_s = float(packet.time_base or 0)
+                check_loss(link, shift * tick_s, ((packet.pts or 0) + shift) * tick_s)
+            frames, frame_bytes, damaged, damaged_bytes = frames + 1, frame_bytes + size, 0, 0
+        else:
+            if not damaged:  # Tags and zeros also lie between joined files that state no length.
+                is_sound = not data.startswith(_TAGS) and bool(link.stated_frames or any(data[:8]))
+            damaged, damaged_bytes = damaged + 1, damaged_bytes + len(data)
+        if shift and packet.pts is not None:
+            packet.pts += shift
+        yield packet, bool(shift)
+
+
+def _consecutive_packets(container: InputContainer, stream: av.AudioStream) -> Iterator[tuple[_Packet, bool]]:
     restart = _RESTART_S / float(stream.time_base or 1)
     shift, previous, end = 0, None, 0
     for packet in container.demux(stream):
@@ -198,7 +231,7 @@ def _packets_from(link: Link, timeline: _Timeline, start_s: float) -> Iterator[I
     if timeline.can_seek and start_s - timeline.lead_s > _WARM_UP_S:
         with _open(link) as (container, stream):
             tick_s, first = float(stream.time_base or 1), None
-            packets = map(itemgetter(0), _packets(container, stream))
+            packets = map(itemgetter(0), _packets(link, container, stream))
             with suppress(av.FFmpegError):
                 container.seek(int((timeline.origin_s + start_s - _WARM_UP_S) / tick_s), stream=stream)
                 first = next(packets, None)
@@ -207,7 +240,7 @@ def _packets_from(link: Link, timeline: _Timeline, start_s: float) -> Iterator[I
                 yield chain([first], packets)
                 return
     with _open(link) as (container, stream):
-        yield map(itemgetter(0), _packets(container, stream))
+        yield map(itemgetter(0), _packets(link, container, stream))
 
 
 def _frames(link: Link, timeline: _Timeline, packets: Iterable[_Packet]) -> Iterator[av.AudioFrame]:
@@ -223,15 +256,10 @@ def _frames(link: Link, timeline: _Timeline, packets: Iterable[_Packet]) -> Iter
             frames, is_lost = [], True
         if is_lost and packet.pts is not None:
             tick_s = float(packet.time_base or 0)
-            lost_s += min((packet.duration or 0) * tick_s, _MAX_LOST_S) or _JITTER_S
-            _check_loss(link, lost_s, packet.pts * tick_s - timeline.origin_s, "cannot be decoded")
+            lost_s += min((packet.duration or 0) * tick_s, MAX_LOST_S) or _JITTER_S
+            check_loss(link, lost_s, packet.pts * tick_s - timeline.origin_s)
         has_begun = has_begun or bool(frames)
         yield from frames
-
-
-def _check_loss(link: Link, lost_s: float, time_s: float, cause: str) -> None:
-    if lost_s > _MAX_LOST_S + _MAX_LOST_SHARE * time_s:
-        raise AudioError(f"{link.path}: damaged: {lost_s:.2f} s of the sound before {time_s:.2f} s {cause}")
 
 
 def _runs(link: Link, timeline: _Timeline, frames: Iterator[av.AudioFrame]) -> Iterator[Run]:
@@ -273,7 +301,7 @@ def _with_run_keys(
         if jump_s or key is None or form != key[1:]:
             time_s += jump_s
             dropped_s -= min(jump_s, 0.0)
-            _check_loss(link, dropped_s, time_s, "has timestamps that overlap")
+            check_loss(link, dropped_s, time_s, "has timestamps that overlap")
             key = (time_s, *form)
         time_s += frame.samples / frame.sample_rate
         yield key, ahead.popleft()

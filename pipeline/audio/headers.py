@@ -6,11 +6,12 @@ The decoders keep quiet about both. They read what is there, and often only the 
 import mmap
 import re
 import struct
+import zlib
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from pipeline.audio.source import Link, cut_short, once_per_version
+from pipeline.audio.source import Link, check_loss, cut_short, once_per_version
 
 _BYTE_ORDERS = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">"}
 _MAX_CHUNKS = 1000
@@ -28,6 +29,7 @@ _FLAC_STREAM = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 
 _OGG_PAGE = struct.Struct("<5xBq4xI4xB")
 _OGG_CONTINUED, _OGG_FIRST_PAGE = 1, 2
+_MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _OPUS_CLOCK_HZ = 48000
 _OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
 """By the configuration number that opens a packet (RFC 6716, section 3.1)."""
@@ -140,6 +142,8 @@ def _find_links(whole: Link) -> list[Link]:
             starts = list(_chunked_starts(data))
         elif _FLAC_STREAM.match(data, audio):
             starts = list(_flac_starts(data, audio))
+        elif data[4:8] == b"ftyp":
+            starts = [position for position, _, kind in _mp4_boxes(data, 0) if position and kind == b"ftyp"]
         elif _ADTS_FRAME.match(data, audio):
             starts = list(_format_changes(data, 0, len(data)))
         elif audio or _MP3_FRAME.match(data):
@@ -157,36 +161,54 @@ def _find_links(whole: Link) -> list[Link]:
 
 
 def _ogg_links(whole: Link, data: mmap.mmap) -> list[Link]:
-    """Walk the pages of an Ogg file. Raises if a link ends inside a page.
+    """Walk the pages of an Ogg file. Raises if a link ends inside a page, or if damaged pages held much sound.
 
-    A missing end-of-stream mark is no sign of a cut, as many recorders never write one.
+    A missing end-of-stream mark is no sign of a cut, as many recorders never write one. Damaged pages count as gaps,
+    because libsndfile would drop them and move all later sound.
     """
     links = []
     position, start, reached, previous_number, in_first_pages, has_gaps = 0, 0, 0, -1, True, False
+    whole_until, lost = 0, 0
     while position >= 0:
         header = data[position : position + _OGG_PAGE.size].ljust(_OGG_PAGE.size, b"\0")
         flags, granule, number, segment_count = _OGG_PAGE.unpack(header)
-        if flags & _OGG_FIRST_PAGE and not in_first_pages:
-            links.append(Link(whole.path, start, position, False, has_gaps=has_gaps))
-            start, reached, has_gaps = position, 0, False
-        in_first_pages = bool(flags & _OGG_FIRST_PAGE)
         body = position + _OGG_PAGE.size + segment_count
         segments = data[body - segment_count : body]
-        following = end = body + sum(segments)
-        if data[end : end + 4] != b"OggS":
-            following = data.find(b"OggS\0", body) if end != len(data) else -1
-            if end > len(data) or (0 <= following < end and data[following + 5 : following + 6] == b"\2"):
-                if granule > reached and (clock_hz := _ogg_clock_hz(data[start : start + 64])):
+        end = body + sum(segments)
+        is_whole = end <= len(data) and _has_right_checksum(data[position:end])
+        following = data.find(b"OggS\0", end if is_whole else position + 1)
+        if flags & _OGG_FIRST_PAGE and not in_first_pages and is_whole:
+            links.append(Link(whole.path, start, whole_until, False, has_gaps=has_gaps))
+            start, reached, has_gaps, lost = position, 0, False, 0
+        in_first_pages = bool(flags & _OGG_FIRST_PAGE)
+        clock_hz = _ogg_clock_hz(data[start : start + 64])
+        if not is_whole:
+            if following < 0 or data[following + 5 : following + 6] == b"\2":
+                if granule > reached and clock_hz:
                     raise cut_short(whole.path, f"at least {granule / clock_hz:.2f} s", f"{reached / clock_hz:.2f} s")
-                raise cut_short(whole.path, f"at least {end} bytes", str(following if following > 0 else len(data)))
+                raise cut_short(whole.path, f"at least {end} bytes", f"{position} whole ones")
+            position = following
+            continue
+        if number > previous_number + 1 and position > whole_until and clock_hz and not in_first_pages:
+            # The time since the last whole page is shared among the lost pages and this one.
+            lost += max(granule - reached, 0) * (number - previous_number - 1) // (number - previous_number)
+            check_loss(whole, lost / clock_hz, granule / clock_hz)
+            has_gaps = True
         if reached and not has_gaps:
             has_gaps = number != previous_number + 1 or (
                 data[start + 28 : start + 36] == b"OpusHead"
                 and not flags & _OGG_CONTINUED
                 and granule - reached > _opus_samples(data[body : body + 2]) * (segment_count - segments.count(255))
             )
-        position, reached, previous_number = following, max(granule, reached), number
-    return [*links, Link(whole.path, start, len(data), not links, has_gaps=has_gaps)]
+        position, reached, previous_number, whole_until = following, max(granule, reached), number, end
+    return [*links, Link(whole.path, start, whole_until, not links and whole_until == len(data), has_gaps=has_gaps)]
+
+
+def _has_right_checksum(page: bytes) -> bool:
+    """Ogg's CRC is zlib's with the bits of each byte in the other order, and without the inversions."""
+    mirrored = page.translate(_MIRRORED_BYTES)
+    checksum = zlib.crc32(mirrored[:22] + bytes(4) + mirrored[26:], 0xFFFFFFFF) ^ 0xFFFFFFFF
+    return checksum == _number(mirrored[22:26], ">")
 
 
 def _opus_samples(packet: bytes) -> int:
@@ -229,19 +251,20 @@ def _format_changes(data: mmap.mmap, position: int, end: int) -> Iterator[int]:
     """Where MP3 changes its rate, or raw AAC its rate or channels. FFmpeg's timestamps do not follow that."""
     previous = None
     while (position := _after_id3_tags(data, position)) < end:
-        form, size = _frame_format_and_size(data, position)
+        form, size = frame_format_and_size(data, position)
         if not size:
             if data[position : position + 3] != b"TAG":
                 return
             form, size = previous, _ID3_V1_BYTES
         if previous is not None and form != previous:
-            if _frame_format_and_size(data, position + size)[0] != form:
+            if frame_format_and_size(data, position + size)[0] != form:
                 return  # a damaged header
             yield position
         previous, position = form, position + size
 
 
-def _frame_format_and_size(data: mmap.mmap, position: int) -> tuple[int | None, int]:
+def frame_format_and_size(data: mmap.mmap | bytes, position: int) -> tuple[int | None, int]:
+    """The format and size in bytes of the MP3 or raw AAC frame at `position`; (None, 0) if there is none."""
     header = _number(data[position : position + 7], ">")
     if _ADTS_FRAME.match(data, position):
         return header >> 30 & 0xF7, header >> 13 & 0x1FFF
@@ -287,7 +310,7 @@ def _stated_bytes(data: mmap.mmap, start: int) -> int:
         size = _number(head[segment + 4 : segment + 4 + width], ">") & unknown
         return segment + 4 + width + size if 0 < size < unknown else 0
     if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
-        return _end_of_mp4_media(data)
+        return _size_of_mp4_media(data, start)
     if head.startswith(b"caff"):
         return _end_of_caf_samples(data)
     if head[8:12] == b"AVI ":
@@ -303,16 +326,19 @@ def _stated_bytes(data: mmap.mmap, start: int) -> int:
     return 0 if _is_placeholder(size) else size
 
 
-def _end_of_mp4_media(data: mmap.mmap) -> int:
-    position, end = 0, 0
+def _size_of_mp4_media(data: mmap.mmap, start: int) -> int:
+    boxes = takewhile(lambda box: box[0] == start or box[2] != b"ftyp", _mp4_boxes(data, start))
+    return max((end for _, end, kind in boxes if kind in (b"moov", b"moof", b"mdat")), default=start) - start
+
+
+def _mp4_boxes(data: mmap.mmap, position: int) -> Iterator[tuple[int, int, bytes]]:
+    """The start, end and kind of each outermost box from `position` on."""
     while len(box := data[position : position + 16]) >= 8:
         size = _number(box[:4], ">")
         if (size := _number(box[8:], ">") if size == 1 else size) < 8:
             break
+        yield position, position + size, box[4:8]
         position += size
-        if box[4:8] in (b"moov", b"moof", b"mdat"):
-            end = position
-    return end
 
 
 def _end_of_caf_samples(data: mmap.mmap) -> int:

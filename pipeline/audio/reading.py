@@ -36,6 +36,7 @@ MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 2000, 768_000
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp2", ".mp3"}
     | {".nist", ".oga", ".ogg", ".opus", ".rf64", ".sph", ".w64", ".wav", ".weba", ".wma", ".wv1", ".wv2"}
+    | {".3ga", ".3gpp", ".ac3", ".bwf", ".eac3", ".m4r", ".mpga", ".qt", ".snd", ".spx", ".tta", ".wave", ".wv"}
     | {".3g2", ".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
     | {".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
 )

@@ -19,6 +19,8 @@ LENGTH_TOLERANCE_S = 0.25
 """Lossy codecs pad their ends, so the decoded length may differ a little from the stated one."""
 MAX_MAGNITUDE = 2.0**44
 """Larger samples could overflow a float32 power spectrum."""
+MAX_LOST_S, MAX_LOST_SHARE = 0.5, 0.001
+"""So much damaged sound is read as silence, plus this share of the time before it."""
 
 _QUIETEST_PEAK, _LOUDEST_MEDIAN = 2.0**-12, 2.0**30
 
@@ -101,6 +103,12 @@ def once_per_version(examine: Callable[[Link], _Result]) -> Callable[[Link], _Re
 def cut_short(path: Path, promised: str, present: str) -> AudioError:
     """The error for a file that holds less than its header promises."""
     return AudioError(f"{path}: cut short: the file promises {promised}, but {present} are there")
+
+
+def check_loss(link: Link, lost_s: float, time_s: float, cause: str = "cannot be decoded") -> None:
+    """Refuse a recording that has lost too much sound by `time_s`."""
+    if lost_s > MAX_LOST_S + MAX_LOST_SHARE * time_s:
+        raise AudioError(f"{link.path}: damaged: {lost_s:.2f} s of the sound before {time_s:.2f} s {cause}")
 
 
 def scale_exponent(blocks: Iterable[np.ndarray[Any, Any]]) -> int:

@@ -160,7 +160,9 @@ def spoil(path, packets, kept_bytes=0):
     path.write_bytes(data)
 
 
-@pytest.mark.parametrize(("name", "codec", "kept_bytes"), [("a.mp3", "mp3", 4), ("a.m4a", "aac", 0)])
+@pytest.mark.parametrize(
+    ("name", "codec", "kept_bytes"), [("a.mp3", "mp3", 4), ("a.mp3", "mp3", 0), ("a.m4a", "aac", 0)]
+)
 def test_one_bad_packet_moves_nothing(tmp_path, name, codec, kept_bytes):
     path = encode(tmp_path / name, codec, sweep(44100), 44100)
     spoil(path, slice(30, 31), kept_bytes)
@@ -168,12 +170,55 @@ def test_one_bad_packet_moves_nothing(tmp_path, name, codec, kept_bytes):
     assert misfit(whole[16000:32000], sweep()[16000:]) < 0.1
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus"), ("a.mp3", "mp3")])
 def test_much_damage_is_refused(tmp_path, name, codec):
     path = encode(tmp_path / name, codec, sweep(48000, 8), 48000)
     spoil(path, slice(50, 150))
     with pytest.raises(AudioError, match=rf"{name}: damaged: .* cannot be decoded"):
         audio.read(path)
+
+
+def spoil_byte(path, share):
+    data = bytearray(path.read_bytes())
+    data[int(share * len(data))] ^= 0xFF
+    return join(path, bytes(data))
+
+
+def test_a_damaged_ogg_page_moves_nothing(tmp_path):
+    path = encode(tmp_path / "a.opus", "libopus", sweep(48000), 48000, page_duration="100000")
+    whole = read_checked(spoil_byte(path, 0.4))
+    assert time_of(sweep()[24000:28000], whole) == pytest.approx(1.5, abs=0.002)
+
+
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_a_long_damaged_ogg_page_is_refused(tmp_path, subtype):
+    path = spoil_byte(write(tmp_path / "a.ogg", sweep(seconds=20), subtype=subtype), 0.5)
+    with pytest.raises(AudioError, match=r"a\.ogg: damaged: .* cannot be decoded"):
+        audio.inspect(path)
+
+
+def test_ogg_whose_download_stopped_in_a_file_of_full_size(tmp_path):
+    data = write(tmp_path / "a.ogg", sweep(seconds=20)).read_bytes()
+    with pytest.raises(AudioError, match="cut short"):
+        audio.inspect(join(tmp_path / "a.ogg", data[: len(data) * 7 // 10].ljust(len(data), b"\0")))
+
+
+@pytest.mark.parametrize("between", [bytes(20000), b"APETAGEX" + b"x" * 20000], ids=["zeros", "tag"])
+def test_padding_between_bare_mp3_files_is_no_damage(tmp_path, between):
+    part = encode(tmp_path / "1.mp3", "mp3", sweep(44100), 44100, write_xing="0", id3v2_version="0")
+    assert len(audio.read(join(tmp_path / "a.mp3", part, between, part))) == pytest.approx(64000, abs=2000)
+
+
+def test_joined_m4a_files_are_read_whole(tmp_path):
+    part = encode(tmp_path / "1.m4a", "aac", sweep(), 16000)
+    np.testing.assert_array_equal(read_checked(join(tmp_path / "a.m4a", part, part)), np.tile(audio.read(part), 2))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.wv", "wavpack"), ("a.tta", "tta"), ("a.ac3", "ac3")])
+def test_rarer_kinds_are_found_and_read(tmp_path, name, codec):
+    path = encode(tmp_path / name, codec, sweep(48000), 48000)
+    assert audio.find_audio(tmp_path) == [path]
+    assert time_of(sweep()[8000:24000], read_checked(path)) == pytest.approx(0.5, abs=0.01)
 
 
 def cut(path, share=0.7):
