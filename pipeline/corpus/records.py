@@ -15,6 +15,9 @@ from pipeline.text.transcripts import Word
 
 Split = Literal["train", "dev", "test"]
 
+USUAL_COVERAGE = 0.9
+"""Labels that cover less of their utterance may hide speech under their closing pause."""
+
 _ROUNDING_S = 0.001
 
 

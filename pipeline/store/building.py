@@ -15,7 +15,7 @@ from pipeline.base.messages import SILENT, LeftOut, Progress
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
-from pipeline.corpus.records import Corpus, LabelsEnd, PhoneTimes, Recording, Utterance
+from pipeline.corpus.records import USUAL_COVERAGE, Corpus, LabelsEnd, PhoneTimes, Recording, Utterance
 from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
 from pipeline.features.reading import read_frames
 from pipeline.store.sources import SourceFile
@@ -34,7 +34,6 @@ from pipeline.text.transcripts import Word, is_same_text
 
 _Version1Word = namedtuple("Word", ("spelling", "pronunciations"))  # type: ignore[name-match]
 
-_USUAL_COVERAGE = 0.9
 _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
 _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
 
@@ -236,7 +235,7 @@ def _compute(
 def _unlabelled_from_s(utterance: Utterance, end: LabelsEnd) -> float:
     """In seconds from the utterance's start. Labels that are much too short may hide speech under their last pause."""
     end_s = end.end_s - utterance.start_s
-    is_much_too_short = end_s < _USUAL_COVERAGE * (utterance.end_s - utterance.start_s)
+    is_much_too_short = end_s < USUAL_COVERAGE * (utterance.end_s - utterance.start_s)
     return end.last_phone_end_s - utterance.start_s if is_much_too_short else end_s
 
 

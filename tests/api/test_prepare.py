@@ -202,6 +202,15 @@ def test_a_closing_pause_does_not_hide_that_labels_are_too_short(corpus, store):
     assert prepare(corpus, store).store.speakers == ["bo"]
 
 
+@pytest.mark.parametrize(("until_s", "speakers"), [(2.9, ["bo"]), (1.5, ["ana", "bo"])])
+def test_speech_under_the_empty_end_of_a_textgrid_is_not_silence(corpus, store, until_s, speakers):
+    speak(corpus / "ana/x.wav", until_s)
+    textgrid(corpus / "ana/x.TextGrid", ("phones", [*evenly("K AE1 T S " * 5, 0.075), (1.5, 3, "")]), seconds=3)
+    prepared = prepare(corpus, store)
+    assert prepared.store.speakers == speakers
+    assert all("end at 1.5 s" in reason and "ends at 3 s" in reason for _, reason in prepared.findings.left_out)
+
+
 def test_a_textgrid_that_ends_before_the_speech_is_named_and_used_as_far_as_it_goes(corpus, store):
     speak(corpus / "ana/x.wav", 2.9)
     textgrid(corpus / "ana/x.TextGrid", ("phones", CAT))

@@ -32,7 +32,7 @@ from pipeline.corpus.annotations.label_files import IN_MANIFEST, SUBTITLES, Labe
 from pipeline.corpus.annotations.sound import match_channels, utterances_of_cues
 from pipeline.corpus.annotations.tiers import LabelTier, Role, TierClassifier
 from pipeline.corpus.options import CorpusOptions
-from pipeline.corpus.records import LabelsEnd, Recording, Utterance
+from pipeline.corpus.records import USUAL_COVERAGE, LabelsEnd, Recording, Utterance
 from pipeline.text.phone_sets import NOISE, Symbols, is_pause, without_markup
 
 _OVERLAP = "overlaps another speaker"
@@ -415,8 +415,11 @@ def _with_blanks_as_noise(utterance: Utterance) -> Utterance:
 
 
 def _labels_end(whole: Utterance, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
-    """Find where the labels stop, if that is early. Outside a TextGrid, empty labels only fill gaps."""
-    ends_s = track.end_s if is_declared else track.end_s[track.labels != ""]
+    """Find where the labels stop, if that is early. An empty last label counts only in a TextGrid, if it is short."""
+    ends_s = track.end_s[track.labels != ""]
+    if is_declared and track.end_s.max() >= whole.end_s - OVERSHOOT_S:
+        is_declared = ends_s.max(initial=0) - whole.start_s >= USUAL_COVERAGE * (whole.end_s - whole.start_s)
+    ends_s = track.end_s if is_declared else ends_s
     end_s = float(ends_s.max(initial=whole.start_s))
     if end_s >= whole.end_s - OVERSHOOT_S:
         return None
