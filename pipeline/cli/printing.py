@@ -17,7 +17,7 @@ from pipeline.api.words import RecognizedWords, WordsDemo
 
 if TYPE_CHECKING:
     from pipeline.api.recordings import Processed
-    from pipeline.scoring.results import Figures, Scores
+    from pipeline.scoring.results import Figures, Interval, Scores
     from pipeline.store.planning import Prepared
     from pipeline.studies.results import StudyResults
     from pipeline.studies.running import Forecast
@@ -31,6 +31,11 @@ _RATES = {
     "state_accuracy": ("State accuracy", "{:.1f}%"),
     "cross_entropy": ("Cross-entropy", "{:.3f}"),
 }
+_COMPARED = _RATES | {
+    "phone_boundary_error_ms": ("Phone edge error (ms)", "{:.1f}"),
+    "word_boundary_error_ms": ("Word edge error (ms)", "{:.1f}"),
+}
+_HELD_OUT = {True: "Held-out speakers", False: "NOT held out", None: "Not known to be held out"}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
@@ -121,7 +126,8 @@ def _print_scores(scores: "Scores", as_json: bool) -> None:
     rates = {rate: shown for rate, shown in _RATES.items() if scores.frames or rate == "phone_error_rate"}
     rows = [[row.speaker or "unknown", *(_figure(row, rate) for rate in rates)] for row in scores.speakers]
     print_table(["Speaker", *(title for title, _ in rates.values())], rows)
-    print("\nHeld-out speakers" if scores.held_out else "\nNOT held out")
+    _print_breakdowns(scores)
+    print(f"\n{_HELD_OUT[scores.held_out]}")
     for rate, (title, form) in rates.items():
         interval = getattr(scores.intervals, rate)
         bounds = f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})" if interval else ""
@@ -136,6 +142,36 @@ def _print_scores(scores: "Scores", as_json: bool) -> None:
         print(f"  {caveat}")
 
 
+def _print_breakdowns(scores: "Scores") -> None:
+    """Print the accuracy of boundaries, and the errors by each column."""
+    if scores.boundaries:
+        print()
+        rows = [
+            [
+                unit.capitalize(),
+                *(f"{x:.1f}%" for x in found[:4]),
+                f"{found.mean_error_ms:.1f} ms",
+                f"{found.edges:,} of {edges:,}",
+            ]
+            for unit, (found, edges, *_) in scores.boundaries.items()
+        ]
+        print_table(["Boundaries", "Within 10 ms", "20 ms", "25 ms", "50 ms", "Mean error", "Paired edges"], rows)
+    for column, (groups, differences) in scores.by.items():
+        print()
+        rows = [
+            [value or "unknown", f"{rate:.1f}%", _bounds(interval, "{:.1f}%"), *(f"{count:,}" for count in counts)]
+            for value, rate, interval, *counts in groups
+        ]
+        print_table([column, "Phone error rate", "95% interval", "Speakers", "Utterances", "Phones"], rows)
+        for first, second, difference, interval, verdict in differences:
+            bounds = f" (95% interval {_bounds(interval, '{:+.1f}')})" if interval else ""
+            print(f"  {second} less {first}: {difference:+.1f}{bounds}, {verdict}")
+
+
+def _bounds(interval: "Interval | None", form: str) -> str:
+    return " to ".join(map(form.format, interval or ()))
+
+
 def _print_comparison(comparison: ModelComparison, names: tuple[str, str], as_json: bool) -> None:
     first, second, differences = comparison
     if as_json:
@@ -144,15 +180,17 @@ def _print_comparison(comparison: ModelComparison, names: tuple[str, str], as_js
         return
     rows = []
     for rate, (one, two, difference, interval, verdict) in differences.items():
-        title, form = _RATES[rate]
-        signed = form.replace(":", ":+").removesuffix("%").format
-        bounds = " to ".join(map(signed, interval or ()))
-        rows.append([title, verdict, form.format(one), form.format(two), signed(difference), bounds])
+        title, form = _COMPARED[rate]
+        signed = form.replace(":", ":+").removesuffix("%")
+        figures = form.format(one), form.format(two), signed.format(difference)
+        rows.append([title, verdict, *figures, _bounds(interval, signed)])
     print_table(["", "Verdict", *names, "Difference", "95% interval"], rows, text_columns=2)
     print(f"\nPaired over {len(first.speakers):,} speakers. Protocol {first.protocol}: {first.protocol_description}")
     print(_unscored(first))
     for name, scores in zip(names, (first, second), strict=True):
-        print("\n  ".join([f"{name}: {'held-out speakers' if scores.held_out else 'NOT held out'}", *scores.caveats]))
+        state = _HELD_OUT[scores.held_out].replace("Held", "held").replace("Not", "not")
+        print("\n  ".join([f"\n{name}: {state}", *scores.caveats]))
+        _print_breakdowns(scores)
 
 
 def _unscored(scores: "Scores") -> str:

@@ -1,7 +1,7 @@
 """Phone recognition: a loop of three-state phones under a bigram or trigram."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,12 +50,26 @@ class Recognizer:
         edges = np.append(path.edges[:-1][states == 0], path.edges[-1])
         return PhoneSpans(edges[:-1], edges[1:], phones[states == 0])
 
+    def __str__(self) -> str:
+        table, (language, prior_scale, bonus) = self.language_model, self.weights
+        is_uniform = len(np.unique(table[np.isfinite(table)])) == 1
+        ngram = "no phone n-gram" if is_uniform else f"a phone {'bigram' if table.ndim == 2 else 'trigram'}"
+        return f"{ngram}, language weight {language:g}, prior scale {prior_scale:g} and phone bonus {bonus:g}"
+
+    def without_ngram(self) -> "Recognizer":
+        """Return the same recognizer with all phones that it knows equally likely after any other."""
+        phone_count = len(self.language_model)
+        is_known = np.isfinite(self.language_model.reshape(-1, phone_count)).any(axis=0)
+        uniform = np.where(is_known, -np.log(is_known.sum()), -np.inf).astype(np.float32)
+        return replace(self, language_model=np.tile(uniform, (phone_count, 1)))
+
     @cached_property
     def _graph(self) -> Graph:
         """Three nodes for each history of phones, the last of which is the one being spoken."""
         phone_count = len(self.language_model)
         table = self.language_model.reshape(-1, phone_count)
-        weights = np.where(table > -np.inf, self.weights.language * table + self.weights.phone_bonus, -np.inf)
+        with np.errstate(invalid="ignore"):  # A weight of 0 meets the -inf of a phone that never occurs.
+            weights = np.where(table > -np.inf, self.weights.language * table + self.weights.phone_bonus, -np.inf)
         histories = np.arange(len(table))
         successors = (histories[:, None] * phone_count + np.arange(phone_count)) % len(table)
         after_silence = np.ravel_multi_index(

@@ -15,7 +15,7 @@ from pipeline.model.inference import decode
 from pipeline.model.model import Model
 from pipeline.report.example import Example, plot_example
 from pipeline.report.page import BLUE, MUTED, ORANGE, confusion_matrix, plot, write_page
-from pipeline.scoring.evaluation import Evaluation
+from pipeline.scoring.evaluation import System
 from pipeline.scoring.results import Scores
 from pipeline.store.store import Store
 
@@ -32,27 +32,28 @@ _PANELS = {
 _MOST_MARKERS = 25
 
 
-def write_model_report(path: Path, model: Model, evaluation: Evaluation) -> None:
-    """Write the page about a model's evaluation, with how it was trained and an example."""
-    recipe, weights = model.provenance.recipe, model.recognizer.weights
-    ngram = {2: "bigram", 3: "trigram"}[model.recognizer.language_model.ndim]
-    facts = {
-        "Scored on": _extent(SpeechRecord.of(evaluation.store.utterances, evaluation.store.hours)),
-        "Trained on": _extent(model.provenance.train),
-        "Tuned on": _extent(model.provenance.dev),
-        "Network": str(model.classifier.network.architecture),
-        "Training": f"{recipe['optimizer']} at rate {recipe['rate']:g}, {recipe['schedule']}, seed {recipe['seed']}",
-        "Decoder": f"phone {ngram}, weight {weights.language:g}, prior scale {weights.prior_scale:g}, "
-        f"phone bonus {weights.phone_bonus:g}",
-    }
-    write_report(
-        path,
-        title=f"Phone scores on {evaluation.store.path}",
-        scores=evaluation.scores,
-        history=model.provenance.history,
-        facts=facts,
-        example=_example(model, evaluation.store),
-    )
+def write_system_report(path: Path, system: System, scores: Scores, store: Store, *, in_folds: bool = False) -> None:
+    """Write the page about the `scores` of a model or of output on `store`.
+
+    A model's page tells how it was trained and has an example, unless others like it were scored `in_folds`.
+    """
+    facts = {"Scored on": _extent(SpeechRecord.of(store.utterances, store.hours))}
+    history: History = []
+    example = None
+    if isinstance(system, Model):
+        recipe = system.provenance.recipe
+        facts["Network"] = str(system.classifier.network.architecture)
+        facts["Training"] = (
+            f"{recipe['optimizer']} at rate {recipe['rate']:g}, {recipe['schedule']}, seed {recipe['seed']}"
+        )
+        if not in_folds:
+            facts["Trained on"], facts["Tuned on"] = _extent(system.provenance.train), _extent(system.provenance.dev)
+            facts["Decoder"] = str(system.recognizer)
+            history, example = system.provenance.history, _example(system, store)
+    else:
+        facts["Output"] = str(system.path)
+    title = f"Phone scores on {store.path}"
+    write_report(path, title=title, scores=scores, history=history, facts=facts, example=example)
 
 
 def write_report(

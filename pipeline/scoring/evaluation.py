@@ -1,22 +1,26 @@
-"""Scoring a model on a store."""
+"""Scoring a model, or any system's output, on a store."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.base.arrays import Floats
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress, counted, some
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, PhoneSpans
+from pipeline.decode.recognition import Recognizer
 from pipeline.model.classifier import Classifier
 from pipeline.model.inference import decode
 from pipeline.model.model import Model
-from pipeline.scoring import protocols
+from pipeline.scoring import groups, protocols
+from pipeline.scoring.boundaries import BoundaryTally, EdgeErrors, edge_errors
 from pipeline.scoring.held_out import find_overlap
+from pipeline.scoring.label_times import NO_TIMES, LabelTimes, SystemOutput, reference_times
 from pipeline.scoring.results import Scores
 from pipeline.scoring.tally import Tally, summed_nats
 from pipeline.store import relabelling
@@ -30,45 +34,109 @@ _TELLING_PHONES = 30
 _LEAST_GAIN_ON_PRIORS = 0.01
 
 
+System: TypeAlias = Model | SystemOutput
+"""What can be scored."""
+
+
 class Evaluation(NamedTuple):
-    """A model's scores, and the scored utterances with the labels or words that served as reference."""
+    """A system's scores, and the scored utterances with the labels or words that served as reference."""
 
     scores: Scores
     store: Store
 
 
+class _Scored(NamedTuple):
+    """What one utterance adds. `is_copy` says that its labels seem to be the system's own output."""
+
+    tally: Tally
+    edges: dict[str, EdgeErrors]
+    is_copy: bool = False
+
+
 def evaluate(
-    model: Model,
+    system: System,
     store: Store,
     *,
     protocol: str = "default",
-    rivals: Sequence[Model] = (),
+    rivals: Sequence[System] = (),
     whole: Store | None = None,
+    by: Sequence[str] = (),
+    decoder: Recognizer | None = None,
+    folds: Iterable[tuple[Model, Collection[str]]] | None = None,
     progress: Progress = SILENT,
 ) -> Evaluation:
-    """Score `model` on a reference that suits its `rivals` too. `whole` is the store that this one is a part of."""
-    rules = protocols.choose(protocol, model.inventory)
-    store.require_front_end(model.config, "the model")
-    records = model.provenance.train, model.provenance.dev
-    reasons, doubts = find_overlap(*records, store.utterances, store.corpus, (whole or store).utterances)
-    store, unscored, caveats = _with_references(store, model, rivals)
+    """Score a model, or a system's output, on the utterances of a store.
+
+    Args:
+        system: What is scored.
+        store: The speech and its reference.
+        protocol: The name of the scoring rules.
+        rivals: The systems that it will be compared with, which the reference must suit too.
+        whole: The store that this one is a part of.
+        by: The attributes by which errors are broken down.
+        decoder: Searches in place of the model's own.
+        folds: Models like `system`, each with the speakers that it scores in its place.
+        progress: Is told how many utterances have been scored.
+    """
+    rules = protocols.choose(protocol, system.inventory)
+    groups.require_columns(store, by)
+    if isinstance(system, Model):
+        store.require_front_end(system.config, "the model")
+    everything, whole = store, whole or store
+    store, unscored, caveats = _with_references(store, system, rivals, rules)
     if rules.scores_silence and not all(utterance.labels for utterance in store.utterances):
         caveats.append("Transcripts do not mark pauses, so silence is not scored in them under any protocol.")
-        rules = rules if store.labelled().utterances else protocols.choose("default", model.inventory)
-    rules = replace(rules, is_folded=any(each.inventory == ENGLISH for each in (model, *rivals)))
+        rules = rules if store.labelled().utterances else protocols.choose("default", system.inventory)
+    rules = replace(rules, is_folded=any(each.inventory == ENGLISH for each in (system, *rivals)))
+    if isinstance(system, SystemOutput):
+        rules = replace(rules, strays=system.strays)
+        system = system if relabelling.has_closures(store) else system.with_closures_merged()
 
-    total, copies = Tally(rules, store.config.frames_per_second), []
+    times, rate = reference_times(store, whole), store.config.frames_per_second
+    total, edges, copies, reasons, doubts = Tally(rules, rate), BoundaryTally(), [], [], []
     for utterance in unscored:
         total.add_time(np.full(len(utterance.frames), IGNORED))
-    for number, (tally, is_copy) in enumerate(parallel_map(lambda u: _tally(model, u, rules), store.utterances)):
-        total.add(tally)
-        copies += [store.utterances[number]] if is_copy else []
-        progress.advance("Scoring", number + 1, len(store.utterances))
-    reasons += _own_output(copies, store)
-    scores = total.scores(held_out=not reasons, caveats=reasons + doubts + caveats + _bandwidth_caveats(model, store))
-    if _is_no_better_than_priors(model, store, scores):
-        caveat = "The model is no better than guessing from the states' priors. Train it longer, or on more speech."
-        scores = replace(scores, caveats=(*scores.caveats, caveat))
+    done = 0
+    for each, speakers in folds or [(system, None)]:
+        part = _spoken_by(speakers, store)
+        if isinstance(each, Model):
+            heard = each.provenance.train, each.provenance.dev
+            overlap = find_overlap(*heard, _spoken_by(speakers, everything), store.corpus, whole.utterances)
+            reasons, doubts = reasons + overlap.reasons, doubts + overlap.doubts
+        work = partial(_score, each, decoder, rules, times, rate)
+        for utterance, scored in zip(part, parallel_map(work, part), strict=True):
+            total.add(scored.tally)
+            edges.add(utterance.speaker, scored.edges)
+            copies += [utterance] if scored.is_copy else []
+            progress.advance("Scoring", done := done + 1, len(store.utterances))
+
+    held_out: bool | None
+    if isinstance(system, Model):
+        reasons += _own_output(copies, store, "this model's")
+        held_out, missing = not reasons, []
+        caveats += _bandwidth_caveats(system, store)
+    else:
+        reasons += _own_output(copies, store, "this system's", refuse=False)
+        held_out, missing = False if reasons else None, system.missing(store)
+        doubts += system.caveats(store)
+    scores = total.scores(held_out=held_out, caveats=[*dict.fromkeys(reasons + doubts + caveats)])
+    remarks = []
+    if isinstance(system, Model) and _is_no_better_than_priors(system, store, scores):
+        remarks.append(
+            "The model is no better than guessing from the states' priors. Train it longer, or on more speech."
+        )
+    if rounded := sum(each.name not in times for each in store.labelled().utterances):
+        remarks.append(
+            f"The reference times of {counted(rounded, 'utterance')} are rounded to frames of {1000 / rate:g} ms, "
+            "because the store does not lead to their label files. That affects only the boundary figures."
+        )
+    scores = replace(
+        scores,
+        caveats=(*scores.caveats, *remarks),
+        boundaries=edges.boundaries(),
+        by={column: groups.breakdown(scores.utterances, store, column) for column in by},
+        missing=tuple(missing),
+    )
     return Evaluation(scores, store)
 
 
@@ -83,28 +151,54 @@ def cross_entropy(classifier: Classifier, store: Store) -> float:
     return nats / max(frames, 1)
 
 
-def _tally(model: Model, utterance: StoredUtterance, rules: protocols.Protocol) -> tuple[Tally, bool]:
-    """The utterance's sums, and whether its labels seem to be a copy of what the model recognizes."""
-    tally, speaker, frames = Tally(rules), utterance.speaker, utterance.frames
-    if not utterance.labels:
-        recognized = decode(model.recognizer, frames, model.classifier.log_posteriors(frames))
-        tally.add_words(speaker, utterance.words or (), recognized.phone, len(frames))
-        return tally, False
+def _spoken_by(speakers: Collection[str] | None, store: Store) -> list[StoredUtterance]:
+    return [each for each in store.utterances if speakers is None or each.speaker in speakers]
 
-    def tallied(remaining: Ints) -> Iterator[Floats]:
-        for block in model.classifier.log_posteriors(frames):
-            tally.add_frames(speaker, block, remaining[: len(block)])
-            remaining = remaining[len(block) :]
-            yield block
+
+def _score(
+    system: System,
+    decoder: Recognizer | None,
+    rules: protocols.Protocol,
+    times: Mapping[str, LabelTimes],
+    rate: float,
+    utterance: StoredUtterance,
+) -> _Scored:
+    """Score one utterance. `times` has the exact times of references, and `rate` is the frames per second."""
+    tally, name, speaker, frames = Tally(rules), utterance.name, utterance.speaker, utterance.frames
+    if isinstance(system, Model):
+        recognized, own_times = _recognize(system, decoder, utterance, tally), NO_TIMES
+    else:
+        recognized, own_times = system.phones(name), system.times.get(name, NO_TIMES)
+    if not utterance.labels:
+        tally.add_words(speaker, utterance.words or (), recognized.phone, len(frames), name)
+        return _Scored(tally, {})
 
     states, reference = utterance.labels
-    blocks = tallied(states)
-    recognized = decode(model.recognizer, frames, blocks)
-    deque(blocks, maxlen=0)  # A steady sound is not searched, and its frames must still count.
-    tally.add_phones(speaker, reference.phone, recognized.outside_ignored(reference))
+    judged = PhoneSpans(*(column[recognized.phones_at_middles(reference) != IGNORED] for column in recognized))
+    tally.add_phones(speaker, reference.phone, judged.phone, name)
     tally.add_time(states)
-    theirs, ours = (_spoken(spans, model.inventory.silence) for spans in (reference, recognized))
-    return tally, len(theirs & ours) > _COPIED_SHARE * len(theirs)
+    edges = edge_errors(rules, reference, times.get(name, NO_TIMES), judged, own_times, rate)
+    if decoder and isinstance(system, Model):  # Labels are copied from what the model's own decoder gives.
+        recognized = decode(system.recognizer, frames, system.classifier.log_posteriors(frames))
+    theirs, ours = (_spoken(spans, system.inventory.silence) for spans in (reference, recognized))
+    return _Scored(tally, edges, len(theirs & ours) > _COPIED_SHARE * len(theirs))
+
+
+def _recognize(model: Model, decoder: Recognizer | None, utterance: StoredUtterance, tally: Tally) -> PhoneSpans:
+    """Recognize an utterance's phones, and add its labelled frames to `tally` on the way."""
+
+    def tallied() -> Iterator[Floats]:
+        first = 0
+        for block in model.classifier.log_posteriors(utterance.frames):
+            if utterance.labels:
+                tally.add_frames(utterance.speaker, block, utterance.labels.states[first : first + len(block)])
+            first += len(block)
+            yield block
+
+    blocks = tallied()
+    recognized = decode(decoder or model.recognizer, utterance.frames, blocks)
+    deque(blocks, maxlen=0)  # A steady sound is not searched, and its frames must still count.
+    return recognized
 
 
 def _spoken(spans: PhoneSpans, silence: int) -> set[tuple[int, int, int]]:
@@ -114,10 +208,10 @@ def _spoken(spans: PhoneSpans, silence: int) -> set[tuple[int, int, int]]:
     }
 
 
-def _own_output(copies: Sequence[StoredUtterance], store: Store) -> list[str]:
-    """The reason why a score on copied labels is not held out. Raises if all labels are copies."""
+def _own_output(copies: Sequence[StoredUtterance], store: Store, whose: str, *, refuse: bool = True) -> list[str]:
+    """The reason why a score on copied labels is not held out. With `refuse`, raises if all labels are copies."""
     lengths = [len(_spoken(each.labels.phones, store.inventory.silence)) for each in copies if each.labels]
-    if len(copies) == len(store.utterances):
+    if refuse and len(copies) == len(store.utterances):
         raise CorpusError(
             f"{store.path} cannot be scored: its labels are this model's own output, with the same phones and "
             "boundaries. Correct them, or prepare the corpus with transcripts in their place."
@@ -125,17 +219,17 @@ def _own_output(copies: Sequence[StoredUtterance], store: Store) -> list[str]:
     if len(copies) < _TELLING_SHARE * len(store.utterances) and max(lengths, default=0) < _TELLING_PHONES:
         return []
     return [
-        f"The labels of {counted(len(copies), 'utterance')} are this model's own output, with the same phones and "
+        f"The labels of {counted(len(copies), 'utterance')} are {whose} own output, with the same phones and "
         f"boundaries: {some((each.name for each in copies), 3)}."
     ]
 
 
 def _with_references(
-    store: Store, model: Model, rivals: Sequence[Model]
+    store: Store, system: System, rivals: Sequence[System], rules: protocols.Protocol
 ) -> tuple[Store, list[StoredUtterance], list[str]]:
-    """The store in the model's terms, the utterances that have no reference, and what a reader must know."""
-    models, caveats = (model, *rivals), []
-    whose = "one of the models" if rivals else "the model"
+    """The store in the system's terms, the utterances that have no reference, and what a reader must know."""
+    models, caveats = [each for each in (system, *rivals) if isinstance(each, Model)], []
+    whose = "one of the models" if len(models) > 1 else "the model"
     if foreign := sorted({phone for each in models for phone in relabelling.foreign_phones(store, each.inventory)}):
         caveats.append(f"Phones that {whose} does not have are not scored: {some(foreign)}.")
     unscored = [each for each in store.utterances if _lacks_reference(each)]
@@ -154,13 +248,20 @@ def _with_references(
         for each in store.utterances
         if not _lacks_reference(each)
     )
-    store = relabelling.in_inventory(store, model.inventory, without=foreign)
-    if relabelling.has_closures(store) and not all(each.provenance.has_closures for each in models):
+    store = relabelling.in_inventory(store, system.inventory, without=foreign)
+    cause = None
+    if not all(each.provenance.has_closures for each in models):
+        cause = f"because {whose} was trained without them"
+    elif len(models) <= len(rivals) and not rules.scores_silence:
+        cause = "as for any system's output unless the protocol is timit"
+    if cause and relabelling.has_closures(store):
         store = relabelling.with_closures_merged(store)
         caveats.append(
-            f"Closures are merged into their stops, because {whose} was trained without them. "
+            f"Closures are merged into their stops, {cause}. "
             "These figures are not comparable with standard TIMIT scores."
         )
+    if not isinstance(system, Model):
+        return store, unscored, caveats
     details = [utterance.detail for utterance in store.utterances]
     if "phones" in details:
         caveats.append(

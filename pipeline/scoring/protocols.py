@@ -1,5 +1,6 @@
 """The rules under which two phone sequences are compared. An error rate means little without them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +10,9 @@ import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import SettingError
-from pipeline.base.phones import ENGLISH, IGNORED, LEE_HON_FOLD, Inventory
+from pipeline.base.phones import ENGLISH, IGNORED, LEE_HON_FOLD, SILENCE, Inventory
+from pipeline.text.ipa import manner
+from pipeline.text.phone_sets import fits, to_ipa
 
 PROTOCOLS = {"default": False, "timit": True}
 """Whether each protocol scores silence.
@@ -31,6 +34,11 @@ class Edits(NamedTuple):
     def errors(self) -> int:
         return self.substitutions + self.deletions + self.insertions
 
+    @property
+    def rate(self) -> float | None:
+        """The errors in percent of the reference phones, if there are any."""
+        return 100 * self.errors / self.reference_phones if self.reference_phones else None
+
 
 def count_edits(reference: Ints, hypothesis: Ints) -> Edits:
     """Count the edits from `reference` to `hypothesis`, split as Kaldi's `compute-wer` splits them.
@@ -48,13 +56,15 @@ def count_edits(reference: Ints, hypothesis: Ints) -> Edits:
 class Protocol:
     """The rules for scoring: which phones count as one class, and whether silence counts.
 
-    Its methods take one inventory index per phone token, and skip the tokens that are IGNORED.
+    Its methods take one inventory index per phone token, and skip the tokens that are IGNORED. `strays` are symbols
+    of a system's output that the inventory lacks: they are numbered after it, and are never right.
     """
 
     name: str
     inventory: Inventory
     scores_silence: bool
     is_folded: bool
+    strays: tuple[str, ...] = ()
 
     @cached_property
     def _folded_phones(self) -> list[str]:
@@ -68,7 +78,15 @@ class Protocol:
 
     @cached_property
     def class_of_phone(self) -> Ints:
-        return np.array([self.classes.index(phone) for phone in self._folded_phones])
+        of_strays = range(len(self.classes), len(self.classes) + len(self.strays))
+        return np.array([*map(self.classes.index, self._folded_phones), *of_strays])
+
+    @cached_property
+    def manners(self) -> tuple[str, ...]:
+        """The broad class of each of the `classes`, such as `vowel` or `stop`; `other` unless it is ARPAbet or IPA."""
+        phones = Counter(phone for phone in self.inventory.phones if phone != SILENCE)
+        in_ipa = map(to_ipa, self.classes) if fits(phones, ENGLISH) else self.classes
+        return tuple("silence" if phone == SILENCE else manner(phone) or "other" for phone in in_ipa)
 
     @property
     def description(self) -> str:

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.formats import table
+
 NO_CLEAR_DIFFERENCE = "no clear difference"
 
 _TAIL = 0.025
+
+_HIGHEST_BOUNDED_RATE = 0.9
+"""Insertions can take an error rate past 100%, so above this one its interval is not held below that."""
 
 _RATES = {
     "phone_error_rate": ("reference_phones", 1),
@@ -74,9 +79,95 @@ class Confusion(NamedTuple):
     tokens: int
 
 
+class PhoneErrors(NamedTuple):
+    """The errors on one phone or broad class. An insertion counts for the phone that was inserted."""
+
+    name: str
+    phone_error_rate: float | None
+    substitutions: int
+    deletions: int
+    insertions: int
+    reference_phones: int
+
+
+class UtteranceErrors(NamedTuple):
+    """The errors in one utterance. `reference` and `recognized` are aligned, with None opposite a lone phone."""
+
+    name: str
+    speaker: str | None
+    phone_error_rate: float | None
+    substitutions: int
+    deletions: int
+    insertions: int
+    reference_phones: int
+    reference: tuple[str | None, ...]
+    recognized: tuple[str | None, ...]
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+
+class EdgeAccuracy(NamedTuple):
+    """How near some starts and ends lie to the reference's: the percentages within each distance, and the mean."""
+
+    within_10_ms: float
+    within_20_ms: float
+    within_25_ms: float
+    within_50_ms: float
+    mean_error_ms: float
+    edges: int
+
+
+class Boundaries(NamedTuple):
+    """The accuracy of the starts and ends of one kind of unit, phones or words.
+
+    Attributes:
+        overall: That of all paired units.
+        reference_edges: How many edges there would be if every unit of the reference had a partner.
+        interval: The 95% interval of the mean error over the speakers.
+        speakers: The accuracy for each speaker.
+        neighbours: For phones, by the broad classes before and after the edge, most frequent first.
+    """
+
+    overall: EdgeAccuracy
+    reference_edges: int
+    interval: Interval | None
+    speakers: dict[str | None, EdgeAccuracy]
+    neighbours: dict[tuple[str, str], EdgeAccuracy]
+
+
+class Group(NamedTuple):
+    """The phone errors of the utterances that share a value of a column, which is None where it is unknown."""
+
+    value: str | None
+    phone_error_rate: float
+    interval: Interval | None
+    speakers: int
+    utterances: int
+    reference_phones: int
+
+
+class GroupDifference(NamedTuple):
+    """The second group's phone error rate less the first's, with its 95% interval over the speakers."""
+
+    first: str
+    second: str
+    difference: float
+    interval: Interval | None
+    verdict: str
+
+
+class Breakdown(NamedTuple):
+    """The phone errors by the values of one column."""
+
+    groups: tuple[Group, ...]
+    differences: tuple[GroupDifference, ...]
+
+
 @dataclass(frozen=True)
 class Scores(Figures):
-    """A phone model's scores on a store: the figures over all speakers, and what is needed to read them.
+    """The scores of a model or of a system's output: the figures over all speakers, and what is needed to read them.
 
     Attributes:
         cross_entropy: Nats per labelled frame. This and the two accuracies are None on transcripts.
@@ -86,11 +177,16 @@ class Scores(Figures):
         intervals: The 95% interval of each of these four over the speakers.
         protocol: The name of the scoring rules, which `protocol_description` spells out.
         unscored_share: The percentage of the speech that has no reference; `unscored_description` has its counts.
-        held_out: Whether the speech and its speakers are new to the model.
+        held_out: Whether the speech and its speakers are new to the model; None for output, which cannot tell.
         caveats: What a reader of the figures must know.
         speakers: The figures of each speaker.
         classes: The phones that are told apart.
         confusions: The pairs of reference and recognized phones, most frequent first.
+        phones: The errors on each phone, and `phone_classes` those on each broad class.
+        boundaries: The accuracy of the times of `phones` and of `words`, where both sides have them.
+        by: The errors by each column that was asked for.
+        missing: The utterances that a system's output lacks, whose phones count as deleted.
+        utterances: The errors and aligned phones of each utterance, worst first. They are not in the JSON.
 
     >>> _ = pipeline.prepare("corpus/", "scored")
     >>> scores = pipeline.load().score("scored")
@@ -104,22 +200,48 @@ class Scores(Figures):
     protocol_description: str
     unscored_share: float
     unscored_description: str
-    held_out: bool
+    held_out: bool | None
     caveats: tuple[str, ...]
     speakers: tuple[SpeakerFigures, ...]
     classes: tuple[str, ...]
     confusions: tuple[Confusion, ...]
+    phones: tuple[PhoneErrors, ...]
+    phone_classes: tuple[PhoneErrors, ...]
+    utterances: tuple[UtteranceErrors, ...] = field(repr=False)
+    boundaries: dict[str, Boundaries] = field(default_factory=dict, hash=False)
+    by: dict[str, Breakdown] = field(default_factory=dict, hash=False)
+    missing: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """The scores as plain dicts and lists, as `score --json` prints them."""
-        intervals = vars(self.intervals)
-        return asdict(self) | {
-            "intervals": {name: bounds and bounds._asdict() for name, bounds in intervals.items()},
-            "caveats": list(self.caveats),
-            "speakers": [{"speaker": row.speaker} | asdict(row) for row in self.speakers],
-            "classes": list(self.classes),
-            "confusions": [confusion._asdict() for confusion in self.confusions],
+        shown = {name: value for name, value in vars(self).items() if name != "utterances"}
+        shown["intervals"] = vars(self.intervals)
+        shown["speakers"] = [{"speaker": row.speaker} | asdict(row) for row in self.speakers]
+        shown["boundaries"] = {
+            unit: each.overall._asdict()
+            | {
+                "reference_edges": each.reference_edges,
+                "interval": each.interval,
+                "speakers": [{"speaker": who} | row._asdict() for who, row in each.speakers.items()],
+                "neighbours": [{"before": a, "after": b} | row._asdict() for (a, b), row in each.neighbours.items()],
+            }
+            for unit, each in self.boundaries.items()
         }
+        return dict(_plain(shown))
+
+    def utterances_csv(self) -> str:
+        """The utterances as CSV, worst first. A `*` stands opposite a deleted or an inserted phone."""
+        header = ("utterance", *UtteranceErrors._fields[1:])
+        rows = ((*row[:-2], *(" ".join(each or "*" for each in side) for side in row[-2:])) for row in self.utterances)
+        return table.render_rows(header, rows)
+
+
+def _plain(value: Any) -> Any:
+    """Turn named tuples into dicts and other tuples into lists, at any depth."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple | list) else value
 
 
 def share_interval(parts: ArrayLike, wholes: ArrayLike) -> Interval:
@@ -160,6 +282,40 @@ def ratio_interval(
     return Interval(max(ratio - half, lowest), min(ratio + half, highest))
 
 
+def error_interval(errors: ArrayLike, phones: ArrayLike) -> Interval:
+    """The 95% interval of a phone error rate, from each speaker's errors and reference phones, shape (speakers,)."""
+    if np.sum(errors) > _HIGHEST_BOUNDED_RATE * np.sum(phones):
+        return ratio_interval(errors, phones, are_counts=True)
+    return share_interval(errors, phones)
+
+
+def difference_interval(first: ArrayLike, second: ArrayLike, *, are_counts: bool) -> Interval:
+    """Student's 95% interval of the second ratio less the first, in percent if their parts are counts.
+
+    Each speaker is left out of both in turn, so those who are in both are paired and the others are independent.
+
+    Args:
+        first: The parts and the wholes of the first ratio, shape (2, speakers), with zeros for a speaker who has no
+            share in it. Two or more speakers must have one.
+        second: Those of the second, for the same speakers.
+
+    >>> apart = difference_interval([[10, 12, 0, 0], [99, 99, 0, 0]], [[0, 0, 80, 82], [0, 0, 99, 99]], are_counts=True)
+    >>> round((apart.low + apart.high) / 2)
+    71
+    """
+    from scipy.special import stdtrit
+
+    parts, wholes = np.array([first, second], float).transpose(1, 0, 2)
+    above, below = parts.sum(axis=1), wholes.sum(axis=1)
+    moves = (above[:, None] - parts) / (below[:, None] - wholes) - (above / below)[:, None]
+    sizes = np.count_nonzero(wholes, axis=1)
+    moves *= np.sqrt((sizes - 1) / sizes)[:, None]
+    variance = max(np.sum((moves[1] - moves[0]) ** 2), np.sum((above + 1) / below**2) if are_counts else 0)
+    half = stdtrit(min(map(_freedom, wholes)), 1 - _TAIL) * math.sqrt(variance)
+    difference, scale = np.diff(above / below).item(), 100 if are_counts else 1
+    return Interval(scale * float(difference - half), scale * float(difference + half))
+
+
 def mean_interval(values: ArrayLike) -> Interval | None:
     """Student's 95% interval of a mean, or None for fewer than two values.
 
@@ -175,11 +331,11 @@ def has_interval(speakers: Iterable[str | None]) -> bool:
     return len(set(speakers) - {None}) > 1
 
 
-def verdict(first: str, second: str, interval: Interval | None) -> str:
+def verdict(first: str, second: str, interval: Interval | None, better: str = "is better") -> str:
     """Say which of two is better, from the `interval` of the second's figure less the first's. Lower is better."""
     if interval is None or interval.low <= 0 <= interval.high:
         return NO_CLEAR_DIFFERENCE
-    return f"{first if interval.low > 0 else second} is better"
+    return f"{first if interval.low > 0 else second} {better}"
 
 
 class Difference(NamedTuple):
@@ -201,7 +357,7 @@ def compare_scores(first: Scores, second: Scores, names: tuple[str, str]) -> dic
     differences = {}
     for rate, (whole, sign) in _RATES.items():
         pairs = [(row, others[row.speaker]) for row in first.speakers]
-        if not (pairs := [(a, b) for a, b in pairs if getattr(a, whole)]):
+        if not (pairs := [(a, b) for a, b in pairs if getattr(a, whole) and getattr(b, whole)]):
             continue
         ones, twos, weights = np.array([(getattr(a, rate), getattr(b, rate), getattr(a, whole)) for a, b in pairs]).T
         one, two = (float(np.average(each, weights=weights)) for each in (ones, twos))
@@ -213,16 +369,35 @@ def compare_scores(first: Scores, second: Scores, names: tuple[str, str]) -> dic
             interval = ratio_interval(parts, weights, are_counts=in_percent, lowest=-most, highest=most)
             cost = Interval(*sorted(sign * bound for bound in interval))
         differences[rate] = Difference(one, two, two - one, interval, verdict(*names, cost))
+    for unit in (each for each in first.boundaries if each in second.boundaries):
+        differences[f"{unit.removesuffix('s')}_boundary_error_ms"] = _compare_boundaries(
+            first.boundaries[unit], second.boundaries[unit], names
+        )
     return differences
 
 
+def _compare_boundaries(first: Boundaries, second: Boundaries, names: tuple[str, str]) -> Difference:
+    """Compare the mean errors. The two need not have paired the same units."""
+    one, two, interval = first.overall.mean_error_ms, second.overall.mean_error_ms, None
+    if first.interval and second.interval:
+        speakers = first.speakers | second.speakers
+        rows = [[each.speakers.get(who) for who in speakers] for each in (first, second)]
+        sums = np.array([[(r.mean_error_ms * r.edges, r.edges) if r else (0, 0) for r in each] for each in rows])
+        interval = difference_interval(sums[0].T, sums[1].T, are_counts=False)
+    return Difference(one, two, two - one, interval, verdict(*names, interval))
+
+
 def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, float]:
-    """The ratio, its jackknife variance and Student's quantile. Speakers of unequal size count as fewer (Kish)."""
+    """The ratio, its jackknife variance and Student's quantile."""
     from scipy.special import stdtrit
 
     above, below = np.asarray(parts, float), np.asarray(wholes, float)
     ratio = above.sum() / below.sum()
     without_each = (above.sum() - above) / (below.sum() - below)
     variance = (len(below) - 1) * np.mean((without_each - ratio) ** 2)
-    freedom = max(below.sum() ** 2 / np.sum(below**2) - 1, 1)
-    return float(ratio), float(variance), float(stdtrit(freedom, 1 - _TAIL))
+    return float(ratio), float(variance), float(stdtrit(_freedom(below), 1 - _TAIL))
+
+
+def _freedom(sizes: ArrayLike) -> float:
+    """The degrees of freedom of speakers of these sizes. Unequal ones count as fewer (Kish)."""
+    return max(float(np.sum(sizes) ** 2 / np.sum(np.square(sizes))) - 1, 1)

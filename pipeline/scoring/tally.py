@@ -1,7 +1,7 @@
 """Adds up frames and phones per speaker, and turns the sums into scores."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,11 @@ from pipeline.scoring.results import (
     Confusion,
     Interval,
     Intervals,
+    PhoneErrors,
     Scores,
     SpeakerFigures,
+    UtteranceErrors,
+    error_interval,
     has_interval,
     ratio_interval,
     share_interval,
@@ -35,9 +38,6 @@ _RATES = {
     "phone_error_rate": ("errors", "reference_phones", 100),
 }
 """Each rate's numerator, denominator and scale."""
-
-_HIGHEST_BOUNDED_RATE = 0.9
-"""Insertions can take an error rate past 100%, so above this one its interval is not held below that."""
 
 Sums = Counter[str]
 
@@ -56,11 +56,13 @@ class Tally:
 
     def __init__(self, protocol: Protocol, frames_per_second: float = DEFAULT_FRONT_END.frames_per_second) -> None:
         self.protocol, self._frames_per_second = protocol, frames_per_second
-        self._class_of_state = np.repeat(protocol.class_of_phone, STATES_PER_PHONE)
+        self._class_of_state = np.repeat(protocol.class_of_phone[: len(protocol.inventory.phones)], STATES_PER_PHONE)
         self._state_in_class = np.eye(len(protocol.classes), dtype=np.float32)[self._class_of_state]
         self._sums: defaultdict[str | None, Sums] = defaultdict(Counter)
         self._pairs: Counter[tuple[int, int]] = Counter()
         self._coverage: Sums = Counter()
+        self._utterances: list[UtteranceErrors] = []
+        self._names = dict(enumerate((*protocol.classes, *protocol.strays))) | {edits.GAP: None}
 
     def add_frames(self, speaker: str | None, log_posteriors: Floats, states: Ints) -> None:
         """Count a block of frames.
@@ -77,18 +79,19 @@ class Tally:
             right_phones=(best_classes == self._class_of_state[states]).sum().item(),
         )
 
-    def add_phones(self, speaker: str | None, reference: Ints, hypothesis: Ints) -> None:
+    def add_phones(self, speaker: str | None, reference: Ints, hypothesis: Ints, name: str = "") -> None:
         """Count the edits of one utterance. Both sequences hold one inventory index per phone token."""
-        self._add_edits(speaker, *map(self.protocol.scored_classes, (reference, hypothesis)))
-        self._sums[speaker]["reference_phones"] += len(self.protocol.scored_classes(reference))
+        reference, hypothesis = map(self.protocol.scored_classes, (reference, hypothesis))
+        self._add_edits(name, speaker, [(reference, hypothesis)], len(reference))
 
-    def add_words(self, speaker: str | None, words: Sequence[Word], hypothesis: Ints, frame_count: int) -> None:
+    def add_words(
+        self, speaker: str | None, words: Sequence[Word], hypothesis: Ints, frame_count: int, name: str = ""
+    ) -> None:
         """Count the fewest edits to any reading of the words, and the phones of each word's first reading."""
         silence, classes = self.protocol.inventory.silence, self.protocol.class_of_phone.tolist()
         readings = [[[classes[p] for p in each if p != silence] for each in word.reference] for word in words]
-        for stretch in closest_reading(readings, self.protocol.scored_classes(hypothesis[hypothesis != silence])):
-            self._add_edits(speaker, *stretch)
-        self._sums[speaker]["reference_phones"] += sum(len(word[0]) for word in readings if word)
+        stretches = closest_reading(readings, self.protocol.scored_classes(hypothesis[hypothesis != silence]))
+        self._add_edits(name, speaker, stretches, sum(len(word[0]) for word in readings if word))
         self._coverage.update(words=len(words), unscored_words=readings.count([]), transcribed_frames=frame_count)
 
     def add_time(self, states: Ints) -> None:
@@ -96,10 +99,17 @@ class Tally:
         speech = states // STATES_PER_PHONE != self.protocol.inventory.silence
         self._coverage.update(timed_frames=int(speech.sum()), unscored_frames=int(np.sum(states == IGNORED)))
 
-    def _add_edits(self, speaker: str | None, reference: Ints, hypothesis: Ints) -> None:
-        counts = count_edits(reference, hypothesis)._replace(reference_phones=0)
+    def _add_edits(self, name: str, speaker: str | None, stretches: Iterable[tuple[Ints, Ints]], phones: int) -> None:
+        """Count an utterance of so many reference `phones`, from the reference and hypothesis of its stretches."""
+        kinds, pairs = np.zeros(3, int), []
+        for reference, hypothesis in stretches:
+            kinds += count_edits(reference, hypothesis)[:3]
+            pairs += edits.align(reference, hypothesis).tolist()
+        counts = Edits._make([*kinds.tolist(), phones])
         self._sums[speaker].update(counts._asdict(), errors=counts.errors)
-        self._pairs.update(map(tuple, edits.align(reference, hypothesis).tolist()))
+        self._pairs.update(map(tuple, pairs))
+        said, heard = (tuple(self._names[pair[side]] for pair in pairs) for side in (0, 1))
+        self._utterances.append(UtteranceErrors(name, speaker, counts.rate, *counts, said, heard))
 
     def add(self, other: "Tally") -> None:
         """Add the sums of another tally to these."""
@@ -107,12 +117,15 @@ class Tally:
             self._sums[speaker].update(sums)
         self._pairs.update(other._pairs)
         self._coverage.update(other._coverage)
+        self._utterances += other._utterances
 
-    def scores(self, *, held_out: bool, caveats: Sequence[str]) -> Scores:
+    def scores(self, *, held_out: bool | None, caveats: Sequence[str]) -> Scores:
         """Turn the sums into figures, with intervals over the speakers."""
         speakers = sorted(self._sums, key=lambda speaker: (speaker is None, speaker))
         by_speaker = {speaker: self._sums[speaker] for speaker in speakers}
-        names = dict(enumerate(self.protocol.classes)) | {edits.GAP: None}
+        names, rules = self._names, self.protocol
+        confusions = tuple(Confusion(names[a], names[b], tokens) for (a, b), tokens in self._pairs.most_common())
+        manners = dict.fromkeys(rules.strays, "other") | dict(zip(rules.classes, rules.manners, strict=True))
         return Scores(
             **_figures(sum(by_speaker.values(), Counter())),
             intervals=Intervals(**{name: _interval(by_speaker, *rate) for name, rate in _RATES.items()}),
@@ -122,11 +135,11 @@ class Tally:
             held_out=held_out,
             caveats=tuple(caveats),
             speakers=tuple(SpeakerFigures(**_figures(sums), speaker=who) for who, sums in by_speaker.items()),
-            classes=self.protocol.classes,
-            confusions=tuple(
-                Confusion(names[reference], names[recognized], tokens)
-                for (reference, recognized), tokens in self._pairs.most_common()
-            ),
+            classes=(*rules.classes, *rules.strays),
+            confusions=confusions,
+            phones=_errors_by({phone: phone for phone in manners}, confusions),
+            phone_classes=_errors_by(manners, confusions),
+            utterances=tuple(sorted(self._utterances, key=lambda u: (-u.errors / max(u.reference_phones, 1), u.name))),
         )
 
 
@@ -157,6 +170,19 @@ def _interval(by_speaker: Mapping[str | None, Sums], part: str, whole: str, scal
     if not has_interval(measured):
         return None
     parts, wholes = np.array([(sums[part], sums[whole]) for sums in measured.values()]).T
-    if scale == 1 or (part == "errors" and parts.sum() > _HIGHEST_BOUNDED_RATE * wholes.sum()):
-        return ratio_interval(parts, wholes, are_counts=scale != 1)
-    return share_interval(parts, wholes)
+    if scale == 1:
+        return ratio_interval(parts, wholes, are_counts=False)
+    return (error_interval if part == "errors" else share_interval)(parts, wholes)
+
+
+def _errors_by(key: Mapping[str, str], confusions: Sequence[Confusion]) -> tuple[PhoneErrors, ...]:
+    """Add up the confusions under each phone's `key`, highest rate first."""
+    counts: defaultdict[str, Sums] = defaultdict(Counter)
+    for reference, recognized, tokens in confusions:
+        sums = counts[key[reference or str(recognized)]]
+        sums["reference_phones" if reference else "insertions"] += tokens
+        if reference and recognized != reference:
+            sums["substitutions" if recognized else "deletions"] += tokens
+    found = {name: Edits(*(sums[each] for each in Edits._fields)) for name, sums in counts.items()}
+    rows = (PhoneErrors(name, each.rate, *each) for name, each in found.items())
+    return tuple(sorted(rows, key=lambda row: (-(row.phone_error_rate or 0), row.name)))

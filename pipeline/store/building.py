@@ -213,7 +213,7 @@ def _compute(
             return None, fault
     times = utterance.times
     detail: Detail = "none" if times is None else "phones" if times.state is None else "states"
-    labels, closure_of = (None, None) if times is None else _on_frames(times, len(frames), config.frames_per_second)
+    labels, closure_of = (None, None) if times is None else on_frames(times, len(frames), config.frames_per_second)
     stored = StoredUtterance(
         name=utterance.name,
         speaker=utterance.speaker,
@@ -248,8 +248,8 @@ def _has_speech_from(frames: Floats, first_frame: float) -> bool:
     return bool(is_speech[round(first_frame) :].sum() >= enough)
 
 
-def _on_frames(times: PhoneTimes, frame_count: int, frames_per_second: float) -> tuple[FrameLabels, Ints | None]:
-    """A frame takes the label at its centre."""
+def on_frames(times: PhoneTimes, frame_count: int, frames_per_second: float) -> tuple[FrameLabels, Ints | None]:
+    """Put timed phones onto frames, with the stop of each closure. A frame takes the label at its centre."""
     start, end = (
         np.clip(np.ceil(np.round(seconds * frames_per_second - 0.5, 4)), 0, frame_count).astype(np.int32)
         for seconds in (times.start_s, times.end_s)

@@ -122,3 +122,20 @@ def _candidates(inventory: Inventory) -> dict[str, list[_Articulation]]:
     if inventory == ENGLISH:
         return {name: _sounds(ENGLISH_IPA[name]) or [] for name in names if name not in _RARE_ENGLISH}
     return {name: sounds for name in names if (sounds := _sounds(name))} if are_ipa(Counter(names)) else {}
+
+
+def manner(symbol: str) -> str | None:
+    """Name the broad class of an IPA symbol, or return None if it is not IPA.
+
+    >>> [manner(symbol) for symbol in ("aɪ", "tʰ", "dʒ", "s", "n̩", "ɾ", "l", "w", "@")]
+    ['vowel', 'stop', 'affricate', 'fricative', 'nasal', 'flap', 'liquid', 'glide', None]
+    """
+    if not (sounds := _sounds(symbol)):
+        return None
+    first, last = (_MANNERS[sounds[end].opening] for end in (0, -1))
+    if last == "vowel":
+        return last
+    return "affricate" if (first, last) == ("stop", "fricative") and symbol[-1] != "h" else first
+
+
+_MANNERS = {0: "stop", 2: "fricative", 2.2: "flap", 2.5: "nasal", 3.5: "liquid", 4: "liquid", 5: "glide", 6: "vowel"}

@@ -1,4 +1,4 @@
-"""Word edges against the TIMIT sample's, alignment speed, and an hour-long recording. Run training.py first."""
+"""Phone and word edges against TIMIT's, alignment speed, and an hour-long recording. Run training.py first."""
 
 import json
 import shutil
@@ -10,6 +10,8 @@ from workbench import DATA, LIBRISPEECH, SCRATCH, phonepipe, save
 
 from pipeline import audio
 from pipeline.corpus.reading import read_corpus
+from pipeline.scoring.boundaries import accuracy
+from pipeline.scoring.results import EdgeAccuracy
 
 TIMIT = DATA / "timit-sample"
 OUTPUT = SCRATCH / "aligned"
@@ -26,18 +28,16 @@ def word_edges(recording: str) -> np.ndarray:
     return np.array([(word["start_s"], word["end_s"]) for word in words])
 
 
-def agreement(errors_s: np.ndarray) -> dict[str, float]:
-    errors_ms = np.abs(errors_s) * 1000
-    return {"within_25_ms": round(100 * (errors_ms <= 25).mean(), 1), "mean_ms": round(errors_ms.mean(), 1)}
+def agreement(figures: dict) -> dict[str, float]:
+    return {key: round(figures[key], 1) for key in EdgeAccuracy._fields}
 
 
-def on_timit(model: object) -> dict[str, float]:
-    align(TIMIT, model)
-    errors = [
-        word_edges(str(path.relative_to(TIMIT).with_suffix(""))) - np.loadtxt(path, usecols=(0, 1)) / audio.SAMPLE_RATE
-        for path in TIMIT.rglob("*.WRD")
-    ]
-    return agreement(np.concatenate(errors))
+def on_timit(model: object) -> dict[str, dict[str, float]]:
+    shutil.rmtree(OUTPUT, ignore_errors=True)
+    phonepipe("align", TIMIT, "-o", OUTPUT, "--model", model)
+    phonepipe("prepare", TIMIT, "-o", SCRATCH / "timit")
+    scores = json.loads(phonepipe("score", OUTPUT, SCRATCH / "timit", "--split", "all", "--json").output)
+    return {unit: agreement(figures) for unit, figures in scores["boundaries"].items()}
 
 
 def speed_and_hour(model: object) -> dict[str, object]:
@@ -57,14 +57,14 @@ def speed_and_hour(model: object) -> dict[str, object]:
             file.write(audio.read(utterance.recording.path))
     (hour / "hour.txt").write_text(" ".join(word.spelling for utterance in joined for word in utterance.words))
     cost = align(hour, model).cost()
-    beside_separate = agreement(word_edges("hour") - np.concatenate(separate))
+    beside_separate = agreement(accuracy(word_edges("hour") - np.concatenate(separate))._asdict())
     return {"times_real_time_on_one_core": round(speed), "hour": cost | {"beside_separate_files": beside_separate}}
 
 
 save(
     "alignment",
     {
-        "timit_word_edges": {name: on_timit(model) for name, model in MODELS.items()},
+        "timit_edges": {name: on_timit(model) for name, model in MODELS.items()},
         "speed": {name: speed_and_hour(MODELS[name]) for name in ("fast", "bundled")},
     },
 )

@@ -298,6 +298,16 @@ class LabelMatcher:
             self._corpus.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
 
 
+class FileMatcher(LabelMatcher):
+    """Finds the labels of listed utterances among `files` alone, whoever wrote them. Names count from `root`."""
+
+    def __init__(self, root: Path, files: Iterable[Path], entries: Sequence[Utterance]) -> None:
+        self._own_keys = self._all_keys = _LookupKeys(entries)
+        self._given, self._in_corpus = {root: _index(root, filter(kind_of, files))}, {}
+        self.recordings_of = defaultdict(set)
+        self.is_guess = cache(lambda _: False)
+
+
 def _is_guess(path: Path) -> bool:
     """Whether a label file is phonepipe's own output, which nobody has corrected."""
     try:

@@ -97,6 +97,15 @@ class RecordingLabels:
                     return found
         return None
 
+    def word_tiers(self, entry: Utterance) -> dict[str, Track]:
+        """Find each speaker's timed words for an entry, without pauses and timed from the recording's start."""
+        for file in self._all_files(entry):
+            offset_s = entry.start_s if file.is_of_utterance(entry) else 0.0
+            tiers = map(self.classifier.classify, self._tiers(file))
+            if found := {tier.speaker: tier.speech.shifted(offset_s) for tier in tiers if tier.role is Role.WORDS}:
+                return found
+        return {}
+
     def text(self, entry: Utterance) -> TextSource | None:
         """Find an entry's transcript, or else its timed words."""
         timed_words = None
