@@ -85,13 +85,15 @@ class PhoneTimes:
 class LabelsEnd(NamedTuple):
     """Where labels stop short of their utterance's end, in seconds from the recording's start.
 
-    `is_declared` is set where the file says that it covers no more, as a TextGrid's tier does.
+    `is_declared` is set where the file says that it covers no more, as a TextGrid's tier does. `is_padded` is set
+    where an empty label fills the rest.
     """
 
     origin: str
     end_s: float
     last_phone_end_s: float
     is_declared: bool
+    is_padded: bool = False
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ from pipeline.text.transcripts import Word, is_same_text
 _Version1Word = namedtuple("Word", ("spelling", "pronunciations"))  # type: ignore[name-match]
 
 _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
+_PADDED_RANGE_DB = 12.0
+"""An empty label may mean silence, so only louder sound contradicts it."""
 _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
 
 
@@ -202,7 +204,9 @@ def _compute(
         return None, LeftOut(utterance.name, f"it is shorter than one frame of {config.step_ms:g} ms")
     fault = None
     if (end := utterance.labels_end) and _has_speech_from(
-        frames, _unlabelled_from_s(utterance, end) * config.frames_per_second
+        frames,
+        _unlabelled_from_s(utterance, end) * config.frames_per_second,
+        _PADDED_RANGE_DB if end.is_padded else _SPEECH_RANGE_DB,
     ):
         lengths = (
             f"the labels end at {end.end_s:.6g} s, but speech goes on, and the audio ends at {utterance.end_s:.6g} s"
@@ -239,11 +243,11 @@ def _unlabelled_from_s(utterance: Utterance, end: LabelsEnd) -> float:
     return end.last_phone_end_s - utterance.start_s if is_much_too_short else end_s
 
 
-def _has_speech_from(frames: Floats, first_frame: float) -> bool:
+def _has_speech_from(frames: Floats, first_frame: float, range_db: float) -> bool:
     """Whether the frames from that one on hold more loud sound than a click, a breath or steady noise explains."""
     level_db = 10 * np.log10(np.exp(frames).mean(axis=1))
     quiet_db, loud_db = np.percentile(level_db, 5), np.sort(level_db)[-_LEAST_SPEECH_FRAMES:][0]
-    is_speech = level_db > max(loud_db - _SPEECH_RANGE_DB, quiet_db + _ABOVE_NOISE_DB, (loud_db + quiet_db) / 2)
+    is_speech = level_db > max(loud_db - range_db, quiet_db + _ABOVE_NOISE_DB, (loud_db + quiet_db) / 2)
     enough = np.clip(_LEAST_SPEECH_SHARE * is_speech.sum(), _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES)
     return bool(is_speech[round(first_frame) :].sum() >= enough)
 

@@ -211,6 +211,15 @@ def test_speech_under_the_empty_end_of_a_textgrid_is_not_silence(corpus, store, 
     assert all("end at 1.5 s" in reason and "ends at 3 s" in reason for _, reason in prepared.findings.left_out)
 
 
+def test_background_sound_under_the_empty_end_of_a_textgrid_is_silence(corpus, store):
+    speak(corpus / "ana/x.wav", 2.9)
+    samples, rate = soundfile.read(corpus / "ana/x.wav")
+    samples[24000:] *= 10 ** (-16 / 20)
+    soundfile.write(corpus / "ana/x.wav", samples, rate)
+    textgrid(corpus / "ana/x.TextGrid", ("phones", [*evenly("K AE1 T S " * 5, 0.075), (1.5, 3, "")]), seconds=3)
+    assert prepare(corpus, store).store.speakers == ["ana", "bo"]
+
+
 def test_a_textgrid_that_ends_before_the_speech_is_named_and_used_as_far_as_it_goes(corpus, store):
     speak(corpus / "ana/x.wav", 2.9)
     textgrid(corpus / "ana/x.TextGrid", ("phones", CAT))

@@ -425,14 +425,14 @@ def _with_blanks_as_noise(utterance: Utterance) -> Utterance:
 
 def _labels_end(whole: Utterance, track: Track, spoken: Bools, *, is_declared: bool) -> LabelsEnd | None:
     """Find where the labels stop, if that is early. An empty last label counts only in a TextGrid, if it is short."""
-    ends_s = track.end_s[track.labels != ""]
-    if is_declared and track.end_s.max() >= whole.end_s - OVERSHOOT_S:
-        is_declared = ends_s.max(initial=0) - whole.start_s >= USUAL_COVERAGE * (whole.end_s - whole.start_s)
-    ends_s = track.end_s if is_declared else ends_s
-    end_s = float(ends_s.max(initial=whole.start_s))
-    if end_s >= whole.end_s - OVERSHOOT_S:
+    end_s = float(track.end_s[track.labels != ""].max(initial=whole.start_s))
+    last_phone_end_s = float(track.end_s[spoken].max(initial=whole.start_s))
+    if is_declared and (tier_end_s := float(track.end_s.max())) < whole.end_s - OVERSHOOT_S:
+        return LabelsEnd(track.origin, tier_end_s, last_phone_end_s, is_declared=True)
+    slack_s = (1 - USUAL_COVERAGE) * (whole.end_s - whole.start_s) if is_declared else OVERSHOOT_S
+    if end_s >= whole.end_s - slack_s:
         return None
-    return LabelsEnd(track.origin, end_s, float(track.end_s[spoken].max(initial=whole.start_s)), is_declared)
+    return LabelsEnd(track.origin, end_s, last_phone_end_s, is_declared=False, is_padded=is_declared)
 
 
 def _own_tiers(whole: Utterance, tracks: Mapping[str, Track]) -> Mapping[str, Track]:
