@@ -3,9 +3,13 @@
 import unicodedata
 from collections import Counter
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
-from pipeline.base.phones import ENGLISH, ENGLISH_IPA, SILENCE, Inventory
+import numpy as np
+
+from pipeline.base.arrays import Floats
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, SILENCE, STATES_PER_PHONE, Inventory
 
 
 class _Articulation(NamedTuple):
@@ -31,7 +35,7 @@ _CONSONANTS = {
     "ɸβ fv θð sz ʃʒ ʂʐ çʝ xɣ χʁ ħʕ hɦ": _Articulation(2, 0),
     ".. .. .. .. ɕʑ .. .. ɧ. .. ʜʢ ..": _Articulation(2, 0),
     ".. .. .. ɬɮ .. .. .. .. .. .. ..": _Articulation(2, 0, lateral=1),
-    ".. .ⱱ .. .ɾ .. .ɽ .. .. .. .. ..": _Articulation(2.2, 0, rhotic=1),
+    ".. .ⱱ .. .ɾ .. .ɽ .. .. .. .. ..": _Articulation(0.8, 0, rhotic=1),
     ".ʙ .. .. .r .. .. .. .. .ʀ .. ..": _Articulation(3.5, 0, rhotic=2),
     ".. .ʋ .. .ɹ .. .ɻ .. .. .. .. ..": _Articulation(4, 0, rhotic=2),
     ".. .. .ɫ .l .ɺ .ɭ .ʎ .ʟ .. .. ..": _Articulation(4, 0, lateral=2),
@@ -50,6 +54,9 @@ _DIACRITICS = {
 _MARKS = ("Mn", "Lm", "Sk", "No")
 # CMUdict never uses these, so a model that was trained from transcripts has not heard them.
 _RARE_ENGLISH = ("dx", "el", "en")
+_LIKENESS_RANGE = 1.3
+_SILENCE_WEIGHT = 4.0
+"""Silence has no neighbours to gain from, and would otherwise lose ground to speech."""
 
 
 @cache
@@ -108,12 +115,39 @@ def nearest(symbol: str, inventory: Inventory) -> int | None:
     if not sounds or not candidates:
         return None
 
-    def distance(name: str) -> tuple[float, bool, int]:
-        pairs = (zip(sounds[end], candidates[name][end], strict=True) for end in (0, -1))
-        first, last = (sum(abs(one - other) for one, other in pair) for pair in pairs)
-        return round(1.2 * first + last, 6), name != symbol, len(name)
+    # Of equally near phones, the one with the same name wins, and then the one with the fewest diacritics.
+    best = min(candidates, key=lambda name: (_distance(sounds, candidates[name]), name != symbol, len(name)))
+    return inventory.index[best]
 
-    return inventory.index[min(candidates, key=distance)]
+
+def pooled(log_posteriors: Floats, inventory: Inventory) -> Floats:
+    """Add to each state's posterior a share of the same state of like phones, in logs (frames, states).
+
+    A foreign sound is often heard as a neighbour of its nearest phone, which must then still count as a match.
+
+    >>> heard = np.full((1, ENGLISH.state_count), -30.0, np.float32)
+    >>> heard[0, 3 * ENGLISH.index["p"]] = 0
+    >>> [round(float(np.exp(pooled(heard, ENGLISH)[0, 3 * ENGLISH.index[phone]])), 2) for phone in ("p", "b", "aa")]
+    [1.0, 0.46, 0.0]
+    """
+    posteriors = np.exp(log_posteriors, dtype=np.float32) @ _likeness(inventory)
+    result: Floats = np.log(np.maximum(posteriors, np.finfo(np.float32).tiny))
+    return result
+
+
+@cache
+def _likeness(inventory: Inventory) -> Floats:
+    likeness = np.eye(len(inventory.phones), dtype=np.float32)
+    for (one, first), (other, second) in product(_candidates(inventory).items(), repeat=2):
+        likeness[inventory.index[one], inventory.index[other]] = np.exp(-_distance(first, second) / _LIKENESS_RANGE)
+    likeness[inventory.silence, inventory.silence] = _SILENCE_WEIGHT
+    by_state: Floats = np.kron(likeness, np.eye(STATES_PER_PHONE, dtype=np.float32))
+    return by_state
+
+
+def _distance(one: list[_Articulation], other: list[_Articulation]) -> float:
+    first, last = (sum(abs(a - b) for a, b in zip(one[end], other[end], strict=True)) for end in (0, -1))
+    return round(0.55 * first + 0.45 * last, 6)
 
 
 @cache
@@ -138,4 +172,4 @@ def manner(symbol: str) -> str | None:
     return "affricate" if (first, last) == ("stop", "fricative") and symbol[-1] != "h" else first
 
 
-_MANNERS = {0: "stop", 2: "fricative", 2.2: "flap", 2.5: "nasal", 3.5: "liquid", 4: "liquid", 5: "glide", 6: "vowel"}
+_MANNERS = {0: "stop", 0.8: "flap", 2: "fricative", 2.5: "nasal", 3.5: "liquid", 4: "liquid", 5: "glide", 6: "vowel"}
