@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import pipeline
 from pipeline.estimators import LogMel, MlpClassifier
+from pipeline.formats.timed_text import parse_subtitles
 from tests.builders import TINY, TINY_OPTIONS, normal
 
 
@@ -47,6 +48,11 @@ def test_a_wrong_option_is_named(phonepipe):
 def test_a_plot_is_drawn(model, recording, tmp_path):
     assert not model.transcribe_files(recording, tmp_path, plot=True).failures
     assert next(tmp_path.glob("*.png")).read_bytes().startswith(b"\x89PNG")
+
+
+def test_subtitles_are_read(tmp_path):
+    [tier] = parse_subtitles(tmp_path / "a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.500\n<v Ann>Yes")
+    assert (tier.speaker, tier.segments[0][:3]) == ("Ann", (1, 2.5, "Yes"))
 
 
 def test_an_mp3_with_latin_1_tags_is_read(model, recording, tmp_path):

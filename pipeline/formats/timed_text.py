@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,7 +20,8 @@ _POSITION_CODE = re.compile(r"\{\\[^{}]*\}")
 _ROLLING_CUE_S = 0.05
 _UNNAMED = "unnamed"
 
-_TIME = re.compile(r"(?:\d{1,3}:){0,2}(?:\d{1,6}(?:[.,]\d+)?|\.\d+)")
+_TIME = re.compile(r"(?:\d{1,3}:){0,2}(?:\d{1,6}(?:[.,]\d+)?|\.\d+)(?:[eE][-+]\d\d?)?")
+_QUOTED_TEXT = re.compile(r'\t"(?:[^"\t]|"")*"\t*$', re.MULTILINE)
 _SPACED_LABEL = re.compile(r"(\d+[.,]\d{2,}) +(\d+[.,]\d{2,}) +(.*)")
 
 
@@ -79,6 +81,8 @@ def parse_rows(path: Path, text: str) -> list[Tier] | None:
     >>> tier.speaker, tier.segments[0][:3]
     ('Ann', (0.5, 2.0, 'Hello there'))
     """
+    # A spreadsheet quotes a text that has line breaks. They move behind it, so that the lines keep their numbers.
+    text = _QUOTED_TEXT.sub(lambda cell: cell[0].replace("\n", " ") + "\n" * cell[0].count("\n"), text)
     # Audacity puts a label's frequency range on a line of its own.
     lines = [(number, line) for number, line in numbered_lines(text) if line.strip(",;") and line[:2] != "\\\t"]
     rows = [_row(line) for _, line in lines]
@@ -86,13 +90,13 @@ def parse_rows(path: Path, text: str) -> list[Tier] | None:
     if first is None or 2 * sum(map(bool, rows)) < len(rows) - min(first, 3):
         return None
     for index, (number, line) in enumerate(lines):
-        is_heading = index < first and not re.search(r"\t *-?\d", line)
+        is_heading = index < first and not re.search(r"\t *-?\d|^[\d.,]+\t", line)
         if not (rows[index] or is_heading):
             raise line_error(path, number, f"expected a start, an end and a text between tabs, found {excerpt(line)}")
     named = list(filter(None, rows))
     codes_of = defaultdict(set)
     for names, _ in named:
-        codes_of[names[-1]].add(names[0].casefold())
+        codes_of[names[-1]].add(_folded(names[0]))
     return _tiers((names[-1] if len(codes_of[names[-1]]) == 1 else names[0], segment) for names, segment in named)
 
 
@@ -117,6 +121,10 @@ def _row(line: str) -> tuple[list[str], Segment] | None:
             label = (" " if delimiter == "\t" else delimiter).join(rest).strip(f"{delimiter} ")
             return list(filter(None, cells[:at])) or [""], Segment(_seconds(times[0]), _seconds(times[1]), label)
     return None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .:")
 
 
 def _seconds(time: str) -> float:
@@ -163,8 +171,9 @@ def _tiers(turns: Iterable[_Turn]) -> list[Tier]:
     """Sort turns into tiers. One that names nobody continues the speaker before it."""
     by_speaker: dict[str, list[Segment]] = defaultdict(list)
     speaker = ""
+    spellings: dict[str, str] = {}
     for named, segment in turns:
-        speaker = named or speaker
+        speaker = spellings.setdefault(_folded(named), named) if named else speaker
         by_speaker[speaker].append(segment)
     unnamed = _UNNAMED if len(by_speaker) > 1 else ""
     return [

@@ -114,6 +114,7 @@ def test_a_cue_after_the_end_is_named_and_the_rest_is_used(tmp_path):
         'Code\tName\tStart\tEnd\tText\n1\tAnn\t0,5\t2\t"the cat"\n\t\t\t\t\n2\tBob\t2,500\t4\tyes no\t\n',
         "Ann\t\t00:00:00.500\t00:00:02.000\tthe cat\nBob\t\t00:00:02.500\t00:00:04.000\tyes no\n",
         "Ann\tx\t0.5\t2\tthe cat\nBob\tx\t2.5\t4\tyes no\n",
+        'AN\tAnn\t5.0E-01\t2\t"the\ncat"\nan.\tANN\t2\t2.5\t\nBO\tBob\t2.5\t4\tyes no\n',
         "AN;Ann;0,5;2;the cat\nBO;Bob;2,5;4;yes no\n",
     ],
 )

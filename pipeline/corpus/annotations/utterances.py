@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -116,10 +116,10 @@ class RecordingLabels:
         others = (file for file in self._all_files(entry) if file.kind not in _TRANSCRIPT_KINDS)
         return timed_words or next(self._texts_in(list(others), entry), None)
 
-    def channels(self, path: Path | None, speech: Mapping[str, Track]) -> dict[str, int]:
-        """Find the channels of the speakers in a label file, if each has their own."""
+    def channels(self, path: Path | None, speech: Callable[[], Mapping[str, Track]]) -> dict[str, int]:
+        """Find the channels of the speakers in a label file, if each has their own. Each file is measured once."""
         if path not in self._channels:
-            self._channels[path] = match_channels(self.recording, speech)
+            self._channels[path] = match_channels(self.recording, speech())
         return self._channels[path]
 
     def why_none(self, entry: Utterance) -> str:
@@ -161,7 +161,7 @@ class RecordingLabels:
                 yield TextSource(file.kind, self._texts[file], file.path, file.as_textgrid_of(entry))
 
     def _with_firm_times(self, tiers: list[LabelTier]) -> list[LabelTier]:
-        """Turn subtitles into utterances. Where a manifest cuts the recording up, its cuts must not fall in those."""
+        """Turn subtitles into utterances, unless a manifest lists parts of the recording and so has its own."""
         if not any(tier.is_loose for tier in tiers) or len(self.entries) > 1 or self.entries[0].end_s < math.inf:
             return tiers
         tracks = utterances_of_cues(self.recording, {tier.speaker: tier.speech for tier in tiers}, self.longest_s)
@@ -312,8 +312,11 @@ class Annotator:
             labels_end = _labels_end(whole, track, self._spoken(track), is_declared=found.file.kind == "TextGrid")
             yield replace(whole, labels=track, speaker=whole.speaker or speaker or None, labels_end=labels_end)
             return
-        speech = {name: track[self._spoken(track)] for name, track in found.tracks.items()} | found.others
-        channels = labels.channels(found.file.path, speech)
+
+        def speech_in(phones: Mapping[str, Track]) -> dict[str, Track]:
+            return {name: track[self._spoken(track)] for name, track in phones.items()} | found.others
+
+        speech, channels = speech_in(tracks), labels.channels(found.file.path, lambda: speech_in(found.tracks))
         for number, (speaker, track) in enumerate(_own_tiers(whole, tracks).items()):
             base = self._of_speaker(whole, speaker, number, channels)
             for turn in self._turns(track, self._spoken(track), speaker, speech, channels):
@@ -330,7 +333,9 @@ class Annotator:
             raise CorpusError(f"no text lies between {whole.start_s:.6g} and {whole.end_s:.6g} s")
         # Between a lone speaker's words there is nothing that would stand for another speaker.
         has_turns = len(tiers) > 1 or found.content[0].role is Role.UTTERANCES
-        channels = labels.channels(found.path, {name: each.speech for name, each in tiers.items()}) if has_turns else {}
+        channels = (
+            labels.channels(found.path, lambda: {name: t.speech for name, t in tiers.items()}) if has_turns else {}
+        )
         for number, (speaker, track) in enumerate(_own_tiers(whole, speech).items()):
             tier = speaker if len(tiers) > 1 else None
             base = self._of_speaker(whole, speaker, number, channels)
