@@ -57,7 +57,7 @@ def parse_subtitles(path: Path, text: str) -> list[Tier]:
         if issue.line > 1 or "-->" in "".join(issue.lines):
             raise line_error(path, issue.line, f"expected a cue with its times, found {excerpt(' '.join(issue.lines))}")
     cues = []
-    for caption in captions:
+    for caption in captions.captions:
         parts = [webvtt.Caption(text=part.strip()) for part in _VOICE_START.split(caption.raw_text) if part.strip()]
         times = caption.start_in_milliseconds / 1000, caption.end_in_milliseconds / 1000
         cues.append((*times, [(part.voice or "", _POSITION_CODE.sub("", part.text)) for part in parts]))

@@ -193,8 +193,8 @@ class TierClassifier:
         chosen = [tier for tier in texts if tier.named]
         if picked := self._picked_texts(tiers):
             speakers = {tier.speaker for tier in picked}
-            words = [tier for tier in chosen if tier.role is Role.WORDS and tier.speaker in {"", *speakers}]
-            return picked + [tier for tier in words if not _is_among(tier, picked)]
+            timed = [tier for tier in chosen if tier.role is Role.WORDS and tier.speaker in {"", *speakers}]
+            return picked + [tier for tier in timed if not _is_among(tier, picked)]
         unnamed = [tier for tier in texts if not tier.named]
         unnamed = [tier for tier in unnamed if tier.depth == min(t.depth for t in unnamed if t.speaker == tier.speaker)]
         has_utterances = {tier.speaker for tier in chosen if tier.role is Role.UTTERANCES}
