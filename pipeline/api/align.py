@@ -1,24 +1,34 @@
 """The command that finds word and phone times from transcripts."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Unpack
 
 from pipeline.api import options
 from pipeline.api.options import Option
-from pipeline.base.errors import AudioError, SettingError
+from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted
 
 if TYPE_CHECKING:
     from pipeline.api.output_folder import OutputFolder
     from pipeline.corpus.records import Utterance
-    from pipeline.decode.boundaries import AlignedText
-    from pipeline.formats.outputs import OutputFormat
+    from pipeline.decode.boundaries import AlignedText, PhoneSymbols
+    from pipeline.formats.outputs import PhoneRow
     from pipeline.model.model import Model
 
 _MISFITS_SHOWN = 5
+_UNSPOKEN_FILE = "unspoken.csv"
+
+
+class UnspokenWord(NamedTuple):
+    """A word that was not said: its utterance, its number there from 1, its spelling and where it would have been."""
+
+    item: str
+    number: int
+    word: str
+    time_s: float
 
 
 class AlignmentSummary(NamedTuple):
@@ -32,6 +42,7 @@ class AlignmentSummary(NamedTuple):
         kept: The files that the user has edited, and that were not replaced.
         caveats: What to know before trusting the times.
         remarks: Sentences on files that were done already or kept.
+        unspoken: The words of the transcripts that were not said, and have no times.
     """
 
     folder: Path
@@ -41,6 +52,7 @@ class AlignmentSummary(NamedTuple):
     kept: list[Path]
     caveats: list[str]
     remarks: list[str]
+    unspoken: list[UnspokenWord]
 
     def summary(self) -> list[str]:
         """Return the lines that the command prints.
@@ -52,6 +64,8 @@ class AlignmentSummary(NamedTuple):
 
         lines = [f"{self.folder}: aligned {counted(self.recordings, 'recording')}.", *self.remarks, *self.caveats]
         lines += summary.describe_findings(self.findings, self.folder)
+        if self.unspoken:
+            lines.append(f"Not spoken: {counted(len(self.unspoken), 'word')}, listed in {self.folder / _UNSPOKEN_FILE}")
         if self.misfits:
             lines.append(
                 f"To check: {counted(len(self.misfits), 'utterance')}, listed in {self.folder / summary.MISFITS_FILE}"
@@ -65,8 +79,12 @@ def align(
     output: options.Output,
     *,
     model: options.ModelChoice = None,
-    format: Annotated[str, Option("textgrid, ctm, json, csv or mlf.")] = "textgrid",
-    strict: options.Strict = False,
+    format: Annotated[str, Option("textgrid, ctm, json, csv, mlf, or table for a row per phone.")] = "textgrid",
+    symbols: Annotated[
+        Literal["model", "lexicon", "ipa"] | None,
+        Option("How to spell phones. [default: model, but mapped IPA stays as you wrote it]"),
+    ] = None,
+    strict: Annotated[bool, Option("Fail if anything has to be left out, or if words were not spoken.")] = False,
     device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -79,8 +97,9 @@ def align(
         corpus: A recording, a folder of recordings, a Kaldi data directory or a manifest, with transcripts.
         output: The folder for one file per recording, and for lists of what needs a look.
         model: A model or its path; by default the bundled English one.
-        format: `textgrid`, `ctm`, `json`, `csv` or `mlf`.
-        strict: Fail if anything has to be left out.
+        format: `textgrid`, `ctm`, `json`, `csv`, `mlf` or `table`.
+        symbols: Spell the phones as the `model` does, as the `lexicon` does, or in `ipa`.
+        strict: Fail if anything has to be left out, or if words were not spoken.
         device: Where the network runs.
         scheduler: The address of a Dask cluster to work on.
         overwrite: Replace earlier results that nobody has edited.
@@ -88,7 +107,7 @@ def align(
         keywords: The corpus options, such as `lexicon`.
 
     Returns:
-        The `misfits`, `findings`, `kept` files and `caveats`, and a `summary()`.
+        The `misfits`, `unspoken` words, `findings`, `kept` files and `caveats`, and a `summary()`.
 
     >>> pipeline.align("recordings", "aligned").recordings, Path("aligned/anna_1.TextGrid").is_file()
     (2, True)
@@ -97,19 +116,22 @@ def align(
     from pipeline.base.parallel import cluster
     from pipeline.corpus import summary
     from pipeline.corpus.reading import read_corpus
+    from pipeline.decode.boundaries import checked_symbols
     from pipeline.formats import ledger
     from pipeline.formats.outputs import OUTPUT_FORMATS
 
     corpus, output, reading = Path(corpus), Path(output), options.corpus_options(keywords)
-    model, chosen = options.loaded(model, device), choose_format(format, OUTPUT_FORMATS)
+    chosen = choose_format(format, OUTPUT_FORMATS | {"table": OUTPUT_FORMATS["csv"]})
+    model, format, symbols = options.loaded(model, device), format.lower(), checked_symbols(symbols)
     read = read_corpus(corpus, reading, inventory=model.inventory, for_alignment=True, progress=progress)
     summary.require_complete(read.findings, strict)
     by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)
     for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
         by_file[output / f"{utterance.recording.name}{chosen.suffix}"].append(utterance)
     digest, corpus_key = model.digest(), key_of(corpus.resolve())
-    keys = {file: key_of("align", digest, *map(_ingredients, each)) for file, each in by_file.items()}
-    lists = [output / name for name in (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE)]
+    keys = {file: key_of("align", digest, format, symbols, *map(_ingredients, each)) for file, each in by_file.items()}
+    names = (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE, _UNSPOKEN_FILE)
+    lists = [output / name for name in names]
 
     with cluster(scheduler), output_folder(output) as folder:
         _require_transcripts_safe(by_file)
@@ -120,11 +142,13 @@ def align(
             if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
         }
         folder.plan(keys, overwrite=overwrite, inputs=read.inputs.files, others=in_the_way)
-        failed = _align_missing(model, by_file, folder, chosen, progress)
+        failed = _align_missing(model, by_file, folder, format, symbols, progress)
 
         notes = {file: folder.notes[file] for file in by_file if file in folder.notes}
         misfits = [LeftOut(*row) for each in notes.values() for row in each["misfits"]]
         read.findings.left_out += [LeftOut(*row) for each in notes.values() for row in each["left_out"]] + failed
+        unspoken = [UnspokenWord(*row) for each in notes.values() for row in each["unspoken"]]
+        summary.write_list(output / _UNSPOKEN_FILE, UnspokenWord._fields, unspoken)
         summary.write_lists(read.findings, output)
         summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
         for path in lists:
@@ -135,56 +159,112 @@ def align(
                 ledger.record(path, path, corpus_key)
     count = len(by_file.keys() & {*notes, *folder.kept})
     summary.require_complete(read.findings, strict or not count)
+    if strict and unspoken:
+        items = {word.item for word in unspoken}
+        heading = f"{counted(len(unspoken), 'word')} not spoken, listed in {output / _UNSPOKEN_FILE}:"
+        raise CorpusError("\n".join([heading, *summary.describe_items([m for m in misfits if m.item in items])]))
     caveats = narrowband_caveats({by_file[file][0].recording.name: each["narrow"] for file, each in notes.items()})
-    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, folder.remarks())
+    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, folder.remarks(), unspoken)
 
 
 def _align_missing(
     model: "Model",
     by_file: "Mapping[Path, Sequence[Utterance]]",
     folder: "OutputFolder",
-    chosen: "OutputFormat",
+    format: str,
+    symbols: "PhoneSymbols | None",
     progress: Progress,
 ) -> list[LeftOut]:
     """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned."""
-    from pipeline.api.output_folder import annotation_of
     from pipeline.base.files import write_text
     from pipeline.base.parallel import parallel_map
-    from pipeline.base.segments import Segment
-    from pipeline.formats import textgrid
-    from pipeline.text.phone_sets import NOISE
 
     in_order = [utterance for file in folder.scratch for utterance in by_file[file]]
-    results = parallel_map(partial(_align_utterance, model), in_order, portable=True)
+    results = parallel_map(partial(_align_utterance, model, symbols), in_order, portable=True)
     failed, done = [], 0
     for file, scratch in folder.scratch.items():
-        turns, left_out, misfits, narrow = [], [], [], []
+        turns, left_out, misfits, unspoken, narrow = [], [], [], [], []
         for utterance in by_file[file]:
             if isinstance(result := next(results), LeftOut):
                 left_out.append(result)
-                # An empty interval would be read as silence.
-                tiers = {"words": [], "phones": [Segment(utterance.start_s, utterance.end_s, NOISE, 0.0)]}
+                aligned = _unaligned(utterance)
             else:
                 aligned, is_narrow = result
-                tiers = {"words": aligned.words, "phones": aligned.phones}
                 misfits += [(utterance.name, aligned.misfit)] if aligned.misfit else []
+                unspoken += [
+                    UnspokenWord(utterance.name, n + 1, (utterance.words or ())[n].spelling, round(place.start_s, 2))
+                    for place in aligned.mismatches
+                    for n in place.words
+                ]
                 narrow.append(is_narrow)
-            turns.append((utterance, tiers))
+            turns.append((utterance, aligned))
             done += 1
             progress.advance("Aligning", done, len(in_order))
         if len(left_out) == len(turns):
             failed += left_out
             continue
-        annotation = annotation_of(utterance.recording.name, turns)
-        if chosen.suffix == ".TextGrid" and utterance.textgrid:
-            annotation = textgrid.with_tiers_of(utterance.textgrid, annotation)
-        write_text(scratch, chosen.render(annotation))
-        folder.commit(file, {"misfits": misfits, "left_out": left_out, "narrow": 2 * sum(narrow) > len(narrow)})
+        write_text(scratch, _render(turns, format))
+        is_narrow = 2 * sum(narrow) > len(narrow)
+        folder.commit(file, {"misfits": misfits, "left_out": left_out, "unspoken": unspoken, "narrow": is_narrow})
     next(results, None)  # The workers end with their last result.
     return failed
 
 
-def _align_utterance(model: "Model", utterance: "Utterance") -> "tuple[AlignedText, bool] | LeftOut":
+def _unaligned(utterance: "Utterance") -> "AlignedText":
+    """Make the whole utterance noise, since an empty interval would be read as silence."""
+    from pipeline.base.segments import Segment
+    from pipeline.decode.boundaries import AlignedText, PhoneOrigin
+    from pipeline.text.phone_sets import NOISE
+
+    return AlignedText([], [Segment(utterance.start_s, utterance.end_s, NOISE, 0.0)], None, [], [], [PhoneOrigin()], [])
+
+
+def _render(turns: "Sequence[tuple[Utterance, AlignedText]]", format: str) -> str:
+    """Write the file of one recording."""
+    from pipeline.api.output_folder import annotation_of
+    from pipeline.formats import outputs, textgrid
+
+    if format == "table":
+        return outputs.render_phone_table(row for turn in turns for row in _phone_rows(*turn))
+    last = turns[-1][0]
+    tiers = [(utterance, {"words": aligned.words, "phones": aligned.phones}) for utterance, aligned in turns]
+    annotation = annotation_of(last.recording.name, tiers)
+    if format == "json":
+        guessed = {each.words[s.word] for _, each in turns for s in each.sources if s.is_guessed and s.word is not None}
+        return outputs.render_json(annotation, guessed)
+    if format == "textgrid" and last.textgrid:
+        annotation = textgrid.with_tiers_of(last.textgrid, annotation)
+    return outputs.OUTPUT_FORMATS[format].render(annotation)
+
+
+def _phone_rows(utterance: "Utterance", aligned: "AlignedText") -> "Iterator[PhoneRow]":
+    """Yield a row for each phone. Pauses show only as neighbours."""
+    from pipeline.base.phones import SILENCE
+    from pipeline.formats.outputs import PhoneRow
+
+    whose = (utterance.recording.name, utterance.name, utterance.speaker or utterance.tier)
+    phones, words = ([None, *(each.label for each in tier), None] for tier in (aligned.phones, aligned.words))
+    for place, (phone, source) in enumerate(zip(aligned.phones, aligned.sources, strict=True)):
+        times = (float(phone.start_s), float(phone.end_s), float(phone.end_s - phone.start_s))
+        row = PhoneRow(*whose, phone.label, source.stress, *times, phone.confidence, phones[place], phones[place + 2])
+        if source.word is not None:
+            word = aligned.words[source.word]
+            yield row._replace(
+                word=word.label,
+                word_start_s=float(word.start_s),
+                word_end_s=float(word.end_s),
+                word_confidence=word.confidence,
+                previous_word=words[source.word],
+                next_word=words[source.word + 2],
+                guessed=int(source.is_guessed),
+            )
+        elif phone.label != SILENCE:
+            yield row
+
+
+def _align_utterance(
+    model: "Model", symbols: "PhoneSymbols | None", utterance: "Utterance"
+) -> "tuple[AlignedText, bool] | LeftOut":
     """Return an utterance's times and whether it is narrow-band for the model, or why it cannot be aligned."""
     from pipeline.decode.alignment import TOO_LONG
     from pipeline.features.reading import read_frames
@@ -194,7 +274,7 @@ def _align_utterance(model: "Model", utterance: "Utterance") -> "tuple[AlignedTe
         frames, _ = read_frames(utterance, model.config, need_sound=True)
     except AudioError as error:
         return LeftOut(utterance.name, str(error))
-    aligned = inference.align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s)
+    aligned = inference.align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s, symbols)
     return (aligned, model.is_unused_to(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
 
 

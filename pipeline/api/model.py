@@ -15,7 +15,7 @@ from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
 from pipeline.base.segments import Segment
 from pipeline.decode.alignment import TOO_LONG
-from pipeline.decode.boundaries import AlignedText
+from pipeline.decode.boundaries import AlignedText, PhoneSymbols, checked_symbols
 from pipeline.features.reading import Audio, read_frames
 from pipeline.model import inference
 from pipeline.model.model import Model
@@ -83,6 +83,7 @@ class PhoneModel(Model):
         lexicon: Paths | None = None,
         language: str | None = None,
         transcripts: Literal["words", "phones"] = "words",
+        symbols: PhoneSymbols | None = None,
         ipa: bool = False,
         channel: int | None = None,
     ) -> AlignedText:
@@ -95,18 +96,20 @@ class PhoneModel(Model):
             lexicon: One or more files of pronunciations, among which `english` is CMUdict, the default.
             language: The code of a language whose pronunciations espeak-ng gives.
             transcripts: Whether `text` holds words or phones.
-            ipa: Spell the English phones in IPA.
+            symbols: Spell the phones as the `model` does, as the `lexicon` does, or in `ipa`.
+            ipa: Short for `symbols="ipa"`.
             channel: The channel, counted from 1.
 
         Returns:
-            The `words` and `phones` as segments, the `missing_words` and the `misfit`.
+            The `words` and `phones` as segments, the `missing_words`, the `unspoken_words` and the `misfit`.
 
         >>> [word.label for word in pipeline.load().align("hello.wav", "Hello, world!").words]
         ['Hello,', 'world!']
         """
         frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
         words, missing = pronounce(text, self.inventory, lexicon=lexicon, language=language, kind=transcripts)
-        if not (aligned := inference.align_words(self, frames, words, 0, duration_s, ipa=ipa)):
+        symbols = checked_symbols(symbols or ("ipa" if ipa else None))
+        if not (aligned := inference.align_words(self, frames, words, 0, duration_s, symbols)):
             raise CorpusError(f"Cannot align {duration_s:.2f} s: {TOO_LONG}.")
         return aligned._replace(missing_words=missing)
 

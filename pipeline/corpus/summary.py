@@ -123,9 +123,7 @@ def _stem_and_folders(file: Path) -> tuple[str, ...]:
     return (*meaningful_folders(file.as_posix()), file.stem)
 
 
-def write_list(
-    path: Path, header: Sequence[str], rows: Sequence[Sequence[str | int]], *, presumed: bool = False
-) -> None:
+def write_list(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]], *, presumed: bool = False) -> None:
     """Write a CSV list, or remove it if there are no rows, so that the files show what needs a look.
 
     A list that the user has edited stays. `presumed` is as for `ledger.status`.

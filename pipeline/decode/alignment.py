@@ -1,30 +1,48 @@
-"""Forced alignment of a transcript, with optional pauses, pronunciation variants and unknown words."""
+"""Forced alignment of a transcript that may hold words which were not said, and lack some that were."""
 
+import re
+from array import array
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints
-from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, Inventory, PhoneSpans
-from pipeline.decode.viterbi import END, START, best_path, build_graph
+from pipeline.base.messages import counted
+from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, FrameLabels, Inventory, PhoneSpans
+from pipeline.decode.anchors import WordWindows, heard_phones, word_windows
+from pipeline.decode.viterbi import END, JUNCTION, START, best_path, build_graph
+from pipeline.text.transcripts import Word
 
 NO_WORD = -1
 
+# Costs are in the units of the scores, which are natural logarithms. Those per frame count from its best speech state.
 _PAUSE_COST = 2.0
+_PRONUNCIATION_WEIGHT = 2.0
 _UNKNOWN_WORD_FRAMES = 9
 _UNKNOWN_WORD_FRAME_COST = 1.5
+_FILLER_FRAME_COST = 2.0
 _UNTRANSCRIBED_COST = 30.0
+_INTERRUPTION_COST = 100.0
+"""Untranscribed speech costs more between words, or a partial text's first words would scatter to chance matches."""
+_RESUMING_COST = 10.0
 _UNTRANSCRIBED_FRAME_COST = 3.0
-_BEAMS = ((150.0, 1000), (600.0, 4000), (2400.0, 16000))
+_OPTIONAL_COST = 20.0
+_SKIP_COST = 150.0
+_SKIPPED_WORD_COST = 3.0
+"""It only keeps a skip within the beam, so it is waived for the last `_FREE_WORDS` before an anchor."""
+_FREE_WORDS = 40
+_MISHEARD_PHONES = 90
+_MISHEARD_SHARE = 0.7
+"""Up to `_MISHEARD_PHONES` were said after all, if speech without text in their place fills this much of their need."""
+_BEAMS = ((320.0, 2000), (800.0, 4000), (2400.0, 16000))
 """Beam and most paths alive, tried in turn until a path reaches the end of the transcript."""
+_FILLER = re.compile(r"\W*(u+[hm]+|h+m+|m+h*m+|e+r+m*|[ae]+h+m*)\W*", re.IGNORECASE)
+_NODE_FIELDS = 8
 
-
-class Pronounceable(Protocol):
-    """A word with its pronunciations, as indices of the inventory."""
-
-    @property
-    def pronunciations(self) -> Sequence[Sequence[int]]: ...
+ScoreBlocks = Callable[[], Iterable[Floats]]
 
 
 class Alignment(NamedTuple):
@@ -33,127 +51,257 @@ class Alignment(NamedTuple):
     Attributes:
         labels: The states and phones. An unknown word and a stretch of untranscribed speech are each one IGNORED phone.
         word_of_phone: The number of each phone's word, (phones,); NO_WORD for pauses and untranscribed speech.
+        variant_of_phone: The number of the pronunciation that each phone of a word belongs to, (phones,).
+        unspoken: The numbers of the words that have no phones, other than optional ones.
         confidences: Each phone's mean posterior, (phones,). It is 0 for an IGNORED one, and until a model fills it in.
     """
 
     labels: FrameLabels
     word_of_phone: Ints
+    variant_of_phone: Ints
+    unspoken: Ints
     confidences: Floats
 
 
-class _Node(NamedTuple):
-    column: int
-    phone: int
-    word: int
-    opens_phone: bool
-    frames_after: int
-
-
 class AlignmentGraph:
-    """The graph of a word sequence. A word without pronunciations matches any speech."""
+    """The search for a sequence of words. A word without pronunciations matches any speech.
+
+    Args:
+        words: The transcript.
+        inventory: The phones that the pronunciations and the scores refer to.
+        allow_untranscribed: Let the search pass over speech that has no text, and over text that is not spoken.
+    """
+
+    def __init__(self, words: Sequence[Word], inventory: Inventory, *, allow_untranscribed: bool = True) -> None:
+        self.words, self.inventory, self._is_open = words, inventory, allow_untranscribed
+        self._needs = np.array([_fewest_frames(word) for word in words], np.int64)
+        self.fewest_frames = int(self._needs.sum())
+
+    def align(self, score_blocks: ScoreBlocks, frame_count: int) -> Alignment | None:
+        """Find the best path through blocks (frames, states) of log likelihoods.
+
+        Returns None if the words cannot fit into the frames, unless a part of them is found there.
+        """
+        is_too_long = frame_count < max(self.fewest_frames, 1)
+        if not frame_count or not self._is_open:
+            return None if is_too_long else self._closed.search(score_blocks, frame_count)
+        phones = [word.pronunciations[0] if word.pronunciations else () for word in self.words]
+        windows = word_windows(phones, self._needs, *heard_phones(score_blocks(), self.inventory.silence), frame_count)
+        found = self._paths(windows.in_reach, windows, may_skip=True).search(score_blocks, frame_count)
+        if found and (misheard := self._misheard(found)):
+            kept = np.setdiff1d(np.arange(len(self.words)), np.setdiff1d(found.unspoken, misheard))
+            found = self._paths(kept, windows).search(score_blocks, frame_count) or found
+        return None if not found or (is_too_long and (found.word_of_phone == NO_WORD).all()) else found
+
+    @cached_property
+    def _closed(self) -> "_Paths":
+        return self._paths(np.arange(len(self.words)), None)
+
+    def _paths(self, numbers: Ints, windows: WordWindows | None, *, may_skip: bool = False) -> "_Paths":
+        return _Paths(self.words, numbers, self._needs, self.inventory, windows, may_skip=may_skip)
+
+    def _misheard(self, found: Alignment) -> list[int]:
+        """Return the skipped words that have speech in their place. They are said badly or wrongly, not unspoken."""
+        start, end, phone = found.labels.phones
+        in_word = found.word_of_phone != NO_WORD
+        spoken = np.unique(found.word_of_phone[in_word])
+        gap_of_phone = np.searchsorted(spoken, np.maximum.accumulate(found.word_of_phone), "right")
+        spare = np.bincount(gap_of_phone, (end - start) * (~in_word & (phone == IGNORED)), len(spoken) + 1)
+        spare = np.convolve(spare, np.ones(3))[1:-1]  # A neighbour may have been misplaced too.
+        places = np.searchsorted(spoken, found.unspoken)
+        needs = np.bincount(places, self._needs[found.unspoken], len(spare))
+        is_said = (needs <= STATES_PER_PHONE * _MISHEARD_PHONES) & (spare >= _MISHEARD_SHARE * needs)
+        return list(found.unspoken[is_said[places]])
+
+
+def _fewest_frames(word: Word) -> int:
+    if word.is_optional:
+        return 0
+    return STATES_PER_PHONE * min(map(len, word.pronunciations)) if word.pronunciations else _UNKNOWN_WORD_FRAMES
+
+
+def _is_filler(word: Word) -> bool:
+    """Tell whether this is an English "um" or "uh", and not the phone or a foreign word of that spelling."""
+    is_phone = not word.symbols or word.symbols[0] == (word.spelling,)
+    return not (is_phone or word.is_mapped or word.is_optional) and bool(_FILLER.fullmatch(word.spelling))
+
+
+class _Paths:
+    """The graph of those of the `words` that have the given `numbers`.
+
+    Before each word and after the last lies a gap, which may hold pauses and, if there are `windows`, untranscribed
+    speech. With `may_skip`, a lane of junctions runs beside the words, and any gap may be left by it for a later one.
+    """
 
     def __init__(
-        self, words: Sequence[Pronounceable], inventory: Inventory, *, allow_untranscribed: bool = True
+        self,
+        words: Sequence[Word],
+        numbers: Ints,
+        needs: Ints,
+        inventory: Inventory,
+        windows: WordWindows | None,
+        *,
+        may_skip: bool,
     ) -> None:
-        self.silence = inventory.silence
-        self._any_silence, self._unknown, self._untranscribed = range(inventory.state_count, inventory.state_count + 3)
-        self._allow_untranscribed = allow_untranscribed
-        self._nodes: list[_Node] = []
-        self._arcs: list[tuple[int, int, float]] = []
+        self._silence, self._is_open, self._may_skip = inventory.silence, windows is not None, may_skip
+        self._has_fillers = self._is_open and inventory == ENGLISH
+        self._required = np.flatnonzero(needs)
+        states = inventory.state_count
+        self._any_silence, self._unknown, self._untranscribed = range(states, states + 3)
+        self._filler_columns: dict[int, int] = {}
+        # Plain arrays take a tenth of the memory of tuples, which counts for a book.
+        self._nodes, self._arcs, self._costs = array("i"), array("i"), array("f")
+        self._context = (0, 0, 0)
+        """For the nodes being added: their earliest and latest frame, and the frames that later words need."""
 
-        variants = [word.pronunciations for word in words]
-        shortest = [STATES_PER_PHONE * min(map(len, v)) if v else _UNKNOWN_WORD_FRAMES for v in variants]
-        self.fewest_frames = remaining = sum(shortest)
-        exits = self._add_gap([START], remaining, pause_cost=0)
-        for number, word in enumerate(variants):
-            remaining -= shortest[number]
-            exits = self._add_word(exits, word, number, remaining)
-            exits = self._add_gap(exits, remaining, pause_cost=_PAUSE_COST if remaining else 0)
-        self._arcs += [(node, END, 0) for node in exits]
+        count, never = len(numbers), np.iinfo(np.int32).max
+        earliest = [0, *(windows.earliest[numbers].tolist() if windows else [0] * count)]
+        latest = [*(windows.latest[numbers].tolist() if windows else [never] * count), never]
+        remaining = [*np.cumsum(needs[numbers][::-1])[::-1].tolist(), 0]
+        exits, lane, turnoffs, before_optional = [START], [], [], None
+        for place, number in enumerate([*numbers.tolist(), NO_WORD]):
+            word = None if number == NO_WORD else words[number]
+            is_tied = word is not None and word.is_tied and before_optional is not None
+            if may_skip:
+                self._context = (earliest[place], never, 0)
+                lane.append(self._junction([]))
+                exits += [] if is_tied else lane[-1:]
+            self._context = (earliest[place], latest[place], remaining[place])
+            ready = self._add_gap(exits, is_inner=0 < place < count)
+            if not is_tied:
+                if before_optional is not None:
+                    self._arc(before_optional, ready)
+                before_optional = ready if word and word.is_optional else None
+                turnoffs.append((place, ready))
+            if word:
+                self._context = (earliest[place + 1], latest[place], remaining[place + 1])
+                exits = self._add_word(ready, word, number, _OPTIONAL_COST if word.is_optional and not is_tied else 0)
+        if windows and may_skip:
+            self._join_lane(lane, turnoffs[:-1], np.searchsorted(numbers, windows.anchored))
+        # Junctions are passed on the way to a frame, so a last node takes one more frame than there are.
+        self._context = (0, never, 0)
+        self._arc(self._add_chain([ready], [(self._any_silence, IGNORED, False)]), END)
 
-        columns, self._phone, self._word, self._opens_phone, self._frames_after = map(
-            np.array, zip(*self._nodes, strict=True)
-        )
-        self._graph = build_graph(columns, *zip(*self._arcs, strict=True))
-        self._nodes, self._arcs = [], []
+        table = np.frombuffer(self._nodes, np.int32).reshape(-1, _NODE_FIELDS).T
+        columns, self._phone, self._opens_phone, self._word, self._variant, first, last, self._frames_after = table
+        sources, targets = np.frombuffer(self._arcs, np.int32).reshape(-1, 2).T
+        graph = build_graph(columns, sources, targets, -np.frombuffer(self._costs, np.float32))
+        self._graph = graph.within(earliest=first, latest=last)
 
-    def align(self, score_blocks: Callable[[], Iterable[Floats]], frame_count: int) -> Alignment | None:
-        """Find the best path through blocks (frames, states) of log likelihoods; None if there are too few frames."""
-        if frame_count < max(self.fewest_frames, 1):
-            return None
-        # On the last try, paths that are too far behind to finish must not crowd out the others.
-        hurried = self._graph.within(latest=frame_count - 1 - self._frames_after)
+    def search(self, score_blocks: ScoreBlocks, frame_count: int) -> Alignment | None:
+        """Return the best path that reaches the end of the words, if there is one."""
+        earliest, last_frame = self._graph.earliest.copy(), frame_count - (self._graph.column != JUNCTION)
+        earliest[-1] = last_frame[-1] = frame_count
+        latest = np.minimum(self._graph.latest, last_frame)
+        one_more = np.zeros((1, self._untranscribed + 1 + len(self._filler_columns)))
         for beam, max_active in _BEAMS:
-            graph = hurried if (beam, max_active) == _BEAMS[-1] else self._graph
-            path = best_path(graph, map(self._with_fillers, score_blocks()), beam=beam, max_active=max_active)
-            if path is not None:
-                break
-        else:
-            return None
-        opens = self._opens_phone[path.nodes]
-        edges = np.append(path.edges[:-1][opens], frame_count)
-        spans = PhoneSpans(edges[:-1], edges[1:], self._phone[path.nodes[opens]])
-        nodes = np.repeat(path.nodes, np.diff(path.edges))
-        is_speech = ~np.isin(self._phone[nodes], (self.silence, IGNORED))
-        states = np.where(is_speech, self._graph.column[nodes], spans.even_states(frame_count))
-        return Alignment(
-            FrameLabels(states.astype(np.int16), spans), self._word[path.nodes[opens]], np.zeros(opens.sum())
-        )
+            if (beam, max_active) == _BEAMS[-1] and not self._may_skip:
+                # On the last try, paths that are too far behind to finish must not crowd out the others.
+                latest = np.minimum(latest, last_frame - self._frames_after)
+            graph = self._graph.within(earliest=earliest, latest=latest)
+            blocks = chain(map(self._with_fillers, score_blocks()), [one_more])
+            if path := best_path(graph, blocks, beam=beam, max_active=max_active):
+                return self._alignment(path.nodes[:-1], path.edges[:-1])
+        return None
+
+    def _alignment(self, visits: Ints, edges: Ints) -> Alignment:
+        opens = np.flatnonzero(self._opens_phone[visits])
+        phone, word = self._phone[visits[opens]], self._word[visits[opens]]
+        # A skip may join two pauses, or two stretches of untranscribed speech.
+        opens = opens[np.append(True, (np.diff(phone) != 0) | (np.diff(word) != 0) | (word[1:] != NO_WORD))]
+        firsts = visits[opens]
+        spans = PhoneSpans(edges[opens], np.append(edges[opens[1:]], edges[-1]), self._phone[firsts].astype(np.intp))
+        nodes = np.repeat(visits, np.diff(edges))
+        state_of_column = np.array([*range(self._untranscribed + 1), *self._filler_columns])
+        is_speech = ~np.isin(self._phone[nodes], (self._silence, IGNORED))
+        states = np.where(is_speech, state_of_column[self._graph.column[nodes]], spans.even_states(len(nodes)))
+        labels, word = FrameLabels(states.astype(np.int16), spans), self._word[firsts]
+        return Alignment(labels, word, self._variant[firsts], np.setdiff1d(self._required, word), np.zeros(len(word)))
 
     def _with_fillers(self, scores: Floats) -> Floats:
-        first = STATES_PER_PHONE * self.silence
+        first = STATES_PER_PHONE * self._silence
         silence = scores[:, first : first + STATES_PER_PHONE].max(axis=1)
         speech = np.maximum(
             scores[:, :first].max(axis=1, initial=-np.inf),
             scores[:, first + STATES_PER_PHONE :].max(axis=1, initial=-np.inf),
         )
-        fillers = (silence, speech - _UNKNOWN_WORD_FRAME_COST, speech - _UNTRANSCRIBED_FRAME_COST)
-        return np.column_stack([scores, *fillers])
+        any_sound = (silence, speech - _UNKNOWN_WORD_FRAME_COST, speech - _UNTRANSCRIBED_FRAME_COST)
+        drawn_out = np.maximum(scores[:, list(self._filler_columns)], speech[:, None] - _FILLER_FRAME_COST)
+        return np.column_stack([scores, *any_sound, drawn_out])
 
-    def _add_word(self, entries: list[int], word: Sequence[Sequence[int]], number: int, remaining: int) -> list[int]:
-        if not word:
-            chain = [(self._unknown, IGNORED, frame == 0) for frame in range(_UNKNOWN_WORD_FRAMES)]
-            return [self._add_chain(entries, chain, number, remaining)]
-        return [
-            self._add_chain(
-                entries,
-                [(STATES_PER_PHONE * p + s, p, s == 0) for p in phones for s in range(STATES_PER_PHONE)],
-                number,
-                remaining,
-            )
-            for phones in word
-        ]
-
-    def _add_gap(self, entries: list[int], remaining: int, pause_cost: float) -> list[int]:
-        """Add what may lie between words: nothing, or pauses and untranscribed speech in turn. Return its exits."""
-        first = STATES_PER_PHONE * self.silence
-        columns = (first, self._any_silence, first + STATES_PER_PHONE - 1)
-        pause_start = len(self._nodes)
-        chain = [(column, self.silence, column == first) for column in columns]
-        exits = [*entries, self._add_chain(entries, chain, NO_WORD, remaining, pause_cost)]
-        if self._allow_untranscribed:
-            chain = [(self._untranscribed, IGNORED, True)]
-            exits.append(self._add_chain(exits, chain, NO_WORD, remaining, _UNTRANSCRIBED_COST))
-            self._arcs.append((exits[-1], pause_start, 0))
+    def _add_word(self, entry: int, word: Word, number: int, cost: float) -> list[int]:
+        """Add each pronunciation, and return their last nodes."""
+        if not word.pronunciations:
+            # A noise that may be absent gets only what would otherwise be untranscribed.
+            column = self._untranscribed if word.is_optional else self._unknown
+            frames = [(column, IGNORED, frame == 0) for frame in range(_UNKNOWN_WORD_FRAMES)]
+            return [self._add_chain([entry], frames, cost, number)]
+        is_filler = self._has_fillers and _is_filler(word)
+        exits = []
+        for variant, phones in enumerate(word.pronunciations):
+            states = [(STATES_PER_PHONE * p + s, p, s == 0) for p in phones for s in range(STATES_PER_PHONE)]
+            if is_filler:
+                states[1::STATES_PER_PHONE] = [
+                    (self._filler_column(c), p, o) for c, p, o in states[1::STATES_PER_PHONE]
+                ]
+            rarity = -word.log_probabilities[variant] if word.log_probabilities else 0
+            exits.append(self._add_chain([entry], states, cost + _PRONUNCIATION_WEIGHT * rarity, number, variant))
         return exits
+
+    def _filler_column(self, state: int) -> int:
+        """Return a column in which `state` also matches other speech, since a long "um" sounds like no read phone."""
+        return self._filler_columns.setdefault(state, self._untranscribed + 1 + len(self._filler_columns))
+
+    def _add_gap(self, entries: list[int], *, is_inner: bool) -> int:
+        """Add what may lie between words: nothing, a pause, or untranscribed speech with pauses. Return its exit."""
+        first = STATES_PER_PHONE * self._silence
+        columns = (first, self._any_silence, first + STATES_PER_PHONE - 1)
+        pause = [(column, self._silence, column == first) for column in columns]
+        exits = [*entries, self._add_chain(entries, pause, _PAUSE_COST * is_inner)]
+        if self._is_open:
+            cost = _INTERRUPTION_COST if is_inner else _UNTRANSCRIBED_COST
+            speech = self._add_chain(exits, [(self._untranscribed, IGNORED, True)], cost)
+            exits += [speech, self._add_chain([speech], pause)]
+            self._arc(exits[-1], speech, _RESUMING_COST)
+        return self._junction(exits)
+
+    def _join_lane(self, lane: list[int], turnoffs: list[tuple[int, int]], anchored: Ints) -> None:
+        """Join the lane, which has a junction per gap, and let the exits of gaps at the given places turn into it."""
+        stops = np.append(anchored, len(lane) - 1)
+        free_from = (stops[np.searchsorted(stops, np.arange(len(lane) - 1), "right")] - _FREE_WORDS).tolist()
+        for place, free in enumerate(free_from):
+            self._arc(lane[place], lane[place + 1], _SKIPPED_WORD_COST if place < free else 0)
+            if place + 1 < free:
+                self._arc(lane[place], lane[free])
+        for place, ready in turnoffs:
+            self._arc(ready, lane[place + 1], _SKIP_COST)
+
+    def _junction(self, entries: list[int]) -> int:
+        return self._add_chain(entries, [(JUNCTION, IGNORED, False)])
 
     def _add_chain(
         self,
         entries: list[int],
-        chain: list[tuple[int, int, bool]],
-        word: int,
-        remaining: int,
+        states: list[tuple[int, int, bool]],
         cost: float = 0,
+        word: int = NO_WORD,
+        variant: int = 0,
     ) -> int:
         """Add (column, phone, opens the phone) nodes in a row, and return the last."""
-        first, last = len(self._nodes), len(self._nodes) + len(chain) - 1
-        self._nodes += [
-            _Node(column, phone, word, opens, remaining + last - node)
-            for node, (column, phone, opens) in enumerate(chain, first)
-        ]
-        self._arcs += [(entry, first, -cost) for entry in entries]
-        self._arcs += [(node, node + 1, 0) for node in range(first, last)]
+        earliest, latest, remaining = self._context
+        first = len(self._nodes) // _NODE_FIELDS
+        last = first + len(states) - 1
+        for node, state in enumerate(states, first):
+            self._nodes.extend((*state, word, variant, earliest, latest, remaining + last - node))
+        for entry in entries:
+            self._arc(entry, first, cost)
+        for node in range(first, last):
+            self._arc(node, node + 1)
         return last
+
+    def _arc(self, source: int, target: int, cost: float = 0) -> None:
+        self._arcs.extend((source, target))
+        self._costs.append(cost)
 
 
 def refine_states(labels: FrameLabels, score_blocks: Iterable[Floats], silence: int) -> FrameLabels:
@@ -209,14 +357,64 @@ def doubtful_spans(aligned: Alignment, lowest: float = LOWEST_CONFIDENCE) -> Boo
     return doubtful
 
 
+class Mismatch(NamedTuple):
+    """A place where text and speech differ.
+
+    Attributes:
+        kind: `NOT_SPOKEN`, `NO_TEXT` or `POOR_FIT`.
+        start_s: Where it starts. Text that is not spoken belongs between the words that end and start at these times.
+        end_s: Where it ends.
+        words: The numbers of the words that are not spoken.
+    """
+
+    kind: str
+    start_s: float
+    end_s: float
+    words: Sequence[int] = ()
+
+    def __str__(self) -> str:
+        if self.kind == NOT_SPOKEN:
+            return f"{self.kind} at {self.start_s:.1f} s ({counted(len(self.words), 'word')})"
+        return f"{self.kind} from {self.start_s:.1f} to {self.end_s:.1f} s"
+
+
+NOT_SPOKEN, NO_TEXT, POOR_FIT = "text not spoken", "speech without text", "the text does not fit the audio"
+_MISMATCHES_TOLD = 20
+
+
+def mismatches(
+    aligned: Alignment, frames_per_second: float, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE
+) -> list[Mismatch]:
+    """List the places where the transcript and its audio differ, in time order. Times count from `start_s`."""
+    start, end, _ = aligned.labels.phones
+    starts_s, ends_s = (start_s + start / frames_per_second).tolist(), (start_s + end / frames_per_second).tolist()
+    in_word = aligned.word_of_phone != NO_WORD
+    found = []
+    doubtful = np.flatnonzero(doubtful_spans(aligned, lowest))
+    for spans in _runs(doubtful, np.diff(doubtful) > _STRETCH_PHONES):
+        # The stretch reaches a few phones past untranscribed speech, into words that may fit well.
+        of_words, others = spans[in_word[spans]], spans[~in_word[spans]]
+        is_poor = not len(others) or aligned.confidences[of_words].sum() < 2 * lowest * len(of_words)
+        kind, told = (POOR_FIT, spans) if is_poor else (NO_TEXT, others)
+        found.append(Mismatch(kind, starts_s[told[0]], ends_s[told[-1]]))
+    spoken = np.flatnonzero(in_word)
+    places = np.searchsorted(aligned.word_of_phone[spoken], aligned.unspoken)
+    for run in _runs(np.arange(len(places)), np.diff(places) > 0):
+        place = places[run[0]]
+        after_s = ends_s[spoken[place - 1]] if place else start_s
+        before_s = starts_s[spoken[place]] if place < len(spoken) else ends_s[-1]
+        found.append(Mismatch(NOT_SPOKEN, after_s, before_s, aligned.unspoken[run].tolist()))
+    return sorted(found, key=lambda mismatch: mismatch.start_s)
+
+
+def _runs(items: Ints, is_break: Bools) -> list[Ints]:
+    return np.split(items, np.flatnonzero(is_break) + 1) if len(items) else []
+
+
 def misfit(
     aligned: Alignment, frames_per_second: float, start_s: float = 0.0, lowest: float = LOWEST_CONFIDENCE
 ) -> str | None:
-    """Say where the transcript does not fit its audio; None if it does. Times count from `start_s`."""
-    start, end, _ = aligned.labels.phones
-    doubtful = np.flatnonzero(doubtful_spans(aligned, lowest))
-    if not len(doubtful):
-        return None
-    stretches = np.split(doubtful, np.flatnonzero(np.diff(doubtful) > _STRETCH_PHONES) + 1)
-    times = (start_s + np.array([start[spans[0]], end[spans[-1]]]) / frames_per_second for spans in stretches)
-    return f"the text does not fit the audio from {', '.join(f'{first:.1f} to {last:.1f} s' for first, last in times)}"
+    """Say where and how the transcript differs from its audio; None if it fits. Times count from `start_s`."""
+    found = mismatches(aligned, frames_per_second, start_s, lowest)
+    more = [f"and {len(found) - _MISMATCHES_TOLD:,} more"] if len(found) > _MISMATCHES_TOLD else []
+    return "; ".join([*map(str, found[:_MISMATCHES_TOLD]), *more]) or None

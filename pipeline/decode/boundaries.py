@@ -1,37 +1,70 @@
 """From frames to seconds: the segments that users get, with boundaries moved to where the spectrum changes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import groupby, zip_longest
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
+from pipeline.base.errors import SettingError
 from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import NO_WORD, Alignment, misfit
+from pipeline.decode.alignment import NO_WORD, Alignment, Mismatch, misfit, mismatches
 from pipeline.features.logmel import band_cosines
-from pipeline.text.phone_sets import NOISE
+from pipeline.text.phone_sets import NOISE, stress_of
+from pipeline.text.transcripts import Word
 
 _CEPSTRA = 13
 _SHIFTS = np.arange(-7, 8)
 _SHIFT_WEIGHTS = np.exp(-0.5 * (_SHIFTS / 3) ** 2)
 
 
+PhoneSymbols = Literal["model", "lexicon", "ipa"]
+
+
+def checked_symbols(symbols: PhoneSymbols | None) -> PhoneSymbols | None:
+    """Return the choice of symbols, or raise SettingError if there is no such."""
+    if symbols not in (None, *get_args(PhoneSymbols)):
+        raise SettingError(f"There are no symbols {symbols!r}. There are: {', '.join(get_args(PhoneSymbols))}.")
+    return symbols
+
+
+class PhoneOrigin(NamedTuple):
+    """What an aligned phone stands for in the transcript.
+
+    Attributes:
+        word: The place of its word among the timed `words`; None for a pause or untranscribed speech.
+        stress: 1 for primary, 2 for secondary and 0 for none, if the lexicon marks it.
+        is_guessed: Whether the word's pronunciation is guessed from its spelling.
+    """
+
+    word: int | None = None
+    stress: int | None = None
+    is_guessed: bool = False
+
+
 class AlignedText(NamedTuple):
     """The times of a text.
 
     Attributes:
-        words: A segment per word, spelt as in the text.
+        words: A segment per spoken word, spelt as in the text.
         phones: Segments that cover the utterance.
-        misfit: None, or why the text seems not to be what was said.
-        missing_words: The words that the lexicon lacks, which have the one phone `spn`. A corpus lists them in its
-            findings instead.
+        misfit: None, or where and how the text differs from what was said.
+        missing_words: The words that the lexicon lacks, whose phones are guessed or are the one phone `spn`. A corpus
+            lists them in its findings instead.
+        unspoken_words: The words that were not said, and so have no segment.
+        sources: For each of the `phones`, its word, its stress and whether it is guessed.
+        mismatches: The places that `misfit` tells of.
     """
 
     words: list[Segment]
     phones: list[Segment]
     misfit: str | None
     missing_words: list[str]
+    unspoken_words: list[str]
+    sources: list[PhoneOrigin]
+    mismatches: list[Mismatch]
 
 
 def sharpened_starts(spans: PhoneSpans, frames: Floats) -> Floats:
@@ -69,27 +102,48 @@ def phone_segments(
 def aligned_text(
     aligned: Alignment,
     frames: Floats,
-    spellings: Sequence[str],
-    symbols: Sequence[str],
+    words: Sequence[Word],
+    names: Sequence[str],
+    symbols: PhoneSymbols | None,
     start_s: float,
     end_s: float,
     frames_per_second: float,
 ) -> AlignedText:
-    """Time the words, with their `spellings`, and the phones, with their `symbols`, to the millisecond.
+    """Time the words and phones of an alignment to the millisecond.
 
-    A word's confidence is the mean of its phones'. `frames` are the log-Mel frames (frames, bands).
+    Args:
+        aligned: The alignment of `words`.
+        frames: The log-Mel frames (frames, bands).
+        words: The transcript.
+        names: What to call each phone of the inventory.
+        symbols: `lexicon` calls the phones as their words do instead, and `model` never does. Otherwise only the words
+            do so whose phones are mapped to the inventory's nearest.
+        start_s: When the frames start in their recording.
+        end_s: When the audio ends, which need not be on a frame.
+        frames_per_second: The frames' rate.
+
+    Returns:
+        The segments, and what does not fit.
     """
     spans, word_of_phone = aligned.labels.phones, aligned.word_of_phone
     inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / frames_per_second
     edges = [start_s, *inner.round(3).tolist(), end_s]
-    spoken = np.flatnonzero(word_of_phone != NO_WORD)
-    phones_of_words = np.split(spoken, np.flatnonzero(np.diff(word_of_phone[spoken])) + 1)
-    words = [
-        Segment(edges[phones[0]], edges[phones[-1] + 1], spelling, float(aligned.confidences[phones].mean()))
-        for phones, spelling in zip(phones_of_words, spellings, strict=True)
-    ]
-    segments = _phones(edges, spans.phone, aligned.confidences, symbols)
-    return AlignedText(words, segments, misfit(aligned, frames_per_second, start_s), [])
+    phones = _phones(edges, spans.phone, aligned.confidences, names)
+    timed: list[Segment] = []
+    sources = [PhoneOrigin()] * len(phones)
+    for number, group in groupby(np.flatnonzero(word_of_phone != NO_WORD).tolist(), word_of_phone.__getitem__):
+        word, places = words[number], list(group)
+        own = word.symbols[aligned.variant_of_phone[places[0]]] if word.symbols else ()
+        is_shown = symbols == "lexicon" or (word.is_mapped and symbols != "model")
+        for place, symbol in zip_longest(places, own):
+            sources[place] = PhoneOrigin(len(timed), symbol and stress_of(symbol), word.is_guessed)
+            if symbol and is_shown:
+                phones[place] = phones[place]._replace(label=symbol)
+        confidence = float(aligned.confidences[places].mean())
+        timed.append(Segment(edges[places[0]], edges[places[-1] + 1], word.spelling, confidence))
+    unspoken = [words[number].spelling for number in aligned.unspoken]
+    found = mismatches(aligned, frames_per_second, start_s)
+    return AlignedText(timed, phones, misfit(aligned, frames_per_second, start_s), [], unspoken, sources, found)
 
 
 def _phones(edges_s: list[float], phones: Ints, confidences: Floats, symbols: Sequence[str]) -> list[Segment]:

@@ -1,5 +1,6 @@
 """Search graphs and the one Viterbi search: beam-pruned, fed in blocks, in memory that follows the path."""
 
+import heapq
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from pipeline.base.compiled import compiled
 
 START, END = -1, -2
 """The source of the arcs that begin a path and the target of those that finish it."""
+JUNCTION = -1
+"""The column of a node that takes no frame. An arc between two junctions must lead to the higher number."""
 
 
 class Graph(NamedTuple):
@@ -35,12 +38,12 @@ class Graph(NamedTuple):
 
 
 def build_graph(columns: ArrayLike, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Graph:
-    """A graph from its nodes' columns and its arcs. Every node also gets a loop of weight 0."""
+    """A graph from its nodes' columns and its arcs. Every node but a junction also gets a loop of weight 0."""
     column = np.asarray(columns, np.int32)
     nodes = np.arange(len(column))
     source = np.concatenate([nodes, np.asarray(sources, np.intp)])
     target = np.concatenate([nodes, np.asarray(targets, np.intp)])
-    weight = np.concatenate([np.zeros(len(nodes)), np.asarray(weights, np.float64)])
+    weight = np.concatenate([np.where(column == JUNCTION, -np.inf, 0), np.asarray(weights, np.float64)])
     source[source == START] = len(nodes)
 
     ends = target == END
@@ -117,13 +120,20 @@ def _advance(
     next_score = np.empty(size, np.float32)
     next_link = np.empty(size, np.int32)
     has_moved = np.empty(size, np.bool_)
+    junctions = [np.int32(node) for node in range(0)]
     for row in range(len(scores)):
         frame = first_frame + row
-        reached = 0
-        for token in range(active):
-            node = token_node[token]
+        reached = token = 0
+        while token < active or junctions:
+            if token < active:
+                node, so_far, link = token_node[token], token_score[token], token_link[token]
+                token += 1
+            else:
+                # The lowest junction comes first, so all paths into it are known by then.
+                node = heapq.heappop(junctions)
+                so_far, link = next_score[slot_of_node[node]], next_link[slot_of_node[node]]
             for arc in range(first_arc[node], first_arc[node + 1]):
-                score = token_score[token] + arc_weight[arc]
+                score = so_far + arc_weight[arc]
                 if score < -beam:
                     break
                 target = arc_target[arc]
@@ -134,16 +144,19 @@ def _advance(
                     slot = slot_of_node[target] = reached
                     next_node[slot] = target
                     reached += 1
+                    if column[target] == JUNCTION:
+                        heapq.heappush(junctions, target)
                 elif score <= next_score[slot]:
                     continue
                 next_score[slot] = score
-                next_link[slot] = token_link[token]
+                next_link[slot] = link
                 has_moved[slot] = target != node
 
         best = -np.inf
         for slot in range(reached):
             slot_of_node[next_node[slot]] = _NONE
-            next_score[slot] += scores[row, column[next_node[slot]]]
+            scored_by = column[next_node[slot]]
+            next_score[slot] += -np.inf if scored_by == JUNCTION else scores[row, scored_by]
             best = max(best, next_score[slot])
         cutoff = _cutoff(next_score[:reached], best, beam, max_active)
 

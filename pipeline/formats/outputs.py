@@ -3,7 +3,7 @@
 import io
 import json
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,29 @@ class OutputFormat(NamedTuple):
     suffix: str
     render: Callable[[Annotation], str]
     render_many: Callable[[Sequence[Annotation]], str] | None
+
+
+class PhoneRow(NamedTuple):
+    """A phone with its word and its neighbours. What it lacks is None, and `guessed` is 0 or 1."""
+
+    recording: str
+    utterance: str
+    speaker: str | None
+    phone: str
+    stress: int | None
+    start_s: float
+    end_s: float
+    duration_s: float
+    confidence: float | None
+    previous_phone: str | None
+    next_phone: str | None
+    word: str | None = None
+    word_start_s: float | None = None
+    word_end_s: float | None = None
+    word_confidence: float | None = None
+    previous_word: str | None = None
+    next_word: str | None = None
+    guessed: int = 0
 
 
 class Matrix(NamedTuple):
@@ -61,12 +84,23 @@ def render_scp(archives: Mapping[str, Path]) -> str:
     return "".join(sorted(lines))
 
 
-def _as_dict(annotation: Annotation) -> dict[str, object]:
+def render_json(annotation: Annotation, guessed: Container[Segment] = ()) -> str:
+    """Write one recording as JSON, in which the `guessed` segments are marked."""
+    return _json(_as_dict(annotation, guessed))
+
+
+def render_phone_table(rows: Iterable[PhoneRow]) -> str:
+    """Write CSV with a heading and one line per phone."""
+    cells = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
+    return table.render_rows(PhoneRow._fields, cells)
+
+
+def _as_dict(annotation: Annotation, guessed: Container[Segment] = ()) -> dict[str, object]:
     tiers = [
         {
             "name": tier.name,
             "speaker": tier.speaker,
-            "segments": [_rounded(s)._asdict() for s in tier.segments],
+            "segments": [_rounded(s)._asdict() | ({"guessed": True} if s in guessed else {}) for s in tier.segments],
         }
         for tier in annotation.tiers
     ]
@@ -90,9 +124,7 @@ def _csv(annotations: Sequence[Annotation]) -> str:
 OUTPUT_FORMATS = {
     "textgrid": OutputFormat(".TextGrid", partial(textgrid.render, marked=True), None),
     "ctm": OutputFormat(".ctm", ctm.render, ctm.render_many),
-    "json": OutputFormat(
-        ".json", lambda one: _json(_as_dict(one)), lambda many: _json([_as_dict(one) for one in many])
-    ),
+    "json": OutputFormat(".json", render_json, lambda many: _json([_as_dict(one) for one in many])),
     "csv": OutputFormat(".csv", lambda one: _csv([one]), _csv),
     "mlf": OutputFormat(".mlf", htk.render_mlf, lambda many: htk.render_mlf(*many)),
 }

@@ -6,20 +6,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import Floats, Ints
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, STATES_PER_PHONE, PhoneSpans
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import Alignment, AlignmentGraph
-from pipeline.decode.boundaries import AlignedText, aligned_text, phone_segments
+from pipeline.decode.alignment import NO_WORD, Alignment, AlignmentGraph
+from pipeline.decode.boundaries import AlignedText, PhoneSymbols, aligned_text, phone_segments
 from pipeline.decode.recognition import Recognizer
 from pipeline.features.detection import is_steady
 from pipeline.model.classifier import Classifier, sum_states
 from pipeline.model.model import Model
+from pipeline.text.ipa import pooled
 from pipeline.text.transcripts import Word
 
 Unit = Literal["state", "phone"]
 
+_BY_CHANCE = 0.25
+"""The mean posterior that some words of a text which is far too long may reach without being said."""
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -32,13 +35,18 @@ def transcribe(model: Model, frames: Floats, start_s: float, end_s: float, *, ip
 
 
 def align_words(
-    model: Model, frames: Floats, words: Sequence[Word], start_s: float, end_s: float, *, ipa: bool = False
+    model: Model,
+    frames: Floats,
+    words: Sequence[Word],
+    start_s: float,
+    end_s: float,
+    symbols: PhoneSymbols | None = None,
 ) -> AlignedText | None:
-    """Time the words of an utterance that lies between these times; None if it is too short for their phones."""
+    """Time the words of an utterance that lies between these times; None if they neither fit nor occur in it."""
     if not (alignment := align(model.classifier, AlignmentGraph(words, model.inventory), frames)):
         return None
-    written, rate = [word.spelling for word in words], model.config.frames_per_second
-    return aligned_text(alignment, frames, written, spellings(model, ipa), start_s, end_s, rate)
+    names, rate = spellings(model, symbols == "ipa"), model.config.frames_per_second
+    return aligned_text(alignment, frames, words, names, symbols, start_s, end_s, rate)
 
 
 def posteriors(model: Model, frames: Floats, per: Unit, *, log_likelihoods: bool = False) -> Iterator[Floats]:
@@ -77,9 +85,12 @@ class Recognized(NamedTuple):
 
 def mean_posteriors(phone_posteriors: Floats, spans: PhoneSpans) -> Floats:
     """Average each phone's posterior over its span. The spans must cover `phone_posteriors` (frames, phones)."""
-    lengths = spans.end - spans.start
-    own = phone_posteriors[np.arange(len(phone_posteriors)), np.repeat(spans.phone, lengths)]
-    means = np.add.reduceat(own, spans.start, dtype=np.float64) / lengths
+    phone_of_frame = np.repeat(spans.phone, spans.end - spans.start)
+    return _span_means(phone_posteriors[np.arange(len(phone_posteriors)), phone_of_frame], spans)
+
+
+def _span_means(posteriors: Floats, spans: PhoneSpans) -> Floats:
+    means = np.add.reduceat(posteriors, spans.start, dtype=np.float64) / (spans.end - spans.start)
     return np.where(spans.phone == IGNORED, 0, np.minimum(means, 1))
 
 
@@ -94,15 +105,31 @@ def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) ->
 
 
 def align(classifier: Classifier, transcript: AlignmentGraph, frames: Floats) -> Alignment | None:
-    """Align a transcript frame by frame; None if it has more phones than fit into the frames."""
-    kept = _room_for_phone_posteriors(classifier, frames)
+    """Align a transcript frame by frame; None if it neither fits into the frames nor occurs in them."""
+    blocks, inventory = classifier.log_posteriors(frames), transcript.inventory
+    if any(word.is_mapped for word in transcript.words):
+        blocks = (pooled(block, inventory) for block in blocks)
+    # The search reads the posteriors more than once. Half precision keeps an hour of them within 100 MB.
+    kept = [block.astype(np.float16) for block in blocks]
 
     def scores() -> Iterator[Floats]:
-        for block in _keeping(classifier.log_posteriors(frames), kept):
-            yield classifier.alignment_scores(block, transcript.silence)
+        return (classifier.alignment_scores(block.astype(np.float32), inventory.silence) for block in kept)
 
-    alignment = transcript.align(scores, len(frames))
-    return alignment and alignment._replace(confidences=mean_posteriors(kept, alignment.labels.phones))
+    if not (alignment := transcript.align(scores, len(frames))):
+        return None
+    spans = alignment.labels.phones
+    phones = np.split(np.repeat(spans.phone, spans.end - spans.start), np.cumsum(list(map(len, kept)))[:-1])
+    own = [_own_posteriors(block, phone) for block, phone in zip(kept, phones, strict=True)]
+    confidences = _span_means(np.concatenate(own), spans)
+    if len(frames) < transcript.fewest_frames and confidences[alignment.word_of_phone != NO_WORD].mean() < _BY_CHANCE:
+        return None
+    return alignment._replace(confidences=confidences)
+
+
+def _own_posteriors(log_posteriors: Floats, phone_of_frame: Ints) -> Floats:
+    states = log_posteriors.reshape(len(log_posteriors), -1, STATES_PER_PHONE)
+    own: Floats = np.exp(states[np.arange(len(states)), phone_of_frame], dtype=np.float32).sum(axis=1)
+    return own
 
 
 def _room_for_phone_posteriors(classifier: Classifier, frames: Floats) -> Floats:

@@ -1,3 +1,5 @@
+import csv
+import json
 import shutil
 
 import numpy as np
@@ -90,7 +92,7 @@ def test_an_unknown_word_gets_its_span_and_the_phone_spn(aligned, tmp_path):
 
 def test_wrong_and_partial_transcripts_are_flagged_and_impossible_ones_left_out(aligned, tmp_path):
     wrong = "Water year greasy all she wash dark had suit dark had."
-    result = aligned({"right": TEXT, "wrong": wrong, "partial": "She had", "endless": f"{TEXT} " * 9})
+    result = aligned({"right": TEXT, "wrong": wrong, "partial": "She had", "endless": "methamphetamine " * 99})
     assert [misfit.item for misfit in result.misfits] == ["partial", "wrong"]
     assert [each.item for each in result.findings.left_out] == ["endless"]
     assert "wrong" in (tmp_path / "out/misfits.csv").read_text()
@@ -101,6 +103,60 @@ def test_the_same_stem_under_two_speakers_gives_two_files_in_every_format(aligne
     aligned({"ana/x": TEXT, "bö b/x": TEXT}, format=name)
     for speaker in ("ana", "bö b"):
         assert "sh" in (tmp_path / f"out/{speaker}/x{OUTPUT_FORMATS[name].suffix}").read_text(encoding="utf-8")
+
+
+def rows(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_unspoken_words_get_no_times_are_listed_and_fail_only_a_strict_run(aligned, tmp_path):
+    padded = TEXT.replace("in ", "in " + "year all dark " * 10)
+    result = aligned({"exact": TEXT, "padded": padded})
+    exact, found = (tiers(tmp_path / f"out/{name}.TextGrid")["words"] for name in ("exact", "padded"))
+    assert found == exact
+    assert [(each.item, "text not spoken" in each.reason) for each in result.misfits] == [("padded", True)]
+    assert [row["word"] for row in rows(tmp_path / "out/unspoken.csv")] == ["year", "all", "dark"] * 10
+    assert [word.number for word in result.unspoken] == list(range(7, 37))
+    with pytest.raises(CorpusError, match=r"(?s)30 words not spoken.*padded"):
+        aligned({}, strict=True)
+    assert not aligned({"padded": TEXT}, strict=True, overwrite=True).unspoken
+    assert not (tmp_path / "out/unspoken.csv").exists()
+
+
+@pytest.mark.parametrize(("symbols", "she"), [(None, "sh iy"), ("lexicon", "SH IY1"), ("ipa", "ʃ i")])
+def test_phones_are_spelt_in_the_chosen_symbols(aligned, symbols, she, tmp_path):
+    aligned({"x": TEXT}, symbols=symbols)
+    assert she in labels(tiers(tmp_path / "out/x.TextGrid")["phones"][:3])
+
+
+def test_mapped_symbols_are_kept_unless_the_models_are_asked_for(sentence):
+    model, text = pipeline.load(), "ʃ iː ɦ a d̪ ʝ ɔ r d ɑ r q s uː t"
+    kept, own = (model.align(sentence, text, transcripts="phones", symbols=s) for s in (None, "model"))
+    assert [p.label for p in kept.phones if p.label not in ("sil", "spn")] == text.split()
+    assert {p.label for p in own.phones} <= {*model.phones, "spn"}
+    with pytest.raises(SettingError, match="no symbols 'sampa'"):
+        model.align(sentence, text, transcripts="phones", symbols="sampa")
+
+
+def test_the_table_has_a_row_per_phone_whose_text_stays_text(aligned, tmp_path):
+    aligned({"ana/x": TEXT.replace("had", "-had"), "bo/x": TEXT}, format="table", symbols="lexicon")
+    table = rows(tmp_path / "out/ana/x.csv")
+    assert len(table) == 34
+    wanted = {"speaker": "ana", "phone": "AE1", "stress": "1", "previous_phone": "HH", "next_phone": "D"}
+    wanted |= {"word": "'-had", "previous_word": "She", "next_word": "your", "guessed": "0"}
+    assert wanted.items() <= table[3].items()
+    assert (table[2]["stress"], table[2]["start_s"]) == ("", table[3]["word_start_s"])
+    assert float(table[3]["duration_s"]) == pytest.approx(float(table[3]["end_s"]) - float(table[3]["start_s"]))
+
+
+def test_guessed_words_are_marked_in_the_table_and_in_json(bundled_model, sentence, tmp_path):
+    shutil.copyfile(sentence, write(tmp_path / "in/x.txt", TEXT.replace("greasy", "greezy")).with_suffix(".wav"))
+    for name in ("table", "json"):
+        align(tmp_path / "in", tmp_path / name, model=bundled_model, format=name)
+    assert {row["word"] for row in rows(tmp_path / "table/x.csv") if row["guessed"] == "1"} == {"greezy"}
+    words = json.loads((tmp_path / "json/x.json").read_text())["tiers"][0]["segments"]
+    assert [word["label"] for word in words if word.get("guessed")] == ["greezy"]
 
 
 def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence, options, tmp_path):

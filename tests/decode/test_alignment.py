@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pipeline.base.phones import IGNORED, FrameLabels
-from pipeline.decode.alignment import NO_WORD, AlignmentGraph, refine_states
+from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels
+from pipeline.decode.alignment import NO_WORD, AlignmentGraph, misfit, refine_states
 from pipeline.text.transcripts import Word
 from pipeline.training.flat_start import fit_gaussians, with_squares
-from tests.builders import ABC, normal, planted, rows_of, spans
+from tests.builders import ABC, normal, peak_bytes, planted, rows_of, spans
 
 A, B, C, SIL = range(4)
 AB, CA, UNKNOWN = Word("ab", ((A, B),)), Word("ca", ((C, A),)), Word("?", ())
@@ -64,7 +64,100 @@ def test_a_transcript_needs_a_frame_for_each_state():
 @pytest.mark.parametrize(("words", "frames"), [(4, 60), (60, 400), (60, 360)])
 def test_the_beam_widens_until_even_a_wrong_transcript_ends(words, frames):
     silence = planted("sil", frames_per_state=frames)[:frames] * 0.8
-    assert [phone for phone in phones(align([AB] * words, silence)) if phone != SIL] == [A, B] * words
+    assert [phone for phone in phones(align([AB] * words, silence, allow_untranscribed=False)) if phone != SIL] == [
+        A,
+        B,
+    ] * words
+
+
+def random_words(count, seed):
+    rng = np.random.default_rng(seed)
+    return [Word("w", (tuple(rng.choice(ENGLISH.silence, 4, replace=False).tolist()),)) for _ in range(count)]
+
+
+def said(words, pause_every=5):
+    """English scores of the words, with six frames per phone and some pauses."""
+    pause = [(ENGLISH.silence,)]
+    spoken = [p for n, w in enumerate(words) for each in pause * (n % pause_every == 0) + [w[1][0]] for p in each]
+    states = np.repeat((3 * np.array(spoken)[:, None] + np.arange(3)).ravel(), 2)
+    return 12 * (np.eye(ENGLISH.state_count, dtype=np.float32)[states] - 1)
+
+
+def in_english(words, scores):
+    found = AlignmentGraph(words, ENGLISH).align(lambda: [scores], len(scores))
+    return found._replace(confidences=np.ones(len(found.word_of_phone)) * (found.labels.phones.phone != IGNORED))
+
+
+def starts(alignment):
+    numbers, firsts = np.unique(alignment.word_of_phone, return_index=True)
+    return alignment.labels.phones.start[firsts[numbers != NO_WORD]].tolist()
+
+
+@pytest.mark.parametrize("count", [3, 30, 2000])
+@pytest.mark.parametrize("place", [0, 57, 120])
+def test_unspoken_words_move_no_others(place, count):
+    words = random_words(120, seed=0)
+    scores = said(words)
+    found = in_english([*words[:place], *random_words(count, seed=1), *words[place:]], scores)
+    assert found.unspoken.tolist() == list(range(place, place + count))
+    assert starts(found) == starts(in_english(words, scores))
+    assert misfit(found, 100).startswith("text not spoken at")
+
+
+@pytest.mark.parametrize("part", [slice(0, 50), slice(73, 121), slice(150, 200), slice(100, 104)])
+def test_a_part_of_the_text_is_found_in_its_place(part):
+    words = random_words(200, seed=2)
+    found = in_english(words[part], said(words))
+    assert starts(found) == starts(in_english(words, said(words)))[part]
+    assert all(each.startswith("speech without text") for each in misfit(found, 100).split("; "))
+
+
+def test_a_book_for_a_sentence_takes_little_memory():
+    book = random_words(2000, seed=3) * 10 + random_words(10, seed=4) + random_words(2000, seed=5) * 10
+    scores, found = said(book[20000:20010]), []
+    in_english(book[20000:20010], scores)
+    assert peak_bytes(lambda: found.append(in_english(book, scores))) < 500 * len(book)
+    assert set(found[0].word_of_phone) == {NO_WORD, *range(20000, 20010)}
+
+
+def test_a_badly_said_word_is_not_unspoken():
+    words = random_words(20, seed=6)
+    found = in_english([*words[:9], *random_words(3, seed=7), *words[12:]], said(words))
+    assert not len(found.unspoken)
+
+
+@pytest.mark.parametrize(("spoken", "expected"), [("a b c a c a a b", [0, 1, 2, 3]), ("a b a b", [0, 3])])
+def test_tied_optional_words_are_taken_together_and_never_listed(spoken, expected):
+    remark = [CA._replace(is_optional=True), CA._replace(is_optional=True, is_tied=True)]
+    for is_open in (True, False):
+        found = align([AB, *remark, AB], planted(spoken), allow_untranscribed=is_open)
+        assert sorted(set(found.word_of_phone)) == expected
+        assert not len(found.unspoken)
+
+
+def test_one_word_of_a_remark_takes_no_speech_alone():
+    remark = [CA._replace(is_optional=True), Word("bbbb", ((B,) * 4,), is_optional=True, is_tied=True)]
+    assert set(align([AB, *remark, AB], planted("a b c a a b")).word_of_phone) == {0, NO_WORD, 3}
+
+
+def test_an_optional_noise_takes_only_what_no_word_wants():
+    noise = UNKNOWN._replace(is_optional=True)
+    assert phones(align([AB, noise, AB], planted("a b a b", frames_per_state=9))) == [A, B, A, B]
+    assert align([AB, noise, AB], planted("a b c c c a b")).word_of_phone.tolist() == [0, 0, 1, 2, 2]
+
+
+@pytest.mark.parametrize(("log_probabilities", "expected"), [((0, -1), A), ((-1, 0), B)])
+def test_the_likelier_pronunciation_wins_where_the_sound_fits_both(log_probabilities, expected):
+    word = Word("either", ((A,), (B,)), log_probabilities=log_probabilities)
+    assert phones(align([word], np.maximum(planted("a"), planted("b")))) == [expected]
+
+
+@pytest.mark.parametrize(("spelling", "symbol", "spans_it"), [("Uh,", "AH1", True), ("ah", "ah", False)])
+def test_a_filler_spans_its_sound_and_a_phone_of_that_name_does_not(spelling, symbol, spans_it):
+    ah, aa = ENGLISH.index["ah"], ENGLISH.index["aa"]
+    found = in_english([Word(spelling, ((ah,),), ((symbol,),))], said([Word("", ((ah, *[aa] * 20, ah),))]))
+    assert (IGNORED not in phones(found)) == spans_it
+    assert found.labels.states.max() < ENGLISH.state_count
 
 
 def test_refinement_moves_states_but_not_phones_silence_or_ignored_frames():
