@@ -59,6 +59,7 @@ def compare(
     layout: options.WordLayout = "auto",
     speakers: options.Speakers = None,
     dry_run: Annotated[bool, Option("Only count the runs and estimate their time.")] = False,
+    device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.SettingKeywords, options.WordKeywords],
@@ -83,6 +84,7 @@ def compare(
         layout: For words, whether `names` or `folders` give them.
         speakers: For words, where the speakers are named.
         dry_run: Only time a few steps, and write nothing.
+        device: For a store, where the networks are trained, one after the other.
         scheduler: The address of a Dask cluster to work on.
         progress: Receives progress and remarks.
         settings: Any recipe setting, for all arms.
@@ -93,6 +95,7 @@ def compare(
     >>> pipeline.compare(None, "xor", optimizers=["ambp", "quickprop"], task="xor", tries=1, seeds=2, dry_run=True).runs
     4
     """
+    from pipeline.base.arrays import find_device
     from pipeline.base.files import write_lock
     from pipeline.base.parallel import cluster
     from pipeline.formats import ledger
@@ -104,6 +107,8 @@ def compare(
 
     if output is None:
         raise SettingError("Name a folder for the runs and results with -o.")
+    if scheduler and device not in (None, "cpu"):
+        raise SettingError("A study runs either on this machine's --device or on the cores of a --scheduler.")
     study = study if isinstance(study, Study) else load_study(options.optional_path(study))
     varied = {key: _listed(values) for key, values in (vary or {}).items()}
     study = study.overridden(options.recipe_settings(settings), varied, _listed(optimizers)).changed(
@@ -115,6 +120,7 @@ def compare(
         options.optional_path(test),
         WordOptions(layout, options.optional_text(speakers)),
         options.model_source(phone_model),
+        find_device(device or "cpu"),
     )
     folder = StudyFolder(Path(output))
     with cluster(scheduler):

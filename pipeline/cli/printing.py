@@ -225,7 +225,7 @@ def print_study(
     elif isinstance(done, Forecast):
         print(
             f"{done.runs:,} runs, with {done.runs_left:,} still to do: about {clock(done.seconds)} "
-            f"on {done.workers} cores, or less where runs stop early."
+            f"with {done.workers} at a time, or less where runs stop early."
         )
     else:
         print("\n".join(filter(None, (done.title, done.claim and f"Claim: {done.claim}"))))

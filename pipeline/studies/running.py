@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.base.arrays import HOST, Device
 from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.messages import Progress, counted
 from pipeline.base.parallel import parallel_map, worker_count
@@ -37,10 +38,11 @@ class StudyData:
     test: Path | None = None
     words: WordOptions = WordOptions()  # noqa: RUF009
     phone_model: str | Path | None = None
+    device: Device = HOST
 
 
 class Forecast(NamedTuple):
-    """The size of a study. `seconds` is for the runs left, on `workers` cores, if none stops early."""
+    """The size of a study. `seconds` is for the runs left, `workers` at a time, if none stops early."""
 
     runs: int
     runs_left: int
@@ -60,7 +62,7 @@ def forecast(searches: Sequence[RateSearch], folder: StudyFolder, progress: Prog
                 paces[kind] = search.job({}).pace()
             seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
         progress.advance("Timing a few steps", done, len(searches))
-    workers = worker_count()
+    workers = 1 if _is_on_device(searches) else worker_count()
     return Forecast(sum(search.run_count for search in searches), sum(left), max(seconds / workers, longest), workers)
 
 
@@ -88,6 +90,8 @@ def plan_searches(
     """Read the data, check every setting, and return a rate search for each part of each cell."""
     toys = ToyTask(study, folder.defaults)
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
+    if data.device != HOST and not isinstance(task, PhoneTask):
+        raise SettingError("--device is for a phone store. Words and toy problems train small networks, one per core.")
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
         usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
         study = study.changed(arms={name: {"optimizer": name} for name in usual})
@@ -105,6 +109,10 @@ def plan_searches(
 
 def _is_toy(cell: Cell) -> bool:
     return bool(cell.settings.get("task", "corpus") != "corpus")
+
+
+def _is_on_device(searches: Sequence[RateSearch]) -> bool:
+    return any(isinstance(search.task, PhoneTask) and search.task.device != HOST for search in searches)
 
 
 def _corpus_task(data: StudyData, study: Study, folder: StudyFolder, progress: Progress) -> PhoneTask | WordTask:
@@ -125,7 +133,7 @@ def _corpus_task(data: StudyData, study: Study, folder: StudyFolder, progress: P
         }
         if given := [name for name, is_given in for_words.items() if is_given]:
             raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
-        return PhoneTask(data.path, data.dev, data.test, study, folder.defaults)
+        return PhoneTask(data.path, data.dev, data.test, study, folder.defaults, data.device)
     needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
     if needing := [name for name, is_given in needs.items() if is_given]:
         raise SettingError(
@@ -149,7 +157,7 @@ def _corpus_task(data: StudyData, study: Study, folder: StudyFolder, progress: P
 
 
 def run_missing(searches: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> None:
-    """Make the runs that `folder` lacks, on all cores or the cluster."""
+    """Make the runs that `folder` lacks, on all cores or the cluster, or one after the other on a device."""
     for task in {search.task for search in searches}:
         if isinstance(task, PhoneTask):
             task.label(folder, progress)
@@ -160,7 +168,11 @@ def run_missing(searches: Sequence[RateSearch], folder: StudyFolder, progress: P
         done = total - sum(state.runs_left for state in states)
         progress.advance("Runs", done, total)
         numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
-        for number, outcome in parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False):
+        for number, outcome in (
+            map(_run_numbered, numbered)
+            if _is_on_device(searches)
+            else parallel_map(_run_numbered, numbered, local="processes", portable=True, in_order=False)
+        ):
             folder.keep(jobs[number], outcome)
             done += 1
             progress.advance("Runs", done, total)

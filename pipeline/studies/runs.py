@@ -31,6 +31,7 @@ from pipeline.training.learner import Learner
 from pipeline.training.loop import History
 from pipeline.training.recipe import Recipe
 from pipeline.training.schedules import make_schedule
+from pipeline.training.workers import Workers
 
 Curve = list[tuple[float, float, float]]
 """Points of epoch, seconds and value."""
@@ -135,17 +136,17 @@ class Task(Protocol):
 
 
 def longest_seconds(examples: Examples, inputs: int, outputs: int, recipe: Recipe) -> float:
-    """Estimate a run's seconds on one core from a few timed steps, if the schedule takes all of its epochs."""
+    """Estimate a run's seconds on one core, or on the examples' device, if the schedule takes all of its epochs."""
     shuffler = Shuffler(examples, recipe.optimization.batch_size, recipe.seed)
     steps = make_schedule(recipe, 0, shuffler.epoch_steps, train_loss=0, dev_loss=0).total_steps
     runs = shuffler.runs(0)
     with threads(1) as pool:
-        learner = Learner(recipe.architecture(inputs, outputs), examples, recipe, pool)
-        learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=0)
+        learner = Learner(recipe.architecture(inputs, outputs), examples, recipe, pool, Workers(examples.device))
+        learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=0).on_host()
         began, done = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - began) < _SECONDS:
             done += 1
-            learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=done)
+            learner.step(runs[:_MOST_TIMED_RUNS], rate=0, step=done).on_host()  # This waits for a GPU.
     return _MEASURING_FACTOR * steps * elapsed / done * max(len(runs) / _MOST_TIMED_RUNS, 1)
 
 

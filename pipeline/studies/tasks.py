@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.base.arrays import HOST, Device, Floats, Ints
 from pipeline.base.errors import CorpusError, DivergedError, SettingError
 from pipeline.base.messages import Progress, counted, duration
 from pipeline.base.parallel import reachable
@@ -87,10 +87,12 @@ class PhoneTask:
     measure = "test cross-entropy"
     parts = 1
 
-    def __init__(self, store: Path, dev: Path | None, test: Path | None, study: Study, defaults: Defaults) -> None:
+    def __init__(
+        self, store: Path, dev: Path | None, test: Path | None, study: Study, defaults: Defaults, device: Device = HOST
+    ) -> None:
         from pipeline.training.run_folder import speech_digest
 
-        self._recipe, self._defaults = study.recipe, defaults
+        self._recipe, self._defaults, self.device = study.recipe, defaults, device
         speech = StudyStores(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
         self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
@@ -115,7 +117,7 @@ class PhoneTask:
         if needs_realignment(self._stores, usual):
             labels = reachable(folder.path / f"labels-{self._speech.digest[:16]}.safetensors")
             if not labels.exists():
-                save_labels(labels, realign(self._stores, usual, progress))
+                save_labels(labels, realign(self._stores, usual, progress, device=self.device))
             self._speech = replace(self._speech, labels=labels)
 
     def job(self, settings: Settings, part: int) -> Job:
@@ -126,14 +128,17 @@ class PhoneTask:
         speech, inputs = self._speech, self._speech.digest
         if options := config.options_unlike(train.config):
             speech, inputs = replace(speech, config=config), f"{inputs} {options}"
-        work, pace = partial(_run_phones, speech, recipe), partial(self._pace, replace(speech, labels=None), recipe)
+        if self.device != HOST:  # PyTorch draws other distortions, so its runs cannot be paired with NumPy's.
+            inputs += f" --device {'cuda' if self.device.is_cuda else 'torch-cpu'}"
+        work = partial(_run_phones, speech, recipe, self.device)
+        pace = partial(self._pace, replace(speech, labels=None), recipe)
         return Job(self._defaults.phonepipe, recipe, known_by, rate, inputs, work, pace)
 
     def _pace(self, speech: StudyStores, recipe: Recipe) -> float:
         """Estimate a run's seconds. Any labels do for timing, so that a dry run need not align."""
         train = _opened(speech)["train"]
         front_end = _inputs(speech, recipe.inputs.context, recipe.inputs.bases, recipe.inputs.cepstra).trained
-        examples = SpeechExamples(train.only(map(_with_any_labels, train.utterances)), front_end, recipe)
+        examples = SpeechExamples(train.only(map(_with_any_labels, train.utterances)), front_end, recipe, self.device)
         return longest_seconds(examples, front_end.size, train.inventory.state_count, recipe)
 
 
@@ -257,14 +262,14 @@ def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
     )
 
 
-def _run_phones(speech: StudyStores, recipe: Recipe) -> Outcome:
+def _run_phones(speech: StudyStores, recipe: Recipe, device: Device) -> Outcome:
     from pipeline.scoring.evaluation import cross_entropy
 
     train, dev, test = _opened(speech).values()
     inputs = _inputs(speech, recipe.inputs.context, recipe.inputs.bases, recipe.inputs.cepstra)
-    classifier, history = train_classifier(train, dev, inputs, recipe, workers=ONE_THREAD)
+    classifier, history = train_classifier(train, dev, inputs, recipe, workers=replace(ONE_THREAD, device=device))
 
-    on_test, on_dev = cross_entropy(classifier, test), cross_entropy(classifier, dev)
+    on_test, on_dev = (cross_entropy(classifier.on(device), store) for store in (test, dev))
     if not np.isfinite(on_test + on_dev):
         raise DivergedError
     curves = {"dev loss": curve_of(history, "dev_loss")}

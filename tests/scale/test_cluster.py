@@ -6,7 +6,9 @@ from pathlib import Path
 
 import dask
 import distributed
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import pipeline
 from pipeline.base.errors import WorkerError
@@ -83,6 +85,21 @@ def test_the_command_sends_its_work_to_the_scheduler(phonepipe, client, tiny_cor
         shown = phonepipe("prepare", tiny_corpus, "-o", tmp_path / "store", "--scheduler", client.scheduler.address)
     assert "48 utterances" in shown.out
     assert stream.data
+
+
+def test_posteriors_and_words_from_a_scheduler_are_those_made_here(client, tiny_digits, tmp_path):
+    clip = min(tiny_digits.rglob("*.wav"))
+
+    def results(folder, **where):
+        posteriors = np.load(pipeline.posteriors(clip, folder / "posteriors", **where).results[clip.stem])
+        model = pipeline.train_words(tiny_digits, folder / "words", epochs=1, copies=0, **where)
+        ((_, (_, confidence)),) = pipeline.recognize_words(clip, model, **where).words
+        return np.append(posteriors, confidence)
+
+    with distributed.get_task_stream(client) as stream:
+        there = results(tmp_path / "there", scheduler=client.scheduler.address)
+    assert len(stream.data) >= 3
+    assert_allclose(there, results(tmp_path / "here"), atol=1e-5)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(phonepipe, tiny_corpus, tmp_path, free_port, monkeypatch):

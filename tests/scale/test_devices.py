@@ -95,6 +95,31 @@ def test_the_bundled_model_gives_the_same_posteriors_on_tensors():
     assert_allclose(placed, plain, atol=1e-4)
 
 
+def test_a_study_on_tensors_measures_what_numpy_does_and_keeps_its_own_runs(tiny_store, tmp_path):
+    settings = {"hidden": [8], "epochs": 1, "tempo": 0, "warp": 0, "mask_bands": 0, "dropout": 0}
+
+    def study(**keywords):
+        return pipeline.compare(
+            tiny_store.path, tmp_path, optimizers=["adamw"], seeds=1, tries=1, **settings, **keywords
+        )
+
+    (plain,) = study().cells
+    forecast = study(device="torch-cpu", dry_run=True)
+    assert (forecast.runs_left, forecast.workers) == (1, 1)
+    (placed,) = study(device="torch-cpu").cells
+    assert_allclose(placed.values, plain.values, atol=1e-3)
+    assert study(device="torch-cpu", dry_run=True).runs_left == 0
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"), [({}, "for a phone store"), ({"scheduler": "tcp://127.0.0.1:1"}, "either")]
+)
+def test_a_study_refuses_a_device_that_it_would_not_use(tmp_path, keywords, message):
+    with pytest.raises(pipeline.PhonepipeError, match=message):
+        pipeline.compare(None, tmp_path / "study", task="xor", device="torch-cpu", **keywords)
+    assert not (tmp_path / "study").exists()
+
+
 def test_a_run_that_began_on_tensors_resumes_in_numpy(tiny_store, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
