@@ -32,6 +32,7 @@ OUTRANKED = "other labels of the recording come first"
 NO_RECORDING = "no recording has that stem and those folders"
 
 _UNREAD_SUFFIXES = frozenset({".cha", ".doc", ".docx", ".exb", ".par", ".rec", ".rtf", ".rttm", ".stm", ".trs"})
+_UNREAD_AUDIO = frozenset({".ape", ".ds2", ".dss", ".gsm", ".nsp", ".pcm", ".raw", ".shn", ".voc", ".vox"})
 
 
 def account_for_files(
@@ -50,8 +51,10 @@ def account_for_files(
     listed = {entry.audio for entry in entries}
     named = {item.rsplit(", ", cuts)[0] for item, _ in findings.left_out for cuts in range(3)}
     audio = [file for file in corpus.files if file.suffix.lower() in AUDIO_SUFFIXES]
-    others = [file for file in corpus.files if _may_be_labels(file, corpus.root)]
-    unused_audio = {_stem_and_folders(file) for file in audio if file not in listed}
+    others = [
+        file for file in corpus.files if _may_be_labels(file, corpus.root) or file.suffix.lower() in _UNREAD_AUDIO
+    ]
+    unused_audio = {_stem_and_folders(file) for file in audio if file not in used}
     in_bad_rows = _names_in_rows(findings.left_out) if unused_audio else set()
     used_by_identity: set[Path] = set()
     deliberate, findings.passed_over = findings.passed_over, {}
@@ -67,6 +70,8 @@ def account_for_files(
             return labels[file]
         if kind_of(file) in COLLECTIONS:
             return "CTM and MLF files are only read when --labels names them"
+        if file.suffix.lower() in _UNREAD_AUDIO:
+            return "not a kind of audio that is read; convert it to WAV"
         if not kind_of(file):
             return "not the manifest" if file.suffix.lower() in TABLE_SUFFIXES else "not a kind of labels that is read"
         return "the recording is not used" if _stem_and_folders(file) in unused_audio else NO_RECORDING

@@ -20,7 +20,7 @@ _WINDOWS_PATH = re.compile(r"\\[\w.]")
 _VALUE = r"[^\t]+\t"
 _FILE = r"(?P<file>-|[^-\t][^\t]*)\t"
 _CONTAINER = r"(?:wav|sph|nist|flac|mp3|ogg|vorbis|opus|aiff?|au|caf|w64|mp4|m4a|webm)\t"
-_SOX_GLOBAL = r"(?:-[qDGR]|-V\d?|--(?:no-dither|guard|norm|no-show-progress|ignore-length))\t"
+_SOX_GLOBAL = r"(?:-[qDGR]|-V\d?|--(?:no-dither|guard|norm(?:=-?[\d.]+)?|no-show-progress|ignore-length))\t"
 _SOX_OUTPUT = rf"-[rcbet]\t?{_VALUE}|--(?:rate|channels|bits|encoding|type|endian)[=\t]{_VALUE}|-[LBs2]\t|{_SOX_GLOBAL}"
 _SOX_EFFECT = r"(?:rate|channels|dither|gain|norm|vol)\t(?:-[a-zA-Z]\t)*(?:[-+]?[\d.]+(?:k|dB)?\t)?|remix\t-\t"
 _FFMPEG_GLOBAL = rf"-(?:y|nostdin|nostats|hide_banner|bitexact|vn|sn|dn)\t|-(?:v|loglevel|threads)\t{_VALUE}"

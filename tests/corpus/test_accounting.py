@@ -57,6 +57,16 @@ def test_a_farther_file_that_could_be_anothers_is_only_counted(tmp_path):
     assert (phones(corpus), fates(corpus)["x.TextGrid"], reasons(corpus)) == (CAT_PHONES, "passed over", "")
 
 
+def test_unreadable_audio_and_its_transcript_are_explained(tmp_path):
+    wav(tmp_path / "a.wav")
+    for name in ("a.txt", "b.txt", "b.wav", "c.raw"):
+        write(tmp_path / name, "the cat")
+    assert {file.name: why for file, why in read_words(tmp_path).findings.passed_over.items()} == {
+        "b.txt": "the recording is not used",
+        "c.raw": "not a kind of audio that is read; convert it to WAV",
+    }
+
+
 def test_every_file_that_could_be_audio_or_labels_has_a_fate(tmp_path):
     for name in ("a", "b", "c"):
         wav(tmp_path / f"{name}.wav")

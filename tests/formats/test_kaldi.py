@@ -30,6 +30,7 @@ def test_segments(saved):
         ("flac -cds a.flac|", ("a.flac", None)),
         ("tools/sph2pipe -f wav a.wv1 |", ("a.wv1", None)),
         ("sph2pipe -f wav -p -c 2 a.sph |", ("a.sph", 1)),
+        ("sox --norm=-1 a.wav -t wav - |", ("a.wav", None)),
         ("sox a.wav -r 16000 -c 1 -b 16 -t wav - |", ("a.wav", None)),
         ("/usr/bin/sox -V1 -t flac 'a b.flac' -t wav -r16k -e signed-integer - remix 2 |", ("a b.flac", 1)),
         ("sox a.mp3 -t wav - rate -v 16k remix 1 dither 2>/dev/null |", ("a.mp3", 0)),

@@ -286,6 +286,8 @@ class LabelMatcher:
             message = (
                 f"--labels {path} matches no recording: its labels have names such as "
                 f"{_examples(self._given[path])}, and the recordings such as {_examples(claimed)}."
+                if self._given[path]
+                else f"--labels {path} holds no labels."
             )
             if len(unmatched) == len(self._given):
                 raise CorpusError(message)
