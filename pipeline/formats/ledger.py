@@ -29,12 +29,16 @@ _ONNX_SIGNATURE = b"\x12\x09phonepipe"
 
 
 class Written(NamedTuple):
-    """A line of a ledger. `key` stands for what the file was made from, and `notes` is what its command found."""
+    """A line of a ledger. `key` stands for what the file was made from, and `notes` is what its command found.
+
+    `tiers` and `phones` are a TextGrid's marks, which Praat drops on saving.
+    """
 
     sha256: str
     key: str | None = None
     notes: Any = None
     tiers: str | None = None
+    phones: str | None = None
 
 
 class FileStatus(NamedTuple):
@@ -71,6 +75,14 @@ def is_own_guess(path: Path) -> bool:
         return bool(_lines(path)) and is_unedited(path)
     known = {textgrid.mark(path), *(line.tiers for line in _lines(path))} - {None}
     return bool(known) and _tiers_digest(path) in known
+
+
+def has_own_phones(path: Path) -> bool:
+    """Whether the phones of a TextGrid are what a model wrote, whatever has been done to its other tiers."""
+    if not _is_textgrid(path):
+        return False
+    known = {textgrid.mark(path, phones=True), *(line.phones for line in _lines(path))} - {None}
+    return bool(known) and _tiers_digest(path, phones=True) in known
 
 
 def require_replaceable(
@@ -110,7 +122,8 @@ def record(path: Path, content: Path, key: str | None = None, notes: Any = None)
 
     Call this before moving it there, so that a killed command leaves no unlisted file.
     """
-    written = Written(_sha256(content), key, notes, textgrid.mark(content) if _is_textgrid(path) else None)
+    marks = (textgrid.mark(content), textgrid.mark(content, phones=True)) if _is_textgrid(path) else (None, None)
+    written = Written(_sha256(content), key, notes, *marks)
     line = {"version": LEDGER_VERSION, "file": path.name} | {k: v for k, v in written._asdict().items() if v}
     with path.with_name(LEDGER_FILE).open("ab", buffering=0) as ledger:
         ledger.write(f"\n{json.dumps(line)}".encode())  # The line before may have been cut short.
@@ -229,9 +242,9 @@ def _is_textgrid(path: Path) -> bool:
     return path.suffix.lower() == ".textgrid"
 
 
-def _tiers_digest(path: Path, *, points: bool = False) -> str:
+def _tiers_digest(path: Path, *, points: bool = False, phones: bool = False) -> str:
     try:
-        return textgrid.digest(path, points=points)
+        return textgrid.digest(path, points=points, phones=phones)
     except FormatError:
         return ""
 

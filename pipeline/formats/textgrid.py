@@ -61,7 +61,7 @@ def with_tiers_of(path: Path, annotation: Annotation) -> Annotation:
 def render(annotation: Annotation, *, marked: bool = False) -> str:
     """Write a TextGrid in the long form, with gaps filled by empty intervals.
 
-    A model's output is `marked` by a comment with the digest of its tiers, which stays with every copy.
+    A model's output is `marked` by a comment that stays with every copy: digests of all tiers and of the phones.
     """
     ends_s = (segment.end_s for tier in annotation.tiers for segment in tier.segments)
     duration_s = max([annotation.duration_s, *ends_s])
@@ -77,7 +77,7 @@ def render(annotation: Annotation, *, marked: bool = False) -> str:
         f"xmax = {format_number(duration_s)}",
         "tiers? <exists>",
         f"size = {len(annotation.tiers)}",
-        f"item []: {_MARK}{_digest(tiers)}" if marked else "item []:",
+        f"item []: {_MARK}{_digest(tiers)} {_digest(_phone_tiers(tiers))}" if marked else "item []:",
     ]
     for number, tier in enumerate(tiers, 1):
         lines += _tier_lines(number, tier, duration_s)
@@ -89,19 +89,27 @@ def tier_name(tier: Tier) -> str:
     return f"{tier.speaker} - {tier.name}" if tier.speaker and tier.name in ("words", "phones") else tier.name
 
 
-def mark(path: Path) -> str | None:
-    """The digest with which a model's output was marked when it was written."""
+def mark(path: Path, *, phones: bool = False) -> str | None:
+    """The digest with which a model's output was marked when it was written: of all tiers, or of its `phones`."""
     try:
         with path.open("rb") as file:
-            match = re.search(f"{_MARK}([a-p]+)".encode(), file.read(_MARK_WITHIN_BYTES))
+            match = re.search(f"{_MARK}([a-p]+) ?([a-p]*)".encode(), file.read(_MARK_WITHIN_BYTES))
     except OSError:
         return None
-    return match[1].decode() if match else None
+    return (match[2 if phones else 1].decode() or None) if match else None
 
 
-def digest(path: Path, *, points: bool = False) -> str:
-    """A digest of the tiers as they are now, in whichever form they were saved. Point tiers count with `points`."""
-    return _digest(_parse(path)[1], points=points)
+def digest(path: Path, *, points: bool = False, phones: bool = False) -> str:
+    """A digest of the tiers as they are now, in whichever form they were saved.
+
+    Point tiers count with `points`. With `phones`, only the tiers of phones count.
+    """
+    _, tiers = _parse(path)
+    return _digest(_phone_tiers(tiers) if phones else tiers, points=points)
+
+
+def _phone_tiers(tiers: Sequence[Tier]) -> list[Tier]:
+    return [tier for tier in tiers if tier.name.rpartition(" - ")[2] == "phones"]
 
 
 class _Scanner:

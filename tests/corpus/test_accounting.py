@@ -2,15 +2,17 @@
 
 import json
 import random
+import re
 
 import numpy as np
 import pytest
 
 from pipeline.base.messages import LeftOut
-from pipeline.base.segments import Segment
+from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.corpus.annotations.intervals import Track, with_noise
 from pipeline.corpus.summary import describe_findings, describe_items
 from pipeline.formats import ledger
+from pipeline.formats.textgrid import render as render_textgrid
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from tests.corpus.builders import (
     CAT,
@@ -65,6 +67,25 @@ def test_unreadable_audio_and_its_transcript_are_explained(tmp_path):
         "b.txt": "the recording is not used",
         "c.raw": "not a kind of audio that is read; convert it to WAV",
     }
+
+
+@pytest.mark.parametrize("keeps_mark", [True, False])
+@pytest.mark.parametrize("added", ["notes", "utterances"])
+def test_a_tier_added_to_our_textgrid_does_not_make_its_phones_the_users(tmp_path, added, keeps_mark):
+    wav(tmp_path / "x.wav")
+    grid, ours = tmp_path / "x.TextGrid", Tier("phones", [Segment(*row) for row in CAT])
+    ledger.write_recorded(grid, render_textgrid(Annotation("x", 1.0, [ours]), marked=True))
+    mark = re.search("!.*", grid.read_text())[0]
+    edited = render_textgrid(Annotation("x", 1.0, [ours, Tier(added, [Segment(0, 1, "the cat")])]))
+    write(grid, edited.replace("item []:", f"item []: {mark}") if keeps_mark else edited)
+    if keeps_mark:
+        (tmp_path / ".phonepipe-ledger").unlink()
+    [utterance] = read_words(tmp_path).utterances
+    assert (utterance.model_labelled, utterance.times is None) == (added == "notes", added == "utterances")
+
+    write(grid, grid.read_text().replace(f'"{CAT[1][2]}"', '"S"', 1))
+    [utterance] = read_words(tmp_path).utterances
+    assert (utterance.model_labelled, utterance.times is None) == (False, False)
 
 
 def test_every_file_that_could_be_audio_or_labels_has_a_fate(tmp_path):

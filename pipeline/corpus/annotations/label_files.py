@@ -258,6 +258,7 @@ class LabelMatcher:
         self.recordings_of: dict[Path, set[Path]] = defaultdict(set)
         """For each label file that was matched, the audio files that it was matched to."""
         self.is_guess = cache(_is_guess)
+        self.has_guessed_phones = cache(ledger.has_own_phones)
         self._check_given()
         self._note_orphans()
 
@@ -271,7 +272,7 @@ class LabelMatcher:
 
     def _ranked(self, keys: _LookupKeys, indexes: Iterable[_Index], entry: Utterance, guesses: bool) -> list[LabelFile]:
         def wanted(path: Path) -> bool:
-            return self.is_guess(path) == guesses
+            return self.is_guess(path) == guesses or (guesses and self.has_guessed_phones(path))
 
         matches = [match for index in indexes for match in keys.find(index, entry, wanted)]
         for match in matches:
@@ -307,7 +308,7 @@ class FileMatcher(LabelMatcher):
         self._own_keys = self._all_keys = _LookupKeys(entries)
         self._given, self._in_corpus = {root: _index(root, filter(kind_of, files))}, {}
         self.recordings_of = defaultdict(set)
-        self.is_guess = cache(lambda _: False)
+        self.is_guess = self.has_guessed_phones = cache(lambda _: False)
 
 
 def _is_guess(path: Path) -> bool:

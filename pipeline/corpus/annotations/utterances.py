@@ -62,7 +62,8 @@ class TextSource(NamedTuple):
 class RecordingLabels:
     """Chooses the label file that gives each of a recording's `entries` its phones, and the one that gives its text.
 
-    Each file is read once. Only the user's files count, or with `guesses` only the model-labelled ones.
+    Each file is read once. Only the user's files count, or with `guesses` only the model-labelled ones. A TextGrid
+    whose other tiers alone were edited is the user's for its text, and model-labelled for its phones.
     Subtitles are joined into utterances of up to `longest_s`.
     """
 
@@ -89,7 +90,8 @@ class RecordingLabels:
     def phones(self, entry: Utterance, start_s: float, end_s: float) -> PhoneSource | None:
         """Find the best file that has phone times for an entry."""
         for file in self._all_files(entry):
-            if file.kind not in (".wrd", *SUBTITLES):
+            is_wanted = self.guesses or not self.matcher.has_guessed_phones(file.path)
+            if is_wanted and file.kind not in (".wrd", *SUBTITLES):
                 if file not in self._phones:
                     span = (start_s, end_s) if file.is_of_utterance(entry) else (0.0, self.recording.duration_s)
                     self._phones[file] = self._mended_phones(file, *span)
