@@ -23,6 +23,7 @@ from pipeline.base.segments import Annotation
 from pipeline.datasets import espeak
 from pipeline.datasets.espeak import Synthesis, Voice, english_tiers
 from pipeline.formats import textgrid
+from pipeline.text.espeak import SAMPLE_RATE as ESPEAK_RATE
 
 VARIANTS = (
     "m1", "f1", "m3", "Annie", "klatt", "linda", "m4", "steph", "Andy", "belinda", "m5", "Andrea", "adam",
@@ -162,14 +163,14 @@ def new_process() -> ProcessPoolExecutor:
 
 def with_lead_in(speech: Synthesis, seconds: float) -> Synthesis:
     """`speech` with `seconds` of silence before it."""
-    lead = round(seconds * espeak.SAMPLE_RATE)
+    lead = round(seconds * ESPEAK_RATE)
     phonemes = [phoneme._replace(onset=phoneme.onset + lead) for phoneme in speech.phonemes]
     return Synthesis(np.pad(speech.samples, (lead, 0)), phonemes)
 
 
 def write_audio(path: Path, speech: Synthesis, rng: np.random.Generator) -> None:
     """Write a WAV file with faint noise, since digital silence would give away every pause and closure."""
-    samples = soxr.resample(speech.samples, espeak.SAMPLE_RATE, SAMPLE_RATE)
+    samples = soxr.resample(speech.samples, ESPEAK_RATE, SAMPLE_RATE)
     samples *= _PEAK / np.abs(samples).max()
     noise_level = samples.std() * 10 ** (-rng.uniform(*_SIGNAL_TO_NOISE_DB) / 20)
     samples += noise_level * rng.standard_normal(len(samples), dtype=np.float32)
@@ -177,7 +178,7 @@ def write_audio(path: Path, speech: Synthesis, rng: np.random.Generator) -> None
 
 
 def _write_textgrid(path: Path, speech: Synthesis, words: list[str]) -> None:
-    annotation = Annotation(path.stem, len(speech.samples) / espeak.SAMPLE_RATE, english_tiers(speech, words))
+    annotation = Annotation(path.stem, len(speech.samples) / ESPEAK_RATE, english_tiers(speech, words))
     path.write_text(textgrid.render(annotation), encoding="utf-8")
 
 

@@ -88,7 +88,7 @@ class Guesser:
             letters = [letter for letter in _letters(word) if letter in self._ranges or letter.isalnum()]
             if 0 < len(letters) <= MAX_LETTERS and all(letter in self._ranges for letter in letters):
                 by_length[len(letters)].append((word, [self._ranges[letter] for letter in [*letters, ""]]))
-        guesses = {}
+        guesses: dict[str, dict[Pronunciation, float]] = {}
         for alike in by_length.values():
             for first in range(0, len(alike), _BATCH):
                 batch, ranges = zip(*alike[first : first + _BATCH], strict=True)

@@ -61,7 +61,7 @@ _SILENCE_WEIGHT = 4.0
 
 @cache
 def _chart() -> dict[str, _Articulation]:
-    chart = {}
+    chart: dict[str, _Articulation] = {}
     for row, manner in _CONSONANTS.items():
         for place, cell in zip(_PLACES, row.split(), strict=True):
             chart |= {letter: manner._replace(place=place, voiced=voiced) for voiced, letter in enumerate(cell)}

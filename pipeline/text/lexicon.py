@@ -98,8 +98,8 @@ class Lexicon:
     def _is_english(self) -> bool:
         return self._is_arpabet or ("three" in self and "twenty" in self)
 
-    def __contains__(self, word: str) -> bool:
-        return bool(self.listed(word))
+    def __contains__(self, word: object) -> bool:
+        return bool(self.listed(str(word)))
 
     def listed(self, word: str) -> Variants:
         """Look a word up as it is spelt, or failing that in any letter case."""

@@ -79,6 +79,10 @@ class Symbols(dict[str, Symbol]):
         self[label] = Symbol(name, state)
         return self[label]
 
+    def is_replaced(self, label: str) -> bool:
+        """Whether the symbol map says what a label means."""
+        return not self._replacements.keys().isdisjoint((_tidy(label), without_markup(_tidy(label))[0]))
+
     def count_phones(self, labels: Mapping[str, int]) -> Counter[str]:
         """Turn counts of labels into counts of the phones among them."""
         phones: Counter[str] = Counter()

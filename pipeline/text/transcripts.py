@@ -18,6 +18,7 @@ TranscriptKind = Literal["auto", "words", "phones"]
 _FOREIGN_SHARE = 1 / 3
 _ENOUGH_WORDS = 30
 _LONGEST_NAME = 2
+_PAIRS_SHOWN = 200
 
 
 class Word(NamedTuple):
@@ -134,9 +135,11 @@ class Transcripts:
         if language:
             self.lexicon = self._with_espeak(self.lexicon, language)
         elif self._is_addition(self.lexicon):
-            self._notes.append(f"Lexicon: {self.lexicon.name} lacks most of the words, so it extends CMUdict.")
+            self._notes.append(f"Lexicon: {self.lexicon.name} has only some of the words, so it extends CMUdict.")
             self.lexicon = Lexicon.load(lexicon, with_cmudict=True)
             self._tokenize(undecided, self.lexicon)
+        if self.lexicon.has_cmudict and not self._is_default and fixed in (None, ENGLISH):
+            self._mapped_to = ENGLISH
 
     def count_phones(self) -> dict[str, Counter[str]]:
         """Count the phones of the lexicon and those of the phone strings, as `choose_inventory` takes them.
@@ -149,7 +152,10 @@ class Transcripts:
             sources[name] = self.lexicon.label_counts
         if self._phones:
             sources["the transcripts"] = self._phones
-        return {name: self._count(labels) for name, labels in sources.items() if not self._are_mapped(labels)}
+        for name, labels in sources.items():
+            foreign = self._foreign(labels)
+            sources[name] = self._count({label: n for label, n in labels.items() if label not in foreign})
+        return {name: phones for name, phones in sources.items() if phones or not self._mapped_to}
 
     def pronounce(
         self, inventory: Inventory, findings: Findings, *, surely_english: bool = False
@@ -176,12 +182,16 @@ class Transcripts:
         return {token.spelling: n for token, n in self._counts.items() if token == TextToken(token.spelling)}
 
     def _is_addition(self, lexicon: Lexicon) -> bool:
-        """Whether a lexicon is in ARPAbet and lacks most of the words, which are English."""
+        """Whether a lexicon is in ARPAbet and lacks most of an English corpus's words, or has none of CMUdict's."""
         if lexicon.has_cmudict or not fits(self._count(lexicon.label_counts), ENGLISH):
             return False
         words = {fold(strip_punctuation(spelling)) for spelling in self._surely_spoken()}
         lacking = [word for word in words if not lexicon.pronounce(word)]
-        return 2 * len(lacking) > len(words) and 2 * sum(word in Lexicon.load() for word in lacking) > len(lacking)
+        if not lacking or (2 * len(lacking) <= len(words) and len(lexicon.entries) > len(words)):
+            return False
+        cmudict = Lexicon.load()
+        is_partial = 2 * len(lacking) > len(words) or not any(word in cmudict for word in lexicon.entries)
+        return is_partial and 2 * sum(bool(cmudict.pronounce(word)) for word in lacking) > len(lacking)
 
     def _with_espeak(self, listed: Lexicon, language: str) -> Lexicon:
         """Add espeak-ng's pronunciations of the words that `listed` lacks."""
@@ -190,49 +200,59 @@ class Transcripts:
         spoken = espeak.pronunciations({word.lower() for word in spellings if word not in listed}, language)
         entries = {word: {phones: 1.0} for word, phones in sorted(spoken.items())} | listed.entries
         lexicon = Lexicon(entries, " and ".join(filter(None, [listed.name, f"espeak-ng's {language}"])))
-        lexicon.files = listed.files
+        lexicon.files, lexicon.has_cmudict = listed.files, listed.has_cmudict
         return lexicon
 
     def _phone_of(self, label: str) -> str:
         """espeak-ng's stressed and unstressed vowels are the same phones."""
         return re.sub("[ˈˌ]", "", label) if self._language else label
 
-    def _count(self, labels: Counter[str]) -> Counter[str]:
+    def _count(self, labels: Mapping[str, int]) -> Counter[str]:
         phones: Counter[str] = Counter()
         for label, count in labels.items():
             phones[self._phone_of(label)] += count
         return self._symbols.count_phones(phones)
 
-    def _are_mapped(self, labels: Counter[str]) -> bool:
-        """Whether labels are IPA, and not all in the inventory."""
-        if self._mapped_to is None:
-            return False
-        phones = self._count(labels)
-        if self._mapped_to == ENGLISH and fits(phones, ENGLISH):
-            return False
-        return ipa.are_ipa(phones) and (self._mapped_to == ENGLISH or not phones.keys() <= self._mapped_to.index.keys())
+    def _foreign(self, labels: Counter[str]) -> set[str]:
+        """Find the labels that are IPA and need the inventory's nearest phone."""
+        inventory, symbols = self._mapped_to, self._symbols
+        if inventory is None:
+            return set()
+        beside_cmudict = self.lexicon is not None and self.lexicon.has_cmudict
+        open_labels = {
+            label: count
+            for label, count in labels.items()
+            if symbols[label].is_phone and not symbols.is_replaced(label) and not (beside_cmudict and label.isupper())
+        }
+        phones = self._count(open_labels)
+        if not ipa.are_ipa(phones) or (inventory == ENGLISH and fits(phones, ENGLISH)):
+            return set()
+        # IPA's `y` is not ARPAbet's, so no IPA symbol is taken for an English phone by its name.
+        return {
+            label
+            for label in open_labels
+            if inventory == ENGLISH or symbols.index(self._phone_of(label), inventory) is None
+        }
 
     def _indices(self, labels: Counter[str], inventory: Inventory, findings: Findings) -> dict[str, int | None]:
         """Find each label in the inventory, as `Symbols.index` does or by its nearest phone."""
         indices = {label: self._symbols.index(self._phone_of(label), inventory) for label in labels}
-        if self._are_mapped(labels):
-            pairs = {}
-            for label, _ in labels.most_common():
-                symbol = self._symbols[self._phone_of(label)]
-                # IPA's `y` is not ARPAbet's.
-                if symbol.is_phone and (indices[label] is None or inventory == ENGLISH):
-                    indices[label] = index = ipa.nearest(symbol.name, inventory)
-                    pairs |= {} if index is None else {symbol.name: inventory.phones[index]}
-            listed = some((f"{symbol} as {phone}" for symbol, phone in pairs.items()), 200)
-            findings.notes.append(f"Phones: IPA, aligned as the model's nearest ({listed}). --symbol-map changes one.")
+        pairs: dict[str, str] = {}
+        for label in sorted(self._foreign(labels)):
+            name = self._symbols[self._phone_of(label)].name
+            indices[label] = index = ipa.nearest(name, inventory)
+            pairs |= {} if index is None else {name: inventory.phones[index]}
+        if pairs:
+            listed = some((f"{symbol} as {phone}" for symbol, phone in pairs.items()), _PAIRS_SHOWN)
+            findings.notes.append(f"Phones: IPA, taken as the nearest that there are ({listed}).")
         return indices
 
     def _pronounce_phones(self, inventory: Inventory, findings: Findings) -> dict[str, Word]:
         """Make each symbol of the phone strings a word of one phone. Pauses are no words."""
         phones = {}
-        is_mapped = self._are_mapped(self._phones)
+        foreign = self._foreign(self._phones)
         for label, index in self._indices(self._phones, inventory, findings).items():
-            symbol = without_markup(label)[0]
+            symbol, is_mapped = without_markup(label)[0], label in foreign
             if index == inventory.silence or (index is None and is_mapped and ipa.is_prosody(label)):
                 continue
             if index is None:
@@ -255,8 +275,8 @@ class Transcripts:
         labels = lexicon.label_counts + Counter(
             label for variants in (*found.values(), *guessed.values()) for phones in variants for label in phones
         )
-        index_of, is_mapped = self._indices(labels, inventory, findings), self._are_mapped(labels)
-        timeless = {label for label in labels if is_mapped and ipa.is_prosody(label)}
+        index_of, foreign = self._indices(labels, inventory, findings), self._foreign(labels)
+        timeless = set(filter(ipa.is_prosody, foreign))
         words = {}
         for token, count in self._counts.items():
             variants = guessed.get(token) or (found[token.spelling] if token.kind == "word" else {})
@@ -272,6 +292,7 @@ class Transcripts:
             symbols, scores = zip(*usable.values(), strict=True) if usable else ((), ())
             scores = tuple(round(score - max(scores), 4) for score in scores) if len(set(scores)) > 1 else ()
             is_guessed = bool(usable) and token in guessed
+            is_mapped = any(label in foreign for phones in variants for label in phones)
             words[token] = Word(
                 token.spelling, tuple(usable), symbols, scores, is_guessed, token.is_optional, is_mapped, token.is_tied
             )

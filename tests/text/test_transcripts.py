@@ -240,6 +240,19 @@ def test_ipa_is_aligned_as_the_nearest_phones_and_keeps_its_symbols(tmp_path, ki
     assert not corpus.findings.left_out
 
 
+def test_a_symbol_map_overrides_the_nearest_phone(tmp_path):
+    transcribed(tmp_path, text="ʈ a ɾ")
+    corpus = read(tmp_path, symbol_map=write(tmp_path / "map", "a ah"), inventory=ENGLISH, for_alignment=True)
+    assert pronunciations(corpus) == [["t"], ["ah"], ["d"]]
+
+
+def test_an_ipa_lexicon_can_stand_beside_cmudict(tmp_path):
+    transcribed(tmp_path, text="you Müller")
+    corpus = read(tmp_path, lexicon=["english", write(tmp_path / "names.dict", "Müller m y l ə")])
+    assert pronunciations(corpus) == [["y uw"], ["m iy l ax"]]
+    assert [word.is_mapped for word in corpus.utterances[0].words] == [False, True]
+
+
 def test_a_language_needs_no_lexicon_but_a_lexicon_comes_first(tmp_path):
     transcribed(tmp_path, text="¿GATO, 2 casa?")
     corpus = read_words(tmp_path, "casa k a z a", language="es")
