@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.api.align import align
     from pipeline.api.compare import add_optimizer, compare
     from pipeline.api.model import PhoneModel, load
-    from pipeline.api.posteriors import export_onnx, posteriors
+    from pipeline.api.posteriors import export_onnx, posteriors, write_features
     from pipeline.api.prepare import download, prepare
     from pipeline.api.score import score
     from pipeline.api.train import demo, run, train
@@ -26,7 +26,7 @@ else:
         "api.align": ("align",),
         "api.compare": ("add_optimizer", "compare"),
         "api.model": ("PhoneModel", "load"),
-        "api.posteriors": ("export_onnx", "posteriors"),
+        "api.posteriors": ("export_onnx", "posteriors", "write_features"),
         "api.prepare": ("download", "prepare"),
         "api.score": ("score",),
         "api.train": ("demo", "run", "train"),
@@ -71,4 +71,5 @@ __all__ = [
     "train",
     "train_words",
     "transcribe",
+    "write_features",
 ]

@@ -122,7 +122,7 @@ def align(
 
     corpus, output, reading = Path(corpus), Path(output), options.corpus_options(keywords)
     chosen = choose_format(format, OUTPUT_FORMATS | {"table": OUTPUT_FORMATS["csv"]})
-    model, format, symbols = options.loaded(model, device), format.lower(), checked_symbols(symbols)
+    model, format, symbols = options.listening(model, device, progress), format.lower(), checked_symbols(symbols)
     read = read_corpus(corpus, reading, inventory=model.inventory, for_alignment=True, progress=progress)
     summary.require_complete(read.findings, strict)
     by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict
 from pipeline.base.errors import SettingError
 
 if TYPE_CHECKING:
+    from pipeline.base.messages import Progress
     from pipeline.corpus.options import CorpusOptions
     from pipeline.model.model import Model
     from pipeline.training.recipe import Recipe, RecipeChoice
@@ -93,7 +94,10 @@ StartFrom = Annotated[
 ]
 PhoneRecipe = Annotated[
     "AnyPath | Recipe | RecipeChoice | None",
-    Option("fast, best, classic or a TOML file. [default: fast; with --from, adapt]", metavar="NAME"),
+    Option(
+        "fast, best, classic, encoder or a TOML file. [default: fast, encoder or adapt]",
+        metavar="NAME",
+    ),
 ]
 
 WordPhoneModel = Annotated[AnyPath | None, Option("The phone model behind posteriors. [default: the bundled one]")]
@@ -138,7 +142,27 @@ class FrontEndKeywords(TypedDict, total=False):
     high_hz: Annotated[float | None, Option("The upper edge of the last band. [default: half the sample rate]")]
 
 
-class StoreKeywords(CorpusKeywords, FrontEndKeywords, total=False):
+class SourceKeywords(TypedDict, total=False):
+    """Other features than log-Mel frames for the network."""
+
+    encoder: Annotated[
+        AnyPath | None,
+        Option("Use layers of a pretrained encoder, such as facebook/wav2vec2-base-960h.", metavar="NAME_OR_FOLDER"),
+    ]
+    encoder_layers: Annotated[
+        str | Iterable[int] | None,
+        Option(
+            "The encoder's layers, from 1, such as 7,9. [default: two of the upper middle]",
+            metavar="N,N",
+            parse=",".join,
+        ),
+    ]
+    features: Annotated[
+        AnyPath | None, Option("Use your own features: .npy, Kaldi or HTK files.", metavar="FOLDER_OR_SCP")
+    ]
+
+
+class StoreKeywords(CorpusKeywords, FrontEndKeywords, SourceKeywords, total=False):
     """All that decides what a store holds."""
 
     ignore_times: Annotated[bool, Option("Use the transcripts even where phone times exist.")]
@@ -210,6 +234,16 @@ def optional_text(value: AnyPath | int | None) -> str | None:
 def model_source(source: AnyPath | None) -> str | Path | None:
     """Check the name or path of a model. Text stays text, so that `./english` is not taken for `english`."""
     return source if isinstance(source, str) else optional_path(source)
+
+
+def listening(model: "AnyPath | Model | None", device: str | None, progress: "Progress") -> "Model":
+    """Return a phone model that is ready for audio: its encoder, if it has one, is fetched and checked."""
+    from pipeline.features.encoder import load_encoder
+
+    model = loaded(model, device)
+    if model.config.source:
+        load_encoder(model.config.source, progress)
+    return model
 
 
 def loaded(model: "AnyPath | Model | None", device: str | None = None) -> "Model":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from pipeline.api import options
 from pipeline.api.options import AnyPath, Option
+from pipeline.api.prepare import with_source
 from pipeline.api.score import score
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import SILENT, Progress, some
@@ -128,6 +129,7 @@ def run(
     from pipeline.base.arrays import find_device
     from pipeline.base.parallel import cluster
     from pipeline.features.config import DEFAULT_FRONT_END
+    from pipeline.features.encoder import load_encoder
     from pipeline.scoring import protocols
     from pipeline.store.planning import plan_store
     from pipeline.training.phone_model import TrainingSpeech, train_in
@@ -138,13 +140,17 @@ def run(
         raise SettingError("Only train runs under torchrun. Use prepare before it, and score after it.")
     of_store, settings = options.split_off(keywords, options.StoreKeywords)
     front_end, reading = options.split_off(of_store, options.FrontEndKeywords)
+    source, reading = options.split_off(reading, options.SourceKeywords)
     choice = _recipe(recipe, settings, adapting=bool(start_from))
     start, workers = options.loaded(start_from) if start_from else None, Workers(find_device(device or "cpu"))
     config = (start.config if start else DEFAULT_FRONT_END).changed(**front_end)
-    if start and (given := config.options_unlike(start.config)):
-        raise SettingError(f"The model to adapt has {start.config.options_unlike(config)}, not {given}.")
 
     corpora = _read_parts(Path(corpus), options.optional_path(dev), options.optional_path(test), reading, progress)
+    config = with_source(config, source, corpora["store"], progress).on(workers.device)
+    if start and (given := config.options_unlike(start.config)):
+        raise SettingError(f"The model to adapt has {start.config.options_unlike(config)}, not {given}.")
+    if config.source and not config.source.path:
+        load_encoder(config.source, progress)
     inventory = corpora["store"].inventory
     protocols.choose(protocol, inventory)
     if shared := _shared_test_speakers(corpora):

@@ -74,7 +74,7 @@ def transcribe(
 
     if plot and output is None:
         raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
-    model = options.loaded(model, device)
+    model = options.listening(model, device, progress)
     chosen = choose_format(format or ("ctm" if output is None else "textgrid"), OUTPUT_FORMATS)
     annotate = partial(_annotate, model, ipa)
 

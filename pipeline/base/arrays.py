@@ -17,6 +17,7 @@ from pipeline.base.errors import SettingError, import_extra
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 

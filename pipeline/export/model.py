@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
 
 from onnx import ModelProto, TensorProto, helper
 
@@ -35,6 +34,10 @@ def onnx_model(model: Model) -> ModelProto:
     """From `waveform` (samples,) to `posteriors` (frames, states) and `phone_posteriors` (frames, phones)."""
     network, phones, state_count = model.classifier.network, model.inventory.phones, model.inventory.state_count
     op, config = OnnxGraph(), model.config
+    if config.source:
+        raise SettingError(
+            f"A model on {config.source} cannot be exported: only the log-Mel front end has an ONNX form."
+        )
     inputs = features(op, model.classifier.front_end, "waveform", network.architecture.stride)
     logits = op("Reshape", forward(op, network.layers, inputs), [-1, state_count])
     if network.architecture.output == "sigmoid":
@@ -59,7 +62,7 @@ def onnx_model(model: Model) -> ModelProto:
         "states_per_phone": STATES_PER_PHONE,
         "sample_rate": config.sample_rate,
         "frames_per_second": int(rate) if (rate := config.frames_per_second).is_integer() else rate,
-        "front_end": asdict(config),
+        "front_end": config.to_json(),
     }
     helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
     return exported

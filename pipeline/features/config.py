@@ -1,20 +1,82 @@
 """The settings of the front end, which every store and model carries."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import HOST, Device, Floats
 from pipeline.base.errors import SettingError
 
 MAX_BANDS = 80
 MAX_CONTEXT = 201
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4000, 48000
+ENCODER_SAMPLE_RATE = 16000
 
 OPTIONS = ("sample_rate", "bands", "low_hz", "high_hz")
 """The settings that `prepare` and `run` take as options. `context` and `bases` are recipe settings."""
 _AFTER_THE_STORE = ("mean_reach_s", "context", "bases")
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """Features that the network takes in place of log-Mel frames: a pretrained encoder's, or the user's own.
+
+    Two sources are equal if one model serves both, wherever their files lie.
+
+    Attributes:
+        width: The number of features in a row.
+        frames_per_row: How many log-Mel frames a row stands for.
+        encoder: The encoder's name or folder; empty for the user's own features.
+        layers: The encoder's layers that are joined in a row, from 1.
+        sha256: The hash of the encoder's weights.
+        device: Where the encoder runs. This and what follows serve one command, and are not stored.
+        path: Where the user's features are.
+        step_ms: The time between the rows in those files.
+
+    >>> print(FeatureSource(39, 1))
+    39 features every frame
+    """
+
+    width: int
+    frames_per_row: int
+    encoder: str = field(default="", compare=False)
+    layers: tuple[int, ...] = ()
+    sha256: str = ""
+    device: Device = field(default=HOST, compare=False)
+    path: Path | None = field(default=None, compare=False)
+    step_ms: float = field(default=0.0, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", tuple(self.layers))
+        is_counted = all(isinstance(each, int) and each > 0 for each in (self.width, self.frames_per_row, *self.layers))
+        if not (is_counted and isinstance(self.encoder, str) and bool(self.encoder) == bool(self.layers)):
+            raise SettingError("The description of the features is damaged.")
+
+    def __str__(self) -> str:
+        if self.encoder:
+            return f"layers {','.join(map(str, self.layers))} of {self.encoder}"
+        return f"{self.width} features every {'frame' if self.frames_per_row == 1 else f'{self.frames_per_row} frames'}"
+
+    @property
+    def dtype(self) -> str:
+        """An encoder's features are kept as bytes, and the user's as they are."""
+        return "u1" if self.encoder else "<f4"
+
+    def row_count(self, frame_count: int) -> int:
+        """Return how many rows go with that many log-Mel frames."""
+        return -(-frame_count // self.frames_per_row)
+
+    def options(self) -> str:
+        """Return the options of `prepare` that give these features."""
+        if self.encoder:
+            return f"--encoder {self.encoder} --encoder-layers {','.join(map(str, self.layers))}"
+        return f"--features ({self})"
+
+
+_STORED_OF_SOURCE = ("width", "frames_per_row", "encoder", "layers", "sha256")
 
 
 @dataclass(frozen=True)
@@ -33,6 +95,7 @@ class FrontEndConfig:
         mean_reach_s: The mean spectrum of the speech within this time is subtracted.
         context: The number of frames in one input of the network; it is odd.
         bases: The number of DCT bases over those frames.
+        source: The features that take the place of the log-Mel frames in that context, if any do.
 
     >>> thesis = FrontEndConfig(bands=23)
     >>> thesis.inputs, thesis.window, thesis.step
@@ -52,9 +115,10 @@ class FrontEndConfig:
     mean_reach_s: float = 15.0
     context: int = 31
     bases: int = 16
+    source: FeatureSource | None = None
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        for name, value in self._numbers().items():
             kind = type(getattr(FrontEndConfig, name))
             if not isinstance(value, int | float | np.number) or not 0 <= value < 1e6 or kind(value) != value:
                 raise SettingError(f"{_typed(name)} takes a {'whole ' * (kind is int)}number from 0, not {value!r}.")
@@ -63,8 +127,24 @@ class FrontEndConfig:
         if problem := self._problem():
             raise SettingError(problem)
 
+    def _numbers(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "source"}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the settings as stores and models keep them."""
+        source = self.source and {"source": {name: getattr(self.source, name) for name in _STORED_OF_SOURCE}}
+        return self._numbers() | (source or {})
+
+    @classmethod
+    def of_json(cls, settings: Mapping[str, Any]) -> "FrontEndConfig":
+        """Read what `to_json` gave. A setting that is missing has its default."""
+        source = settings.get("source")
+        return cls(**{**settings, "source": source and FeatureSource(*(source[name] for name in _STORED_OF_SOURCE))})
+
     def _problem(self) -> str | None:
         rate, nyquist = self.sample_rate, self.sample_rate / 2
+        if self.source and self.source.encoder and (rate, self.step_ms) != (ENCODER_SAMPLE_RATE, 10):
+            return f"An encoder hears {ENCODER_SAMPLE_RATE} Hz, so --sample-rate cannot be {rate}; audio is resampled."
         if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
             return f"--sample-rate must be from {MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE} Hz, not {rate}."
         if not 1 <= self.step_ms <= self.window_ms <= 100:
@@ -97,9 +177,18 @@ class FrontEndConfig:
         has_new_rate = given.get("sample_rate", self.sample_rate) != self.sample_rate
         return replace(self, **({"high_hz": 0} if has_new_rate else {}) | given)
 
+    def on(self, device: Device) -> "FrontEndConfig":
+        """Return the same settings, with any encoder running on `device`."""
+        return replace(self, source=replace(self.source, device=device)) if self.source else self
+
+    def log_mel_only(self) -> "FrontEndConfig":
+        """Return the front end that takes the log-Mel frames themselves, with the published context."""
+        usual = DEFAULT_FRONT_END
+        return replace(self, source=None, context=usual.context, bases=usual.bases) if self.source else self
+
     def frame_settings(self) -> dict[str, float]:
         """Return the settings that the log-Mel frames depend on. A store serves every model that shares them."""
-        return {name: value for name, value in asdict(self).items() if name not in _AFTER_THE_STORE}
+        return {name: value for name, value in self._numbers().items() if name not in _AFTER_THE_STORE}
 
     def options_unlike(self, other: "FrontEndConfig") -> str:
         """Return the frame settings that differ from those of `other`, as they are typed; empty if none does.
@@ -108,7 +197,12 @@ class FrontEndConfig:
         '--bands 23 --low-hz 64'
         """
         theirs = other.frame_settings()
-        return " ".join(f"{_typed(name)} {own:g}" for name, own in self.frame_settings().items() if own != theirs[name])
+        unlike = [f"{_typed(name)} {own:g}" for name, own in self.frame_settings().items() if own != theirs[name]]
+        if self.source != other.source:
+            unlike.append(self.source.options() if self.source else "neither --encoder nor --features")
+            if self.source and other.source and self.source.options() == other.source.options():
+                unlike.append(f"(weights with the hash {self.source.sha256[:12]})")
+        return " ".join(unlike)
 
     @property
     def frames_per_second(self) -> float:
@@ -136,7 +230,7 @@ class FrontEndConfig:
     @property
     def inputs(self) -> int:
         """The number of features that the network takes."""
-        return self.bases * self.bands
+        return self.bases * (self.source.width if self.source else self.bands)
 
     @property
     def corners_hz(self) -> Floats:

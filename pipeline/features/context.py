@@ -74,27 +74,40 @@ class Windows:
     """The context windows of some utterances of a frame array, addressed as if those were laid end to end."""
 
     def __init__(
-        self, frames: Floats, starts: Ints, lengths: Ints, means: Floats, context: int, device: Device = HOST
+        self,
+        frames: Floats,
+        starts: Ints,
+        lengths: Ints,
+        means: Floats | None,
+        context: int,
+        device: Device = HOST,
+        frames_per_row: int = 1,
     ) -> None:
-        """`means` holds the block means of one utterance after the other. Everything is put on `device`."""
-        self._length = int(lengths.sum())
-        self._frames, self._means = device.put(frames), device.put(means)
+        """`means` holds the block means of one utterance after the other. Everything is put on `device`.
+
+        Other features than log-Mel have no means, and a row of them may stand for several frames.
+        """
+        self._length, self._frames_per_row = int(lengths.sum()), frames_per_row
+        self._frames, self._means = device.put(frames), None if means is None else device.put(means)
         self._starts, self._lengths = device.put(starts), device.put(lengths)
         self._offsets = device.put(np.concatenate([[0], np.cumsum(lengths)]))
         self._first_blocks = device.put(np.concatenate([[0], np.cumsum(-(-lengths // MEAN_BLOCK_FRAMES))]))
-        self._context = device.put(np.arange(context + 1) - context // 2)
+        self._context = device.put(np.arange(context + (means is not None)) - context // 2)
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, positions: Ints) -> Floats:
-        """Return (*positions.shape, context + 1, bands): the frames, with edges repeated, and then the mean."""
+        """Return (*positions.shape, context + 1, bands): the frames, with edges repeated, and then any mean."""
         xp = namespace(positions)
         utterances = xp.searchsorted(self._offsets, positions, side="right") - 1
         within = positions - self._offsets[utterances]
         rows = (within[..., None] + self._context).clip(0, None)
         xp.minimum(rows, self._lengths[utterances][..., None] - 1, out=rows)
         rows += self._starts[utterances][..., None]
+        if self._means is None:
+            features: Floats = xp.asarray(take_rows(self._frames, rows // self._frames_per_row), dtype=xp.float32)
+            return features
         windows = take_rows(self._frames, rows)
         windows[..., -1, :] = self._means[self._first_blocks[utterances] + within // MEAN_BLOCK_FRAMES]
         return windows
@@ -107,5 +120,5 @@ def context_features(windows: Floats, basis: Floats, band_basis: Floats | None =
     """
     if band_basis is not None:
         windows = windows @ band_basis
-    features: Floats = (basis @ windows).reshape(*windows.shape[:-2], -1)
+    features: Floats = (basis * windows if basis.shape[-1] == 1 else basis @ windows).reshape(*windows.shape[:-2], -1)
     return features

@@ -16,6 +16,7 @@ from pipeline.features.context import (
     speech_sums,
     with_mean_removal,
 )
+from pipeline.features.paired import paired_windows
 
 _LOWEST_STD = 1e-2
 
@@ -44,7 +45,7 @@ class Normalization(NamedTuple):
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Turns log-Mel frames into the network's inputs.
+    """Turns log-Mel frames, or the other features that they carry, into the network's inputs.
 
     Attributes:
         config: The settings, which also say how the frames are made.
@@ -80,6 +81,8 @@ class FrontEnd:
 
     def windows(self, frames: Floats) -> Windows:
         """Return the context windows of one utterance's frames (frames, bands)."""
+        if self.config.source:
+            return paired_windows([frames], self.config, self.device)
         means = block_means(speech_sums(frames), self.training_mean, self.config)
         return Windows(frames, np.array([0]), np.array([len(frames)]), means, self.config.context, self.device)
 
@@ -93,4 +96,5 @@ class FrontEnd:
 
     @cached_property
     def _basis(self) -> Floats:
-        return self.device.put(with_mean_removal(context_basis(self.config)))
+        basis = context_basis(self.config)
+        return self.device.put(basis if self.config.source else with_mean_removal(basis))

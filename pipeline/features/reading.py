@@ -13,7 +13,9 @@ from pipeline.base.arrays import Floats
 from pipeline.base.errors import AudioError
 from pipeline.corpus.records import Utterance
 from pipeline.features.config import FrontEndConfig
+from pipeline.features.encoder import load_encoder
 from pipeline.features.logmel import log_mel
+from pipeline.features.paired import joined, paired
 
 Audio: TypeAlias = str | PathLike[str] | ArrayLike
 """A file, or samples of shape (samples,) or (samples, channels)."""
@@ -43,6 +45,7 @@ def read_frames(
 
     Returns:
         The frames (frames, bands), of which less than half a frame of audio has none, and the duration in seconds.
+        They carry the rows of any encoder that `config` names.
 
     >>> frames, duration_s = read_frames(np.zeros(4000), FrontEndConfig(), sample_rate=8000)
     >>> frames.shape, duration_s
@@ -61,7 +64,17 @@ def read_frames(
             yield block
 
     frames = log_mel(counted(), config)
+    if config.source:  # Decoding twice costs little beside an encoder.
+        frames = with_encoder_rows(frames, sample_blocks(audio, config, sample_rate, channel), config)
     return frames, sample_count / config.sample_rate
+
+
+def with_encoder_rows(frames: Floats, blocks: Iterable[Floats], config: FrontEndConfig) -> Floats:
+    """Return log-Mel frames that carry what the encoder of `config` makes of their samples, which come in blocks."""
+    source = config.source
+    assert source
+    rows = joined(load_encoder(source).rows(blocks), (source.row_count(len(frames)), source.width), source.dtype)
+    return paired(frames, rows, source.frames_per_row)
 
 
 def sample_blocks(

@@ -12,6 +12,8 @@ from pipeline.base.errors import SettingError
 from pipeline.base.phones import STATES_PER_PHONE
 from pipeline.features.config import FrontEndConfig
 from pipeline.features.front_end import FrontEnd, Normalization
+from pipeline.features.paired import paired, release_rows
+from pipeline.network.layers import Dropout, Residual
 from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
 
 _BLOCK_POSITIONS = 512
@@ -42,7 +44,7 @@ class Classifier:
             "state_frames": self.state_frames,
             **network_arrays(self.network, half_precision=half_precision),
         }
-        return arrays, {"front_end": asdict(front_end.config), "architecture": asdict(self.network.architecture)}
+        return arrays, {"front_end": front_end.config.to_json(), "architecture": asdict(self.network.architecture)}
 
     @classmethod
     def of_contents(cls, arrays: Arrays, description: Mapping[str, Any]) -> "Classifier":
@@ -52,7 +54,7 @@ class Classifier:
             "bases": len(arrays["context_basis"]),
         }
         try:
-            config = FrontEndConfig(**settings)
+            config = FrontEndConfig.of_json(settings)
         except SettingError as error:
             raise ValueError(str(error)) from None
         normalization = Normalization(arrays["feature_mean"], arrays["feature_std"])
@@ -60,7 +62,7 @@ class Classifier:
         return cls(front_end, read_network(arrays, description["architecture"]), arrays["state_frames"])
 
     def on(self, device: Device) -> "Classifier":
-        return replace(self, device=device)
+        return replace(self, front_end=replace(self.front_end, config=self.front_end.config.on(device)), device=device)
 
     @cached_property
     def _placed(self) -> tuple[FrontEnd, Network]:
@@ -82,6 +84,37 @@ class Classifier:
         """Yield blocks of the output layer's inputs, with a row for every `stride`-th frame."""
         return self._blocks(frames, Network.hidden_features, 1)
 
+    def layer_outputs(self, frames: Floats, layer: int | None = None) -> Iterator[Floats]:
+        """Yield blocks (frames, units) of a hidden layer or block, counted from 1, or of the output layer's inputs."""
+        ends = [end for end, each in enumerate(self.network.layers, 1) if isinstance(each, Dropout | Residual)]
+        if layer is not None and not 1 <= layer <= len(ends):
+            raise SettingError(f"The model has {len(ends)} hidden layers and blocks, so --layer cannot be {layer}.")
+
+        def outputs(network: Network, x: Floats) -> Floats:
+            for each in network.layers[: ends[layer - 1] if layer else -1]:
+                x = each.forward(x, None)
+            return x.reshape(-1, x.shape[-1])
+
+        left = len(frames)
+        for block in self._blocks(frames, outputs, 1):
+            rows = block.repeat(self.network.architecture.stride, axis=0)[:left]
+            left -= len(rows)
+            yield rows
+
+    def inputs(self, frames: Floats) -> Iterator[Floats]:
+        """Yield the network's inputs for every frame, in blocks (frames, inputs)."""
+        windows = self.front_end.windows(frames)
+        for first in range(0, len(frames), _BLOCK_POSITIONS):
+            yield self.front_end.features(windows[np.arange(first, min(first + _BLOCK_POSITIONS, len(frames)))])
+
+    def blank_frame(self) -> Floats:
+        """Return one frame of zeros, (1, bands), with which to try the shapes."""
+        config = self.front_end.config
+        frame = np.zeros((1, config.bands), np.float32)
+        if source := config.source:
+            return paired(frame, np.zeros((1, source.width), source.dtype), source.frames_per_row)
+        return frame
+
     def _blocks(self, frames: Floats, outputs: Callable[[Network, Floats], Floats], rows: int) -> Iterator[Floats]:
         """Run the network over the frames in blocks. `outputs` gives that many `rows` per position."""
         if not len(frames):
@@ -94,6 +127,7 @@ class Classifier:
             lead = min(first, margin)
             run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
             block = outputs(network, front_end.features(windows[run]))
+            release_rows(frames)
             yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])
 
     def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:

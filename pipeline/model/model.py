@@ -95,7 +95,7 @@ class Model:
         )
 
         # The search is compiled code that trusts its indices, so the shapes are proved here.
-        probe = next(classifier.log_posteriors(np.zeros((1, classifier.front_end.config.bands), np.float32)))
+        probe = next(classifier.log_posteriors(classifier.blank_frame()))
         if {probe.shape[1], len(classifier.state_frames)} != {inventory.state_count}:
             raise ValueError("the outputs are not three per phone")
         if recognizer.language_model.shape not in [(len(inventory.phones),) * order for order in (2, 3)]:

@@ -81,7 +81,7 @@ def evaluate(
     rules = protocols.choose(protocol, system.inventory)
     groups.require_columns(store, by)
     if isinstance(system, Model):
-        store.require_front_end(system.config, "the model")
+        store.require_front_end(system.config, "the model", log_mel_will_do=True)
     everything, whole = store, whole or store
     store, unscored, caveats = _with_references(store, system, rivals, rules)
     if rules.scores_silence and not all(utterance.labels for utterance in store.utterances):

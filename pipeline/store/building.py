@@ -2,24 +2,32 @@
 
 import hashlib
 import os
+import shutil
 from collections import namedtuple
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.base.arrays import Floats, Ints
-from pipeline.base.errors import AudioError, CorpusError
+from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.messages import SILENT, LeftOut, Progress
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import USUAL_COVERAGE, Corpus, LabelsEnd, PhoneTimes, Recording, Utterance
 from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
-from pipeline.features.reading import read_frames
+from pipeline.features.encoder import load_encoder
+from pipeline.features.paired import PairedFrames, joined
+from pipeline.features.reading import read_frames, sample_blocks
+from pipeline.store.own_features import OwnFeatures
 from pipeline.store.sources import SourceFile
 from pipeline.store.store import (
+    FEATURES,
     STORE_VERSION,
     Detail,
     Excerpt,
@@ -28,6 +36,7 @@ from pipeline.store.store import (
     StoredUtterance,
     stored_words,
     with_frames,
+    with_rows,
     write_store,
 )
 from pipeline.text.transcripts import Word, is_same_text
@@ -56,17 +65,24 @@ def origin_of(corpus: Corpus, recordings: dict[Path, SourceFile]) -> Origin:
 
 
 def content_digest(
-    corpus: Corpus, sources: dict[Path, SourceFile], config: FrontEndConfig, version_1: Path | None = None
+    corpus: Corpus,
+    sources: dict[Path, SourceFile],
+    config: FrontEndConfig,
+    version_1: Path | None = None,
+    own_features: str = "",
 ) -> str:
-    """The same for two corpora exactly when they give the same store, wherever they lie.
+    """Return a hash that is the same for two corpora exactly when they give the same store, wherever they lie.
 
     With `version_1`, the folder of a store of that format, the digest is that store's if the corpus is unchanged.
+    `own_features` is the hash of the user's features, if the store takes those.
     """
     version, stored = (1, stored_words(version_1)) if version_1 else (STORE_VERSION, {})
     # Version 1 varied only the bands, and the digests of its stores must come out as they did.
     is_usual = not config.options_unlike(DEFAULT_FRONT_END.changed(bands=config.bands))
     settings = config.bands if is_usual else config.frame_settings()
     digest = hashlib.sha256(repr((version, settings, corpus.inventory.phones)).encode())
+    if source := config.source:
+        digest.update(repr((source.width, source.frames_per_row, source.layers, source.sha256, own_features)).encode())
     for utterance in corpus.utterances:
         recording = utterance.recording
         stretch = (sources[recording.path].sha256, recording.channel, utterance.start_s, utterance.end_s)
@@ -95,9 +111,12 @@ def fill_store(
     digest: str,
     config: FrontEndConfig,
     progress: Progress,
-) -> int:
-    """Return how many utterances were stored. What is wrong with the others is added to the corpus's findings."""
-    names: set[str] = set()
+) -> dict[str, tuple[int, int]]:
+    """Write all but `FEATURES`, and return the fingerprint and frame count of each stored utterance, by its name.
+
+    What is wrong with the others is added to the corpus's findings.
+    """
+    names: dict[str, tuple[int, int]] = {}
     faults: list[LeftOut] = []
 
     def usable() -> Iterator[StoredUtterance]:
@@ -105,7 +124,7 @@ def fill_store(
             if fault:
                 faults.append(fault)
             if stored:
-                names.add(stored.name)
+                names[stored.name] = stored.fingerprint, len(stored.frames)
                 yield stored
             progress.advance("Computing features", done, len(corpus.utterances))
 
@@ -113,8 +132,73 @@ def fill_store(
     write_store(
         folder, usable(), corpus=corpus.root, digest=digest, config=config, inventory=corpus.inventory, origin=origin
     )
-    add_faults(corpus, faults, names)
-    return len(names)
+    add_faults(corpus, faults, set(names))
+    return names
+
+
+def add_features(
+    folder: Path,
+    output: Path,
+    corpus: Corpus,
+    stored: Mapping[str, tuple[int, int]],
+    config: FrontEndConfig,
+    earlier: Store | None,
+    progress: Progress,
+) -> None:
+    """Write the encoder's or the user's features of the `stored` utterances into the `folder` that becomes `output`.
+
+    An encoder's grow in a file beside `output`, so that an interrupted command carries on from its last whole
+    utterance. Those that the `earlier` store holds for the same samples are copied.
+    """
+    source = config.source
+    assert source
+    counts = [source.row_count(length) for _, length in stored.values()]
+    ends = np.cumsum([0, *counts]) * source.width * np.dtype(source.dtype).itemsize
+    file, output = folder / FEATURES, output.resolve()
+    if source.encoder:
+        key = hashlib.sha256(repr((source.sha256, source.layers, list(stored.values()))).encode()).hexdigest()
+        file = output.with_name(f".{output.name}.features-{key[:16]}")
+        for other in output.parent.iterdir():
+            if other != file and other.name[:-16] == file.name[:-16]:
+                other.unlink()
+    done = int(np.searchsorted(ends, file.stat().st_size if file.exists() else 0, "right")) - 1
+    if (needed := ends[-1] - ends[done]) > (free := shutil.disk_usage(folder).free):
+        raise SettingError(f"The features need {_size(needed)}, and the disk of {output} has {_size(free)} free.")
+    resumed = f" Those of {done:,} of {len(stored):,} utterances are there already." if done else ""
+    progress.note(f"The features ({source}) take {_size(ends[-1])}.{resumed}")
+    if source.path:
+        progress.note(f"{source.path} has a frame every {source.step_ms:.4g} ms.")
+        rows = OwnFeatures(source.path).on_frames(corpus, config, {name: each[1] for name, each in stored.items()})
+    else:
+        same = earlier.utterances if earlier and earlier.config.source == source else ()
+        known = {(u.fingerprint, len(u.frames)): u.frames.own_rows for u in same if isinstance(u.frames, PairedFrames)}
+        left = [utterance for utterance in corpus.utterances if utterance.name in stored][done:]
+        new = [(u, stored[u.name][1]) for u in left if stored[u.name] not in known]
+        computed = parallel_map(partial(_encoded, config=config), new, portable=True)
+        rows = (known[stored[u.name]] if stored[u.name] in known else next(computed) for u in left)
+    with file.open("ab") as opened:
+        opened.truncate(ends[done])
+        for number, each in enumerate(rows, done + 1):
+            opened.write(np.ascontiguousarray(each, source.dtype).data)
+            opened.flush()
+            progress.advance("Running the encoder" if source.encoder else "Storing features", ends[number], ends[-1])
+    file.replace(folder / FEATURES)
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+def _encoded(job: tuple[Utterance, int], config: FrontEndConfig) -> NDArray[Any]:
+    """Return the encoder's rows for an utterance with that many frames."""
+    (utterance, length), source = job, config.source
+    assert source
+    shape = source.row_count(length), source.width
+    rows = joined(load_encoder(source).rows(sample_blocks(utterance, config)), shape, source.dtype)
+    if len(rows) < shape[0] - 1:
+        raise AudioError(f"{utterance.audio} has become shorter")
+    # At another rate, the last frame may fall on the other side of the rounding.
+    return rows if len(rows) == shape[0] else np.pad(rows, ((0, 1), (0, 0)), "edge")
 
 
 def faults_in(store: Store, corpus: Corpus, sources: dict[Path, SourceFile]) -> list[LeftOut] | None:
@@ -143,31 +227,47 @@ def with_front_end(store: Store, config: FrontEndConfig, progress: Progress = SI
     """Return the store with the frames that `config` makes, from its audio if they are not the stored ones."""
     if not (options := config.options_unlike(store.config)):
         return store
-    if config.step_ms != store.config.step_ms:  # The labels lie on the stored frames.
+    source, stored = config.source, store
+    # The labels lie on the stored frames, and the user's features cannot be computed.
+    if config.step_ms != store.config.step_ms or (source and not source.encoder and source != store.config.source):
         store.require_front_end(config, "the other front end")
 
-    def compute(utterance: StoredUtterance) -> Floats:
+    def compute(utterance: StoredUtterance, *, encoding: bool) -> NDArray[Any]:
         (path, channel, start_s, end_s), length = utterance.excerpt or Excerpt(""), len(utterance.frames)
         recording = Recording(utterance.name, Path(path), np.inf, channel)
-        source = Utterance(utterance.name, recording, start_s, end_s or np.inf, utterance.speaker)
+        speech = Utterance(utterance.name, recording, start_s, end_s or np.inf, utterance.speaker)
         try:
-            frames, _ = read_frames(source, config, need_sound=True)
+            frames, _ = read_frames(speech, config.log_mel_only(), need_sound=True)
             if abs(len(frames) - length) > 1 or not len(frames):
                 raise AudioError("the store does not say which part of its recording it is")
+            if encoding:
+                return _encoded((speech, length), config)
         except AudioError as error:
             raise CorpusError(
-                f"{store.path} was prepared with {store.config.options_unlike(config)}, and {options} needs its "
+                f"{store.path} was prepared with {stored.config.options_unlike(config)}, and {options} needs its "
                 f"audio, which cannot be read for {utterance.name}: {error}. Prepare the corpus again with --overwrite."
             ) from None
         # At another rate, the last frame may fall on the other side of the rounding.
         return np.pad(frames, ((0, 1), (0, 0)), "edge")[:length]
 
-    def computed() -> Iterator[Floats]:
-        for done, frames in enumerate(parallel_map(compute, store.utterances), 1):
+    def computed(*, encoding: bool) -> Iterator[NDArray[Any]]:
+        for done, frames in enumerate(parallel_map(partial(compute, encoding=encoding), stored.utterances), 1):
             yield frames
             progress.advance(f"Computing features with {options}", done, len(store.utterances))
 
-    return with_frames(store, config, computed())
+    if config.frame_settings() != store.config.frame_settings():
+        store = with_frames(store, config.log_mel_only(), computed(encoding=False))
+    if not source:
+        return replace(store, config=config)
+    if source == stored.config.source:
+        rows: Iterable[NDArray[Any]] = (
+            u.frames.own_rows for u in stored.utterances if isinstance(u.frames, PairedFrames)
+        )
+    else:
+        rows = computed(encoding=True)
+        load_encoder(source, progress)
+    count = sum(source.row_count(len(utterance.frames)) for utterance in store.utterances)
+    return with_rows(store, source, joined(rows, (count, source.width), source.dtype))
 
 
 def excerpt_of(utterance: Utterance) -> Excerpt:
@@ -181,7 +281,7 @@ def _compute_all(
     utterances: Sequence[Utterance], sources: dict[Path, SourceFile], config: FrontEndConfig
 ) -> Iterator[tuple[StoredUtterance | None, LeftOut | None]]:
     with_sources = ((utterance, sources[utterance.recording.path]) for utterance in utterances)
-    return parallel_map(partial(_compute, config=config), with_sources, portable=True)
+    return parallel_map(partial(_compute, config=config.log_mel_only()), with_sources, portable=True)
 
 
 def _compute(

@@ -1,5 +1,6 @@
 """From a corpus to a store."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,16 @@ from pipeline.corpus.records import Corpus
 from pipeline.corpus.summary import require_complete
 from pipeline.features.config import FrontEndConfig
 from pipeline.formats import ledger
-from pipeline.store.building import add_faults, content_digest, faults_in, fill_store, hash_recordings, origin_of
+from pipeline.store.building import (
+    add_faults,
+    add_features,
+    content_digest,
+    faults_in,
+    fill_store,
+    hash_recordings,
+    origin_of,
+)
+from pipeline.store.own_features import OwnFeatures
 from pipeline.store.sources import SourceFile
 from pipeline.store.store import (
     STORE_FILES,
@@ -74,12 +84,21 @@ class StorePlan(NamedTuple):
                 store = renew_attributes(self.current, {each.name: each.attributes for each in corpus.utterances})
                 return Prepared(store, corpus.findings, header.version < STORE_VERSION)
             _require_unedited_lists(output)
-            digest = content_digest(corpus, self.sources, self.config) if self.current else self.digest
+            may_be_older = self.current and not self.config.source
+            digest = content_digest(corpus, self.sources, self.config) if may_be_older else self.digest
             with whole_folder(output, replacing=_OWN_FILES) as scratch:
                 stored = fill_store(scratch, corpus, self.sources, digest=digest, config=self.config, progress=progress)
                 require_complete(corpus.findings, self.strict or not stored)
+                if self.config.source:
+                    add_features(scratch, output, corpus, stored, self.config, self._earlier(), progress)
                 summary.write_store_lists(corpus.findings, scratch)
         return Prepared(open_store(output, allow_stale=True), corpus.findings)
+
+    def _earlier(self) -> Store | None:
+        """Return the store that is being brought up to date, if it is whole."""
+        with suppress(CorpusError):
+            return None if self.overwrite else open_store(self.output, allow_stale=True)
+        return None
 
 
 def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: bool, overwrite: bool) -> StorePlan:
@@ -87,17 +106,20 @@ def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: 
 
     A store of an earlier format stays while its corpus is unchanged, because runs and studies know it by its digest.
     """
-    require_complete(corpus.findings, strict)
+    own = ""
+    if config.source and config.source.path:
+        corpus, own = OwnFeatures(config.source.path).check(corpus, config.source)
+    require_complete(corpus.findings, strict or not corpus.utterances)
     header = _replaceable_header(output, corpus, overwrite)
     sources = hash_recordings(corpus)
     current = None
     version_1 = output if header and header.version == 1 else None
-    if header and not overwrite and header.digest == content_digest(corpus, sources, config, version_1):
+    if header and not overwrite and header.digest == content_digest(corpus, sources, config, version_1, own):
         current = _if_complete(output, corpus, sources)
         require_complete(corpus.findings, strict)
     if not current:
         _require_unedited_lists(output)
-    digest = current.digest if current else content_digest(corpus, sources, config)
+    digest = current.digest if current else content_digest(corpus, sources, config, own_features=own)
     return StorePlan(corpus, output, config, strict, overwrite, sources, digest, current, bool(header and not current))
 
 

@@ -1,16 +1,16 @@
 """The store: a corpus's log-Mel frames, labels and transcripts, on disk and memory-mapped."""
 
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from pipeline.base.arrays import Floats, Ints
@@ -20,14 +20,16 @@ from pipeline.base.messages import counted, duration, some
 from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels, Inventory, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import LabelSearch, Split
-from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.config import DEFAULT_FRONT_END, FeatureSource, FrontEndConfig
+from pipeline.features.paired import joined, paired
 from pipeline.store.sources import SourceFile, changes
 from pipeline.text.transcripts import Word
 
 STORE_VERSION = 2
 INDEX = "store.json"
 _FRAMES, _STATES, _PHONES = "frames.f32", "states.i16", "phones.i32"
-STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES)
+FEATURES = "features.bin"
+STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES, FEATURES)
 _PHONE_COLUMNS = 4
 
 Detail = Literal["states", "phones", "none"]
@@ -100,12 +102,17 @@ class Store:
     def speakers(self) -> list[str]:
         return sorted({utterance.speaker for utterance in self.utterances if utterance.speaker is not None})
 
-    def require_front_end(self, config: FrontEndConfig, whose: str) -> None:
-        """Raise CorpusError, with both settings, unless the frames are those that `config` makes."""
-        if needed := config.options_unlike(self.config):
+    def require_front_end(self, config: FrontEndConfig, whose: str, *, log_mel_will_do: bool = False) -> None:
+        """Raise CorpusError, with both settings, unless the frames are those that `config` makes.
+
+        With `log_mel_will_do`, the log-Mel frames that a store keeps beside other features will do.
+        """
+        if needed := config.options_unlike(
+            self.config.log_mel_only() if log_mel_will_do and not config.source else self.config
+        ):
             raise CorpusError(
                 f"{self.path} was prepared with {self.config.options_unlike(config)}, and {whose} has {needed}. "
-                f"Prepare it with {needed}."
+                f"Prepare it with {needed} in their place."
             )
 
     def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
@@ -157,7 +164,7 @@ class Origin(BaseModel):
 
 class _Index(Header, Origin):
     bands: int
-    front_end: dict[str, float] = {}
+    front_end: dict[str, Any] = {}
     phones: tuple[str, ...]
     vocabulary: list[Word]
     utterances: list[_IndexRow]
@@ -167,19 +174,26 @@ class _Index(Header, Origin):
 def with_frames(store: Store, config: FrontEndConfig, frames: Iterable[Floats]) -> Store:
     """Return the store with other `frames` for each of its utterances.
 
-    They live in a nameless temporary file, so they need no memory of their own and leave nothing behind.
+    Many live in a nameless temporary file, so they need no memory of their own and leave nothing behind.
     """
-    with tempfile.TemporaryFile() as file:
-        for each in frames:
-            file.write(np.ascontiguousarray(each).data)
-        file.flush()
-        joined = np.asarray(np.memmap(file, np.float32, "r", shape=(store.frame_count, config.bands)))
+    whole = joined(frames, (store.frame_count, config.bands), np.float32)
     ends = accumulate(len(utterance.frames) for utterance in store.utterances)
     utterances = [
-        replace(utterance, frames=joined[end - len(utterance.frames) : end], first_frame=end - len(utterance.frames))
+        replace(utterance, frames=whole[end - len(utterance.frames) : end], first_frame=end - len(utterance.frames))
         for utterance, end in zip(store.utterances, ends, strict=True)
     ]
-    return replace(store, config=config, frames=joined, utterances=utterances)
+    return replace(store, config=config, frames=whole, utterances=utterances)
+
+
+def with_rows(store: Store, source: FeatureSource, rows: NDArray[Any]) -> Store:
+    """Return the store with other features beside its log-Mel frames: `rows` has one utterance's after the other."""
+    counts = [source.row_count(len(utterance.frames)) for utterance in store.utterances]
+    rows, step = rows.reshape(sum(counts), source.width), source.frames_per_row
+    utterances = [
+        replace(utterance, frames=paired(utterance.frames, rows, step, (end - count) * step))
+        for utterance, count, end in zip(store.utterances, counts, accumulate(counts), strict=True)
+    ]
+    return replace(store, config=replace(store.config, source=source), utterances=utterances)
 
 
 def write_store(
@@ -219,7 +233,7 @@ def write_store(
         corpus=str(corpus.resolve()),
         digest=digest,
         bands=config.bands,
-        front_end=asdict(config),
+        front_end=config.to_json(),
         phones=inventory.phones,
         vocabulary=list(vocabulary),
         utterances=entries,
@@ -303,20 +317,23 @@ def open_store(path: Path, *, allow_stale: bool = False) -> Store:
         raise CorpusError(f"{path} has the older store format {header.version}. Run phonepipe prepare again.")
     try:
         index = _Index.model_validate_json((path / INDEX).read_bytes())
-        config = DEFAULT_FRONT_END.changed(**index.front_end | {"bands": index.bands})
+        config = FrontEndConfig.of_json(index.front_end | {"bands": index.bands})
         frame_count = sum(entry.frame_count for entry in index.utterances)
         phone_count = sum(entry.phone_count for entry in index.utterances)
         frames = np.asarray(np.memmap(path / _FRAMES, "<f4", "r")).reshape(frame_count, index.bands)
         states = np.asarray(np.memmap(path / _STATES, "<i2", "r")).reshape(frame_count)
         phones = np.fromfile(path / _PHONES, "<i4").reshape(phone_count, _PHONE_COLUMNS)
-    except (OSError, SettingError, TypeError, ValueError) as error:
+        utterances = list(_utterances(index, frames, states, phones))
+        store = Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus, config)
+        if source := config.source:
+            store = with_rows(store, source, np.asarray(np.memmap(path / FEATURES, source.dtype, "r")))
+    except (KeyError, OSError, SettingError, TypeError, ValueError) as error:
         raise CorpusError(
             f"The store {path} is damaged: a file of it is missing or cut short. Run phonepipe prepare again."
         ) from error
     if not allow_stale and (change := next(changes(index.sources, index.guesses, index.search), None)):
         raise CorpusError(f"The store {path} is stale: {change}. Run phonepipe prepare again.")
-    utterances = list(_utterances(index, frames, states, phones))
-    return Store(path, index.digest, Inventory(index.phones), frames, utterances, index.corpus, config)
+    return store
 
 
 def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> Iterator[StoredUtterance]:
@@ -357,4 +374,5 @@ def describe_store(store: Store) -> list[str]:
         f"{store.path}: {duration(store.hours)}, {counted(len(store.utterances), 'utterance')}, {speakers}.",
         f"Phones: {len(store.inventory.phones)} ({phones}).",
         f"Utterances: {', '.join(f'{count:,} with {detail}' for detail, count in details.most_common())}.",
+        *([f"Features: {store.config.source}."] if store.config.source else []),
     ]

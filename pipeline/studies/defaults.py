@@ -5,9 +5,10 @@ from importlib.metadata import version
 from pydantic import BaseModel
 
 from pipeline.base.settings import read_toml, with_rule_nested
+from pipeline.features.config import FeatureSource
 from pipeline.studies.study import Settings
 from pipeline.training import recipe as phone_recipes
-from pipeline.training.recipe import Recipe, layered_recipe, recipe_layers, version_1_recipes
+from pipeline.training.recipe import Recipe, default_recipe, layered_recipe, recipe_layers, suited_to, version_1_recipes
 from pipeline.words import recipe as word_recipes
 from pipeline.words.recipe import Features, WordRecipe
 
@@ -37,9 +38,10 @@ class Defaults(BaseModel):
         """Return the recipes for a study of format version 1, which did not record them."""
         return cls.model_validate(version_1_recipes())
 
-    def phone_recipe(self, name: str | None, settings: Settings) -> Recipe:
-        """Build a phone recipe as that release would have."""
-        layers = recipe_layers(name or self.usual, kept=self.phones)
+    def phone_recipe(self, name: str | None, settings: Settings, source: FeatureSource | None = None) -> Recipe:
+        """Build a phone recipe as that release would have, for log-Mel frames or the features of a `source`."""
+        usual = default_recipe(adapting=False, source=source) if source else self.usual
+        layers = [*recipe_layers(name or usual, kept=self.phones), suited_to(source)]
         return layered_recipe([*layers, with_rule_nested(settings)], usual=self.phones[self.usual])
 
     def word_recipe(self, name: str | None, settings: Settings) -> WordRecipe:

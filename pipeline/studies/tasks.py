@@ -29,7 +29,7 @@ from pipeline.studies.study import Settings, Study
 from pipeline.training.batches import RowExamples
 from pipeline.training.loop import train_on_rows
 from pipeline.training.phone_classifier import Inputs, SpeechExamples, train_classifier
-from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.training.recipe import Recipe, choose_recipe
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.corpus import WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
@@ -107,7 +107,8 @@ class PhoneTask:
         self.caveats = [] if is_held_out else ["The test speakers are not held out, or are unknown."]
 
     def recipe(self, settings: Settings) -> Recipe:
-        return self._defaults.phone_recipe(self._recipe, {k: v for k, v in settings.items() if k not in OPTIONS})
+        of_training = {key: value for key, value in settings.items() if key not in OPTIONS}
+        return self._defaults.phone_recipe(self._recipe, of_training, self._stores["train"].config.source)
 
     def label(self, folder: StudyFolder, progress: Progress) -> None:
         """Align the speech that has no state times, once for all runs."""
@@ -249,8 +250,11 @@ class ToyTask:
 
 @lru_cache(maxsize=4)
 def _inputs(speech: StudyStores, context: int, bases: int, cepstra: int) -> Inputs:
-    recipe = load_recipe(overrides={"context": context, "bases": bases, "cepstra": cepstra})
-    return Inputs.fit(_opened(speech)["train"], recipe)
+    train, choice = (
+        _opened(speech)["train"],
+        choose_recipe(None, {"context": context, "bases": bases, "cepstra": cepstra}),
+    )
+    return Inputs.fit(train, choice.recipe(source=train.config.source))
 
 
 def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:

@@ -34,6 +34,7 @@ _PHONES_IN_UNKNOWN_WORD = 6
 def flat_start(store: Store, front_end: FrontEnd, progress: Progress) -> Store:
     """Label some of the transcribed utterances without any trained model, and return those."""
     utterances, state_count = _easiest(store), store.inventory.state_count
+    front_end = FrontEnd(front_end.config.log_mel_only(), front_end.training_mean)
     bases = with_mean_removal(_differences(front_end.config.context)), band_cosines(store.bands, _CEPSTRA)
 
     def features(utterance: StoredUtterance) -> Floats:

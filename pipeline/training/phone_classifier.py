@@ -25,6 +25,7 @@ from pipeline.features.context import (
 )
 from pipeline.features.front_end import FrontEnd, Normalization
 from pipeline.features.logmel import band_cosines, relative_log
+from pipeline.features.paired import paired_windows
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store, with_frames
@@ -39,6 +40,8 @@ _NORMALIZATION_FRAMES = 20_000
 
 def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST, means: Floats | None = None) -> Windows:
     """Return the context windows of a store's utterances, around their speech means unless `means` are given."""
+    if front_end.config.source:
+        return paired_windows([utterance.frames for utterance in store.utterances], front_end.config, device)
     starts = np.array([utterance.first_frame for utterance in store.utterances])
     lengths = np.array([len(utterance.frames) for utterance in store.utterances])
     frames = store.frames
@@ -133,7 +136,8 @@ class SpeechExamples(Examples):
             return Batch(self._front_end.features(windows), self.targets[frames], frames)
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
         windows, frames = self._gather(self._training_windows, runs, stock.tempos[in_time])
-        features = context_features(windows, stock.bases[in_time], stock.band_bases[in_frequency])
+        band_bases = None if self._front_end.config.source else stock.band_bases[in_frequency]
+        features = context_features(windows, stock.bases[in_time], band_bases)
         return Batch(self._front_end.normalized(features), self.targets[frames], frames)
 
     def begin_epoch(self, epoch: int) -> None:
@@ -174,7 +178,8 @@ class _Distortions:
         random = keyed_random(recipe.seed, "distortions")
         config, asked = front_end.config, recipe.augmentation
         tempos = np.exp(random.uniform(-asked.tempo, asked.tempo, _DISTORTIONS))
-        bases = with_mean_removal(context_basis(config) @ tempo_changes(tempos, config.context))
+        bases = context_basis(config) @ tempo_changes(tempos, config.context)
+        bases = bases if config.source else with_mean_removal(bases)
         warps = frequency_warps(np.exp(random.uniform(-asked.warp, asked.warp, _DISTORTIONS)), config)
         band_bases = warps * band_masks(_DISTORTIONS, config.bands, asked.mask_bands, random)[:, None, :]
         if front_end.band_basis is not None:

@@ -23,11 +23,19 @@ from pipeline.text.transcripts import Word
 from pipeline.training import adaptation
 from pipeline.training.flat_start import flat_start
 from pipeline.training.phone_classifier import Inputs, train_classifier
-from pipeline.training.recipe import Recipe, load_recipe
+from pipeline.training.recipe import Recipe, choose_recipe, load_recipe
 from pipeline.training.workers import Workers
 
 _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
+_ENCODER_ROUND_SETTINGS = {
+    "hidden": [128],
+    "stack": [],
+    "run_length": 1,
+    "batch_size": 1024,
+    "epochs": 0.8,
+    "min_steps": 200,
+}
 _WATCHED_FRAMES = 2_000
 _ENOUGH_TIMED_FRAMES = 30_000
 _ADAPTING_SETTINGS = {"batch_size": 2304, "epochs": 0.5, "min_steps": 80}
@@ -106,14 +114,19 @@ def _adapted_aligner(
     if all(is_known):
         return aligner
     labelled, _ = _relabel(train.sample(_ROUND_FRAMES), aligner.on(device), progress, "Realignment: aligning")
-    settings = adaptation.in_shape_of(model, load_recipe("adapt", _ADAPTING_SETTINGS | {"seed": recipe.seed}))
+    adapting = choose_recipe("adapt", _ADAPTING_SETTINGS | {"seed": recipe.seed}).recipe(source=model.config.source)
+    settings = adaptation.in_shape_of(model, adapting)
     inputs = Inputs(aligner.front_end, aligner.front_end)
     return _trained(labelled, inputs, settings, device, _Renamed(progress, "Realignment"), aligner.network)
 
 
 def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
     """Train a small classifier to align with, from the timed speech or from a flat start."""
-    settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
+    if train.config.source and train.config.source.encoder:
+        settings = load_recipe("encoder", _ENCODER_ROUND_SETTINGS | {"seed": recipe.seed})
+    else:  # The user's own features may say too little about phones to align with.
+        train = replace(train, config=train.config.log_mel_only())
+        settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
     inputs = Inputs.fit(train, settings)
     timed = train.labelled()
     is_all_timed = len(timed.utterances) == len(train.utterances)

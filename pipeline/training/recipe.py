@@ -18,8 +18,9 @@ from pydantic import (
 )
 
 from pipeline.base.errors import SettingError
+from pipeline.base.messages import some
 from pipeline.base.settings import check_names, naming_bad_values, read_toml, refuse_options, shipped_in
-from pipeline.features.config import DEFAULT_FRONT_END, FrontEndConfig
+from pipeline.features.config import DEFAULT_FRONT_END, FeatureSource, FrontEndConfig
 from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.layers import ACTIVATIONS, Layer, Sigmoid
 from pipeline.network.losses import ClassLoss, CrossEntropy, LossName, SigmoidLoss
@@ -32,6 +33,10 @@ DEFAULT_RECIPE = "fast"
 MAX_WEIGHTS = 500_000_000
 FULL_BATCH_ROWS = 1000
 """A larger full batch counts as this many rows, so that one rate serves corpora of any size."""
+
+_MEL_ONLY = ("cepstra", "warp", "mask_bands", "noise", "babble", "reverberation", "narrowband")
+_WIDEST_WITH_CONTEXT = 128
+"""Wider features come from a network, and bring their own context."""
 
 _RESET_BY: dict[str, dict[str, Any]] = {
     "optimizer": {"rate": "auto", "rule": {}},
@@ -177,6 +182,10 @@ class Recipe(_Settings):
 
     def front_end(self, of_frames: FrontEndConfig) -> FrontEndConfig:
         """Return the front end that puts this recipe's context and bases on frames that were made so."""
+        if of_frames.source and (
+            asked := [key for key, value in self.model_dump().items() if value and key in _MEL_ONLY]
+        ):
+            raise SettingError(f"{some(asked)} can only be set for log-Mel frames, not for {of_frames.source}.")
         return of_frames.changed(context=self.inputs.context, bases=self.inputs.bases)
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
@@ -248,10 +257,10 @@ class RecipeChoice(NamedTuple):
     layers: tuple[dict[str, Any], ...] = ()
     file: Path | None = None
 
-    def recipe(self, *, adapting: bool = False, kept: Kept = _NONE_KEPT) -> Recipe:
+    def recipe(self, *, adapting: bool = False, kept: Kept = _NONE_KEPT, source: FeatureSource | None = None) -> Recipe:
         """Fill in what was not asked for from the shipped recipes, or from those `kept` of another release."""
-        base = recipe_layers(self.base or default_recipe(adapting=adapting), kept=kept)
-        return layered_recipe([*base, *self.layers], kept=kept)
+        base = recipe_layers(self.base or default_recipe(adapting=adapting, source=source), kept=kept)
+        return layered_recipe([*base, suited_to(source), *self.layers], kept=kept)
 
 
 @functools.cache
@@ -263,9 +272,17 @@ def version_1_recipes() -> dict[str, Any]:
     return dict(json.loads((Path(__file__).with_name("recipes") / "version-1.json").read_bytes()))
 
 
-def default_recipe(*, adapting: bool) -> str:
-    """Name the recipe that applies when none is chosen."""
-    return "adapt" if adapting else DEFAULT_RECIPE
+def default_recipe(*, adapting: bool, source: FeatureSource | None = None) -> str:
+    """Name the recipe that applies when none is chosen, for log-Mel frames or the features of a `source`."""
+    return "adapt" if adapting else "encoder" if "context" in suited_to(source) else DEFAULT_RECIPE
+
+
+def suited_to(source: FeatureSource | None) -> dict[str, Any]:
+    """Return the settings with which a shipped recipe suits other features than log-Mel frames."""
+    if source is None:
+        return {}
+    has_own_context = source.encoder or source.width > _WIDEST_WITH_CONTEXT
+    return dict.fromkeys(_MEL_ONLY, 0) | ({"context": 1} if has_own_context else {})
 
 
 def choose_recipe(name_or_file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> RecipeChoice:

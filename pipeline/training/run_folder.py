@@ -268,7 +268,11 @@ class Request:
 
     def _settings(self, choice: Recipe | RecipeChoice, kept: Kept | None = None) -> dict[str, Any]:
         start_from = self.start_from
-        recipe = choice if isinstance(choice, Recipe) else choice.recipe(adapting=bool(start_from), kept=kept or {})
+        recipe = (
+            choice
+            if isinstance(choice, Recipe)
+            else choice.recipe(adapting=bool(start_from), kept=kept or {}, source=self.config.source)
+        )
         if start_from:
             recipe = adaptation.in_shape_of(start_from, recipe)
         return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))

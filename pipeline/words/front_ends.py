@@ -12,6 +12,7 @@ from pipeline.base.arrays import Floats
 from pipeline.base.errors import SettingError
 from pipeline.features.augmentation import frequency_warps
 from pipeline.features.logmel import band_cosines, mel_power, relative_log
+from pipeline.features.reading import with_encoder_rows
 from pipeline.model.classifier import Classifier, sum_states
 from pipeline.words import lpc
 from pipeline.words.recipe import Features, WordRecipe
@@ -109,7 +110,15 @@ class PhoneFrontEnd(WordFrontEnd):
         versions = np.stack([relative_log(each, config) for each in powers.astype(np.float32)])
         versions = versions @ frequency_warps(factors, config)
         kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
-        vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
+        if config.source:
+            # An encoder hears samples, so the copies differ only in their spectrum and their timing.
+            margin, step = _MARGIN_FRAMES * config.step, config.step
+            clip = np.pad(samples, (margin, margin + step))[word.start * step :][: len(power) * step]
+            vectors = np.stack(
+                [self._outputs(with_encoder_rows(versions[0], [clip], config), stride)[kept]] * len(versions)
+            )
+        else:
+            vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
         if settings.spectrum_weight:
             cepstra = versions[:, ::stride][:, kept] @ band_cosines(power.shape[1], _CEPSTRA)
             vectors = np.concatenate([vectors, settings.spectrum_weight * cepstra], axis=2)

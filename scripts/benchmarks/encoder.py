@@ -1,0 +1,93 @@
+"""A pretrained encoder: learning from ten minutes of transcripts, its speed beside `transformers`, and its memory.
+
+Name the measurements to make; without names, all are made. The last two use the first one's model.
+"""
+
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from training import TEN_MINUTES
+from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, save
+
+ENCODER = "facebook/wav2vec2-base-960h"
+RUN = SCRATCH / "encoder-ten-minutes"
+DEV_UTTERANCES = 20
+TEST_STEP = 6
+"""Every so many utterances of the test part are scored."""
+
+
+def transcribed(split: str, count: int, first: int = 0) -> Path:
+    """A corpus of utterances from all over a part of LibriSpeech, with nothing but their words."""
+    corpus, recordings = SCRATCH / f"transcribed-{split}-{first}", sorted((LIBRISPEECH / split).rglob("*.ogg"))
+    for recording in recordings[first :: len(recordings) // count][:count]:
+        (folder := corpus / recording.parts[-3]).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(recording, folder / recording.name)
+        lines = next(recording.parent.glob("*.trans.txt")).read_text().splitlines()
+        (folder / f"{recording.stem}.txt").write_text(dict(line.split(" ", 1) for line in lines)[recording.stem])
+    return corpus
+
+
+def test_part() -> Path:
+    corpus = SCRATCH / "test-part"
+    for recording in sorted((LIBRISPEECH / "test").rglob("*.ogg"))[::TEST_STEP]:
+        (folder := corpus / recording.parts[-3]).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(recording, folder / recording.name)
+    return corpus
+
+
+def encoder_ten_minutes() -> dict[str, object]:
+    """The run gets no label, and tests on other dev utterances. Its model is then scored on the usual reference."""
+    parts = ("--dev", transcribed("dev", DEV_UTTERANCES), "--test", transcribed("dev", DEV_UTTERANCES, 5))
+    corpus = transcribed("train", TEN_MINUTES)
+    done = phonepipe("run", corpus, *parts, "-o", RUN, "--encoder", ENCODER, "--overwrite", "--json")
+    test, labels = SCRATCH / "encoder-test", LIBRISPEECH / "alignments/test.mlf.gz"
+    phonepipe("prepare", test_part(), "-o", test, "--labels", labels, "--encoder", ENCODER)
+    return {"dev_error_rate": round(json.loads(done.output)["phone_error_rate"], 3), "test": figures(RUN, test)}
+
+
+def encoder_speed() -> dict[str, object]:
+    """CPU seconds on one thread, with both models loaded and warm, and taking turns."""
+    import torch
+    from threadpoolctl import threadpool_limits
+    from transformers import Wav2Vec2ForCTC
+
+    import pipeline
+
+    torch.set_num_threads(1)
+    model, peer = pipeline.load(RUN), Wav2Vec2ForCTC.from_pretrained(ENCODER).eval()
+    clips = [soundfile.read(file, dtype="float32")[0] for file in sorted(LIBRISPEECH.glob("dev/*/*/*.ogg"))[::60]]
+    works = {
+        "transcribe": lambda clip: model.transcribe(clip, 16000),
+        "transformers": lambda clip: peer(torch.tensor((clip - clip.mean()) / clip.std())[None]).logits.argmax(-1),
+    }
+    seconds = np.zeros((len(clips) + 1, len(works)))
+    with threadpool_limits(1), torch.inference_mode():
+        for row, clip in zip(seconds, [clips[0][:16000], *clips], strict=True):
+            for column, work in enumerate(works.values()):
+                began = time.process_time()
+                work(clip)
+                row[column] = time.process_time() - began
+    cpu_seconds = dict(zip(works, seconds[1:].sum(axis=0).round(2).tolist(), strict=True))
+    return {"files": len(clips), "audio_seconds": round(sum(map(len, clips)) / 16000, 1), "cpu_seconds": cpu_seconds}
+
+
+def encoder_memory(minutes: int = 10) -> dict[str, object]:
+    recording = SCRATCH / "long.flac"
+    with soundfile.SoundFile(recording, "w", 16000, 1) as file:
+        for each in sorted((LIBRISPEECH / "train").rglob("*.ogg")):
+            file.write(soundfile.read(each)[0][: 16000 * 60 * minutes - file.frames])
+            if file.frames == 16000 * 60 * minutes:
+                break
+    return {"minutes": minutes, "peak_mb": phonepipe("transcribe", recording, "-m", RUN, one_core=True).peak_mb}
+
+
+RUNS = {run.__name__.replace("_", "-"): run for run in (encoder_ten_minutes, encoder_speed, encoder_memory)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or RUNS:
+        save(name, RUNS[name]())
