@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from pathlib import Path, PurePosixPath
 
@@ -31,6 +32,11 @@ def read(path: Path) -> Mapping[str, list[Segment]]:
     return Entries(path, text, dict(spans), _parse)
 
 
+def on_channel(entries: Mapping[str, list[Segment]], channel: int | None) -> Mapping[str, list[Segment]]:
+    """Choose a channel, counted from 0, for those ids of a CTM that have several. They are `1`, `2` or `A`, `B`."""
+    return replace(entries, parse=partial(_parse, wanted=channel)) if isinstance(entries, Entries) else entries
+
+
 def render(annotation: Annotation) -> str:
     """Write the phones of a recording as CTM lines, under its stem."""
     return render_many([annotation])
@@ -50,9 +56,9 @@ def render_many(annotations: Sequence[Annotation]) -> str:
     )
 
 
-def _parse(lines: list[str]) -> list[Segment]:
-    segments = []
-    first_channel = None
+def _parse(lines: list[str], wanted: int | None = None) -> list[Segment]:
+    by_channel: dict[str, list[Segment]] = defaultdict(list)
+    last_index = 0
     for index, line in _first_alternatives(lines):
         try:
             _, channel, start, duration, label, *rest = line.split()
@@ -61,11 +67,16 @@ def _parse(lines: list[str]) -> list[Segment]:
         except ValueError:
             cause = f"expected 'recording channel start duration label', found {excerpt(line)}"
             raise BadLineError(index, cause) from None
-        first_channel = first_channel or channel
-        if channel != first_channel:
-            cause = f"one id has channels {first_channel} and {channel}; give each channel its own recording"
-            raise BadLineError(index, cause)
-        segments.append(Segment(start_s, end_s, label, _confidence(rest[0]) if rest else None))
+        last_index = last_index if channel in by_channel else index
+        by_channel[channel].append(Segment(start_s, end_s, label, _confidence(rest[0]) if rest else None))
+    names = list(by_channel)
+    if len(names) > 1:
+        listed = f"one id has channels {' and '.join(names)}"
+        if wanted is None:
+            raise BadLineError(last_index, f"{listed}; choose one with --channel, or in a manifest's channel column")
+        if "0" in names or not (names := [name for name in names if name in (str(wanted + 1), chr(ord("A") + wanted))]):
+            raise BadLineError(last_index, f"{listed}; channel {wanted + 1} is wanted, and they must count from 1 or A")
+    segments = by_channel[names[0]] if names else []
     return without_biphone_contexts(sorted(segments, key=itemgetter(0)))
 
 

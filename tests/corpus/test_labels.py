@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -232,3 +233,30 @@ def test_mended_labels_are_ordered_within_the_audio_and_filled_without_gaps(cuts
     assert np.all((filled.start_s >= 0) & (filled.start_s < filled.end_s) & (filled.end_s <= 1))
     assert np.array_equal(filled.start_s[1:], filled.end_s[:-1])
     assert np.sum(filled.labels == "a") == len(track)
+
+
+@pytest.mark.parametrize("names", ["12", "AB"])
+def test_a_ctm_of_a_call_gives_each_channel_its_own_phones(tmp_path, names):
+    soundfile.write(tmp_path / "x.wav", np.random.default_rng(0).normal(0, 0.1, (16000, 2)), 16000)
+    sides = zip(names, ("K AE1 T", "S IY1 D"), strict=True)
+    lines = [f"x {name} {at / 10} 0.1 {label}\n" for name, text in sides for at, label in enumerate(text.split())]
+    labels = (write(tmp_path / "all.ctm", "".join(lines)),)
+    write(tmp_path / "m.csv", "file,channel,speaker\nx.wav,1,ann\nx.wav,2,bob\n")
+    corpus = read(tmp_path / "m.csv", labels=labels)
+    assert [phones(corpus, index) for index in (0, 1)] == [["k", "ae", "t", "sil"], ["s", "iy", "d", "sil"]]
+    with pytest.raises(CorpusError, match="choose one with --channel"):
+        read(tmp_path / "x.wav", labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("names", "found"),
+    [(["x.en.srt"], True), (["x.en-US.srt", "x.en-US.vtt"], True), (["x.en.srt", "x.de.srt"], False)],
+)
+def test_subtitles_may_name_their_language_if_there_is_only_one(tmp_path, names, found):
+    for stem in ("x", "y.en", "y"):
+        wav(tmp_path / f"{stem}.wav")
+    for name in (*names, "y.en.srt"):
+        heading = "WEBVTT\n\n" if name.endswith("vtt") else ""
+        write(tmp_path / name, f"{heading}1\n00:00:00.000 --> 00:00:01.000\nthe cat\n")
+    stems = {utterance.recording.path.stem for utterance in read_words(tmp_path).utterances}
+    assert stems == ({"x", "y.en"} if found else {"y.en"})

@@ -1,9 +1,10 @@
 """The kinds of label file, and matching them to recordings by stem and folder."""
 
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -41,6 +42,7 @@ COLLECTIONS: dict[str, Callable[[Path], Mapping[str, list[Segment]]]] = {"MLF": 
 """The kinds that hold the labels of many recordings."""
 
 SUBTITLES = ("WebVTT", "SRT")
+_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:[-_][A-Za-z0-9]+)*$")
 
 IN_MANIFEST = "the manifest's alignments"
 """The kind of phone times that a layout gives itself."""
@@ -85,10 +87,11 @@ class LabelFile:
         """Its path, if it is a TextGrid of the entry's whole recording."""
         return self.path if self.kind == "TextGrid" and not self.is_of_utterance(entry) else None
 
-    def read(self, sample_rate: int) -> list[LabelTier] | str:
-        """The timed tiers, or the text of a plain transcript."""
+    def read(self, sample_rate: int, channel: int | None = None) -> list[LabelTier] | str:
+        """The timed tiers, or the text of a plain transcript. `channel`, from 0, chooses among those of a CTM."""
         if self.collection is not None:
-            return self._only_tier(self.collection[self.key], self.path if len(self.collection) > 1 else self.kind)
+            entries = ctm.on_channel(self.collection, channel) if self.kind == "CTM" else self.collection
+            return self._only_tier(entries[self.key], self.path if len(self.collection) > 1 else self.kind)
         if self.kind == "TextGrid":
             return self._textgrid_tiers()
         if self.kind == "ELAN":
@@ -243,18 +246,19 @@ class LabelMatcher:
         self._corpus = corpus
         self._own_keys = _LookupKeys(entries)
         self._all_keys = _LookupKeys([*entries, *rivals]) if rivals else self._own_keys
+        stems = sorted({key[-1] for key in self._own_keys.owners if key[0] != "/" or "/" not in key[-1]})
         given = {path: _given_files(absolute(path)) for path in labels}
-        self._given = {path: _index(*found) for path, found in given.items()}
+        self._given = {path: _index(*found, set(stems)) for path, found in given.items()}
         in_tree = corpus.files if corpus.path.is_dir() else []
         folders = sorted({entry.audio.parent for entry in entries} - {file.parent for file in in_tree})
         nearby = [*in_tree, *(file for folder in folders for file in folder.iterdir() if is_visible(file.name))]
         trees = [str(absolute(path)) for path in (corpus.path, *labels) if path.is_dir()]
-        stems = sorted({key[-1] for key in self._own_keys.owners if key[0] != "/" or "/" not in key[-1]})
         self.search = LabelSearch(trees, list(map(str, folders)), stems)
         self.given_files = [file for _, files in given.values() for file in files]
         self.candidates = label_files_among(sorted(nearby, key=str), self.search)
         """The label files in the corpus that have the stem of a recording or utterance."""
-        self._in_corpus = _index(corpus.root, (file for file in self.candidates if kind_of(file) not in COLLECTIONS))
+        single = [file for file in self.candidates if kind_of(file) not in COLLECTIONS]
+        self._in_corpus = _index(corpus.root, single, set(stems))
         self.recordings_of: dict[Path, set[Path]] = defaultdict(set)
         """For each label file that was matched, the audio files that it was matched to."""
         self.is_guess = cache(_is_guess)
@@ -297,7 +301,7 @@ class LabelMatcher:
     def _note_orphans(self) -> None:
         stems = set(self.search.stems)
         labels = (path for path in self._corpus.files if kind_of(path) not in (None, ".txt", *COLLECTIONS))
-        if orphans := [path.name for path in labels if plain_name(path.stem) not in stems]:
+        if orphans := [path.name for path in labels if _stem(path, stems) not in stems]:
             self._corpus.findings.notes.append(f"No recording has the stem of {some(orphans, 5)}.")
 
 
@@ -306,7 +310,7 @@ class FileMatcher(LabelMatcher):
 
     def __init__(self, root: Path, files: Iterable[Path], entries: Sequence[Utterance]) -> None:
         self._own_keys = self._all_keys = _LookupKeys(entries)
-        self._given, self._in_corpus = {root: _index(root, filter(kind_of, files))}, {}
+        self._given, self._in_corpus = {root: _index(root, list(filter(kind_of, files)), ())}, {}
         self.recordings_of = defaultdict(set)
         self.is_guess = self.has_guessed_phones = cache(lambda _: False)
 
@@ -332,9 +336,11 @@ def _given_files(path: Path) -> tuple[Path, list[Path]]:
     return (path if path.is_dir() else path.parent), files
 
 
-def _index(root: Path, files: Iterable[Path]) -> _Index:
+def _index(root: Path, files: Sequence[Path], stems: Container[str]) -> _Index:
     """Index label files, and each entry of a CTM or MLF, under all keys by which they may be looked up."""
     index = defaultdict(list)
+    subtitles = {path: (path.parent, _stem(path, stems)) for path in files if kind_of(path) in SUBTITLES}
+    languages = Counter(place for place, _ in {(place, path.stem) for path, place in subtitles.items()})
     for path in files:
         kind = str(kind_of(path))
         if kind in COLLECTIONS:
@@ -342,6 +348,8 @@ def _index(root: Path, files: Iterable[Path]) -> _Index:
             found = [LabelFile(path, kind, key, plain_name(key), _folders(key), entries) for key in entries]
         else:
             name = name_within(root, path) if path.is_relative_to(root) else path.with_suffix("").as_posix()
+            if path in subtitles and languages[subtitles[path]] == 1:  # Of several, any may be a translation.
+                name = name.removesuffix(path.stem) + subtitles[path][1]
             found = [LabelFile(path, kind, "", plain_name(name), _folders(path.as_posix()))]
         for file in found:
             for key in _keys(file.name, file.folders):
@@ -379,4 +387,10 @@ def _folders(name: str) -> _Key:
 def label_files_among(files: Iterable[Path], search: LabelSearch) -> list[Path]:
     """Keep the label files that have the stem of a recording or utterance."""
     stems = set(search.stems)
-    return [file for file in files if kind_of(file) and plain_name(file.stem) in stems]
+    return [file for file in files if kind_of(file) and _stem(file, stems) in stems]
+
+
+def _stem(path: Path, stems: Container[str]) -> str:
+    """A label file's stem. That of subtitles is without a language, as in `talk.en.srt`, unless `stems` has it so."""
+    stem = plain_name(path.stem)
+    return _LANGUAGE.sub("", stem) if stem not in stems and kind_of(path) in SUBTITLES else stem

@@ -204,7 +204,7 @@ class RecordingLabels:
 
     def _content(self, file: LabelFile) -> list[LabelTier] | str:
         if file not in self._contents:
-            self._contents[file] = file.read(self.recording.sample_rate)
+            self._contents[file] = file.read(self.recording.sample_rate, self.recording.channel)
         return self._contents[file]
 
     def _tiers(self, file: LabelFile) -> list[LabelTier]:
