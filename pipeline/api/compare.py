@@ -48,6 +48,10 @@ def compare(
     seeds: Annotated[int | None, Option("How many seeds. [default: the study's, or 3]")] = None,
     tries: Annotated[int | None, Option("Rates that each arm may try on dev. [default: 4]")] = None,
     hours: Annotated[float | None, Option("Train on this much of the store.")] = None,
+    measure: Annotated[
+        Literal["cross-entropy", "phone-error-rate"] | None,
+        Option("What ranks the arms on a store. [default: cross-entropy]"),
+    ] = None,
     scale_width: Annotated[float, Option("Multiply every layer's width by this.")] = 1,
     recipe: Annotated[
         AnyPath | None, Option("The recipe to start from. [default: the study's]", metavar="NAME")
@@ -75,6 +79,7 @@ def compare(
         seeds: How many seeds each arm is run with.
         tries: How many rates each arm may try on dev.
         hours: Train on this much of the store.
+        measure: What ranks the arms and chooses their rates, on a store.
         scale_width: Multiply every layer's width by this.
         recipe: The recipe to start from.
         dev: A store to tune on; by default, speakers are held out.
@@ -112,7 +117,12 @@ def compare(
     study = study if isinstance(study, Study) else load_study(options.optional_path(study))
     varied = {key: _listed(values) for key, values in (vary or {}).items()}
     study = study.overridden(options.recipe_settings(settings), varied, _listed(optimizers)).changed(
-        seeds=seeds, tries=tries, hours=hours, recipe=options.optional_text(recipe), speaker_dependent=speaker_dependent
+        seeds=seeds,
+        tries=tries,
+        hours=hours,
+        measure=measure,
+        recipe=options.optional_text(recipe),
+        speaker_dependent=speaker_dependent,
     )
     source = running.StudyData(
         options.optional_path(data),

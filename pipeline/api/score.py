@@ -99,6 +99,7 @@ def score(
     from pipeline.formats import ledger
     from pipeline.model.model import BUNDLED_MODEL, Model
     from pipeline.scoring.evaluation import evaluate
+    from pipeline.scoring.groups import require_columns
     from pipeline.scoring.label_times import is_output, read_output
     from pipeline.scoring.results import compare_scores
     from pipeline.store.building import with_front_end
@@ -131,6 +132,7 @@ def score(
     if len(chosen.utterances) < len(whole.utterances):
         progress.note(f"Scoring the {split or 'test'} part of {whole.path}.")
 
+    require_columns(whole.utterances, columns := [by] if isinstance(by, str) else by)
     reading = partial(
         read_output, symbol_map=options.optional_path(symbol_map), phone_tier=options.optional_text(phone_tier)
     )
@@ -141,7 +143,6 @@ def score(
         if isinstance(system, Model):
             speech = with_front_end(chosen, system.config, progress) if rivals else chosen
             decoder, said = _decoder(system.recognizer, weights, no_ngram) if weights or no_ngram else (None, None)
-        columns = [by] if isinstance(by, str) else by
         scores, speech = evaluate(
             system,
             speech,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 from pipeline.api import options
 from pipeline.api.options import AnyPath, Option
 from pipeline.api.prepare import with_source
-from pipeline.api.score import score
+from pipeline.api.score import By, score
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import SILENT, Progress, some
 
@@ -94,7 +94,12 @@ def run(
     test: Annotated[AnyPath | None, Option("A corpus to score. [default: held-out speakers]")] = None,
     start_from: options.StartFrom = None,
     recipe: options.PhoneRecipe = None,
+    folds: Annotated[
+        str | int | None,
+        Option("Score every speaker once, in this many folds; `speakers` leaves out one at a time.", metavar="N"),
+    ] = None,
     protocol: options.ScoringProtocol = "default",
+    by: By = (),
     strict: options.Strict = False,
     device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
@@ -111,10 +116,12 @@ def run(
         test: A corpus to score, with the same default.
         start_from: A model to adapt, or its path. The stores get its front end.
         recipe: A recipe's name or TOML file; by default `fast`, or `adapt` with `start_from`.
+        folds: Score every speaker once, in this many folds, or for `speakers` in one each. The model hears them all.
         protocol: How errors are counted.
+        by: One or more columns of the corpus's manifest or speaker table, by which the errors are broken down.
         strict: Fail if anything has to be left out.
         device: Where the network is trained and scored.
-        scheduler: The address of a Dask cluster that computes the features.
+        scheduler: The address of a Dask cluster that computes the features and trains the folds.
         overwrite: Replace another run in `output`.
         progress: Receives progress and remarks.
         keywords: Those of `prepare`, and any recipe setting.
@@ -131,13 +138,17 @@ def run(
     from pipeline.features.config import DEFAULT_FRONT_END
     from pipeline.features.encoder import load_encoder
     from pipeline.scoring import protocols
+    from pipeline.scoring.groups import require_columns
     from pipeline.store.planning import plan_store
+    from pipeline.training.cross_validation import cross_validate
     from pipeline.training.phone_model import TrainingSpeech, train_in
     from pipeline.training.run_folder import Request, RunFolder
     from pipeline.training.workers import Workers, is_under_torchrun
 
     if is_under_torchrun():
         raise SettingError("Only train runs under torchrun. Use prepare before it, and score after it.")
+    if folds is not None and test:
+        raise SettingError("--folds scores every speaker of the corpus, so it does not go with --test.")
     of_store, settings = options.split_off(keywords, options.StoreKeywords)
     front_end, reading = options.split_off(of_store, options.FrontEndKeywords)
     source, reading = options.split_off(reading, options.SourceKeywords)
@@ -145,7 +156,9 @@ def run(
     start, workers = options.loaded(start_from) if start_from else None, Workers(find_device(device or "cpu"))
     config = (start.config if start else DEFAULT_FRONT_END).changed(**front_end)
 
-    corpora = _read_parts(Path(corpus), options.optional_path(dev), options.optional_path(test), reading, progress)
+    paths = Path(corpus), options.optional_path(dev), options.optional_path(test)
+    corpora, columns = _read_parts(*paths, folds, reading, progress), [by] if isinstance(by, str) else by
+    require_columns(corpora.get("test-store", corpora["store"]).utterances, columns)
     config = with_source(config, source, corpora["store"], progress).on(workers.device)
     if start and (given := config.options_unlike(start.config)):
         raise SettingError(f"The model to adapt has {start.config.options_unlike(config)}, not {given}.")
@@ -189,7 +202,19 @@ def run(
         if shared:
             model = _as_trained_on(model, shared, corpora["test-store"].root)
         test_store = folder.path / ("test-store" if test else "store")
-        scores = cast("Scores", score(model, test_store, protocol=protocol, report=folder.report, progress=progress))
+        scoring: dict[str, Any] = {"protocol": protocol, "by": columns, "progress": progress}
+        if folds is None:
+            scores = cast("Scores", score(model, test_store, report=folder.report, **scoring))
+        else:
+            from pipeline.report.phones import write_system_report  # Matplotlib is slow to import.
+
+            dev_store = folder.path / "dev-store" if dev else None
+            with cluster(scheduler):
+                scores, scored = cross_validate(
+                    home.path, test_store, dev_store, folds, request, workers.device, **scoring
+                )
+            write_system_report(folder.report, model, scores, replace(scored, path=home.path / "store"), in_folds=True)
+            del scored
         folder.write(folder.scores, json.dumps(scores.to_json(), ensure_ascii=False, indent=2) + "\n")
     return FinishedRun(scores, home.model, home.report)
 
@@ -269,11 +294,20 @@ def _recipe(recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adaptin
 
 
 def _read_parts(
-    corpus: Path, dev: Path | None, test: Path | None, keywords: Mapping[str, Any], progress: Progress
+    corpus: Path,
+    dev: Path | None,
+    test: Path | None,
+    folds: int | str | None,
+    keywords: Mapping[str, Any],
+    progress: Progress,
 ) -> "dict[str, Corpus]":
-    """Read a run's corpora, by the names of their stores. Without `test`, the main one gets a test part."""
+    """Read a run's corpora, by the names of their stores. Without `test`, the main one gets a test part.
+
+    With `folds` it has no parts, not even its own.
+    """
     from pipeline.corpus.reading import read_corpus
     from pipeline.store.splitting import with_test_split
+    from pipeline.training.cross_validation import scored_in_turn
 
     reading = options.corpus_options(keywords)
 
@@ -282,7 +316,10 @@ def _read_parts(
         return read_corpus(path, reading, inventory=inventory, sharing_labels=others, progress=progress)
 
     main = read(corpus)
-    corpora = {"store": main if test else with_test_split(main)}
+    if folds is not None:
+        scored_in_turn((each.speaker for each in main.utterances), folds)
+        main = replace(main, utterances=[replace(each, split=None) for each in main.utterances])
+    corpora = {"store": main if test or folds else with_test_split(main)}
     return corpora | {
         name: read(path, main.inventory) for name, path in (("dev-store", dev), ("test-store", test)) if path
     }

@@ -36,6 +36,11 @@ def worker_count() -> int:
     return sum(client.nthreads().values()) if client else core_count()
 
 
+def cores_per_item(count: int) -> int:
+    """How many cores each of `count` portable items may use. A cluster gives each one."""
+    return 1 if _CLUSTER.get() else max(core_count() // count, 1)
+
+
 def parallel_map(
     function: Callable[[Item], Result],
     items: Iterable[Item],

@@ -13,6 +13,7 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress, counted, some
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, PhoneSpans
+from pipeline.base.provenance import Provenance, SpeechRecord
 from pipeline.decode.recognition import Recognizer
 from pipeline.model.classifier import Classifier
 from pipeline.model.inference import decode
@@ -62,7 +63,7 @@ def evaluate(
     whole: Store | None = None,
     by: Sequence[str] = (),
     decoder: Recognizer | None = None,
-    folds: Iterable[tuple[Model, Collection[str]]] | None = None,
+    folds: Iterable[tuple[System, Collection[str] | None]] | None = None,
     progress: Progress = SILENT,
 ) -> Evaluation:
     """Score a model, or a system's output, on the utterances of a store.
@@ -79,7 +80,6 @@ def evaluate(
         progress: Is told how many utterances have been scored.
     """
     rules = protocols.choose(protocol, system.inventory)
-    groups.require_columns(store, by)
     if isinstance(system, Model):
         store.require_front_end(system.config, "the model", log_mel_will_do=True)
     everything, whole = store, whole or store
@@ -93,7 +93,9 @@ def evaluate(
         system = system if relabelling.has_closures(store) else system.with_closures_merged()
 
     times, rate = reference_times(store, whole), store.config.frames_per_second
-    total, edges, copies, reasons, doubts = Tally(rules, rate), BoundaryTally(), [], [], []
+    total, edges, copies = Tally(rules, rate), BoundaryTally(), []
+    reasons: list[str] = []
+    doubts: list[str] = []
     for utterance in unscored:
         total.add_time(np.full(len(utterance.frames), IGNORED))
     done = 0
@@ -149,6 +151,22 @@ def cross_entropy(classifier: Classifier, store: Store) -> float:
         nats += summed_nats(np.concatenate(list(classifier.log_posteriors(utterance.frames))), states)
         frames += np.count_nonzero(states != IGNORED)
     return nats / max(frames, 1)
+
+
+def phone_error_rate(classifier: Classifier, recognizer: Recognizer, store: Store) -> float:
+    """The phone error rate in percent on a `store` that is in the classifier's terms, under the default protocol."""
+    unknown = SpeechRecord([], [], [], 0)
+    provenance = Provenance(unknown, unknown, relabelling.has_closures(store), {}, [])
+    model, rules = (
+        Model(store.inventory, classifier, recognizer, provenance),
+        protocols.choose("default", store.inventory),
+    )
+    total = Tally(rules)
+    for utterance in _with_references(store, model, (), rules)[0].utterances:
+        total.add(_score(model, None, rules, {}, store.config.frames_per_second, utterance).tally)
+    if (rate := total.scores(held_out=None, caveats=()).phone_error_rate) is None:
+        raise CorpusError(f"{store.path} has no reference phones in the part that is to be scored.")
+    return rate
 
 
 def _spoken_by(speakers: Collection[str] | None, store: Store) -> list[StoredUtterance]:

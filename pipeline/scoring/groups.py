@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import some
+from pipeline.corpus.records import Utterance
 from pipeline.formats.table import column_name
 from pipeline.scoring.results import (
     Breakdown,
@@ -20,20 +21,20 @@ from pipeline.scoring.results import (
     has_interval,
     verdict,
 )
-from pipeline.store.store import Store
+from pipeline.store.store import Store, StoredUtterance
 
 _MOST_NUMBERS_KEPT_APART = 6
 _BINS = 4
 _MOST_GROUPS_ALL_PAIRED = 4
 
 
-def require_columns(store: Store, columns: Sequence[str]) -> None:
+def require_columns(utterances: Iterable[Utterance | StoredUtterance], columns: Sequence[str]) -> None:
     """Raise SettingError for a column of which no utterance has a value."""
-    known = sorted({key for each in store.utterances for key in each.attributes})
+    known = sorted({key for each in utterances for key in each.attributes})
     if unknown := [column for column in columns if column_name(column) not in known]:
         have = f"They have: {some(known, 20)}." if known else "They have no columns."
         raise SettingError(
-            f"--by {unknown[0]}: no scored utterance of {store.path} has that column. {have} "
+            f"--by {unknown[0]}: no utterance has that column. {have} "
             "Add it to the manifest or to a --speakers table, and prepare the corpus again."
         )
 

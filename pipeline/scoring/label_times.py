@@ -40,6 +40,8 @@ from pipeline.text.phone_sets import NOISE, TYPO_SHARE, Symbols, fits, read_symb
 _RECORDINGS_PREVIEWED = 20
 _MOST_STRAY_SHARE = 0.2
 """A small reference with its own phones may lack some that a system rightly has."""
+_LONGEST_TAIL_S = 0.5
+"""Compressed audio may state a length that is this much too long."""
 _ROUNDING_FRAMES = 0.501
 
 
@@ -141,9 +143,10 @@ def read_output(
         raise CorpusError(f"{path}: no such file or folder")
     place, symbols = CorpusPath(absolute(path)), Symbols(read_symbol_map(symbol_map) if symbol_map else None)
     found, times = [], {}
+    to_end = {each.name for each in store.utterances if each.excerpt and each.excerpt.end_s is None}
     for entry, labels in _labels_of(store, whole, place.root, place.files, TierClassifier(symbols, phone_tier)):
         try:
-            phones, exact = _read(entry, labels)
+            phones, exact = _read(entry, labels, entry.name in to_end)
         except CorpusError as error:
             raise CorpusError(f"{path} cannot be scored for {entry.name}: {error}") from None
         if phones:
@@ -245,13 +248,15 @@ def _opened(recording: Recording) -> Recording:
     return replace(recording, duration_s=info.duration_s, sample_rate=info.sample_rate)
 
 
-def _read(entry: Utterance, labels: RecordingLabels) -> tuple[Track | None, LabelTimes]:
+def _read(entry: Utterance, labels: RecordingLabels, runs_to_end: bool = False) -> tuple[Track | None, LabelTimes]:
     """The phones whose middles lie in an utterance, timed from the recording's start, and its exact times."""
     span = entry.start_s, entry.end_s
     source = labels.phones(entry, *span)
     if not source:
         return None, NO_TIMES
-    if not source.file.is_of_utterance(entry) and sum(not each.start_s for each in labels.entries) > 1:
+    # A store of format version 1 has every utterance begin with its recording and run to the end of it.
+    tail_s = labels.recording.duration_s - entry.end_s
+    if runs_to_end and _LONGEST_TAIL_S < tail_s < math.inf and not source.file.is_of_utterance(entry):
         raise CorpusError("the store does not say which part of its recording it is; prepare it with --overwrite")
     phones, words = (_own_tier(entry, tiers) for tiers in (source.tracks, labels.word_tiers(entry)))
     if not phones or (source.file.kind == "CTM" and not any(phones.labels)):
@@ -262,7 +267,7 @@ def _read(entry: Utterance, labels: RecordingLabels) -> tuple[Track | None, Labe
 
 def _own_tier(entry: Utterance, tiers: Mapping[str, Track]) -> Track | None:
     """The labels within an utterance, of its speaker's tier or else of the one that has the most there."""
-    tracks = [tiers[entry.speaker]] if entry.speaker in tiers else tiers.values()
+    tracks = [tiers[entry.speaker]] if entry.speaker and entry.speaker in tiers else tiers.values()
     within = (centred_in(track, entry.start_s, entry.end_s) for track in tracks)
     return max(within, key=len, default=None)
 

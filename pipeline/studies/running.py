@@ -92,6 +92,8 @@ def plan_searches(
     task = toys if all(map(_is_toy, study.cells())) else _corpus_task(data, study, folder, progress)
     if data.device != HOST and not isinstance(task, PhoneTask):
         raise SettingError("--device is for a phone store. Words and toy problems train small networks, one per core.")
+    if study.measure and task is toys:
+        raise SettingError("--measure is for a store. Toy problems are measured in epochs.")
     if len(study.cells()) == 1 and not study.arms and "optimizer" not in study.settings:
         usual = _USUAL_ARMS["phones" if isinstance(task, PhoneTask) else "words"]
         study = study.changed(arms={name: {"optimizer": name} for name in usual})
@@ -134,7 +136,13 @@ def _corpus_task(data: StudyData, study: Study, folder: StudyFolder, progress: P
         if given := [name for name, is_given in for_words.items() if is_given]:
             raise SettingError(f"{given[0]} is for a corpus of words, and {data.path} is a phone store.")
         return PhoneTask(data.path, data.dev, data.test, study, folder.defaults, data.device)
-    needs = {"this study": study.corpus == "phones", "--dev": data.dev, "--test": data.test, "--hours": study.hours}
+    needs = {
+        "this study": study.corpus == "phones",
+        "--dev": data.dev,
+        "--test": data.test,
+        "--hours": study.hours,
+        "--measure": study.measure,
+    }
     if needing := [name for name, is_given in needs.items() if is_given]:
         raise SettingError(
             f"{data.path} is not a store, which {needing[0]} needs. Make one with: phonepipe prepare CORPUS -o STORE"

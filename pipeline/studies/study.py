@@ -42,6 +42,7 @@ class Study(BaseModel):
     tries: Annotated[int, Field(ge=1, le=100)] = 4
     hours: Annotated[float, Field(gt=0)] | None = None
     speaker_dependent: bool = False
+    measure: Literal["cross-entropy", "phone-error-rate"] | None = None
     settings: Settings = {}
     conditions: list[Settings] = []
     vary: Settings = {}

@@ -14,11 +14,12 @@ import numpy as np
 
 from pipeline.base.arrays import HOST, Device, Floats, Ints
 from pipeline.base.errors import CorpusError, DivergedError, SettingError
-from pipeline.base.messages import Progress, counted, duration
+from pipeline.base.messages import SILENT, Progress, counted, duration
 from pipeline.base.parallel import reachable
 from pipeline.base.phones import FrameLabels, PhoneSpans
 from pipeline.corpus.speakers import spelling_key
 from pipeline.features.config import OPTIONS, FrontEndConfig
+from pipeline.model.classifier import Classifier
 from pipeline.store.building import with_front_end
 from pipeline.store.relabelling import in_terms_of
 from pipeline.store.splitting import train_and_dev, with_test_part
@@ -82,9 +83,8 @@ _opened = lru_cache(maxsize=4)(StudyStores.open)
 
 
 class PhoneTask:
-    """Trains phone classifiers on a store, and measures their cross-entropy on its test part."""
+    """Trains phone classifiers on a store, and measures their cross-entropy or phone errors on its test part."""
 
-    measure = "test cross-entropy"
     parts = 1
 
     def __init__(
@@ -93,6 +93,8 @@ class PhoneTask:
         from pipeline.training.run_folder import speech_digest
 
         self._recipe, self._defaults, self.device = study.recipe, defaults, device
+        self._decodes = study.measure == "phone-error-rate"
+        self.measure = "phone error rate (%)" if self._decodes else "test cross-entropy"
         speech = StudyStores(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
         self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
@@ -131,7 +133,9 @@ class PhoneTask:
             speech, inputs = replace(speech, config=config), f"{inputs} {options}"
         if self.device != HOST:  # PyTorch draws other distortions, so its runs cannot be paired with NumPy's.
             inputs += f" --device {'cuda' if self.device.is_cuda else 'torch-cpu'}"
-        work = partial(_run_phones, speech, recipe, self.device)
+        if self._decodes:
+            inputs = f"{inputs} phone error rate"
+        work = partial(_run_phones, speech, recipe, self.device, self._decodes)
         pace = partial(self._pace, replace(speech, labels=None), recipe)
         return Job(self._defaults.phonepipe, recipe, known_by, rate, inputs, work, pace)
 
@@ -266,7 +270,7 @@ def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
     )
 
 
-def _run_phones(speech: StudyStores, recipe: Recipe, device: Device) -> Outcome:
+def _run_phones(speech: StudyStores, recipe: Recipe, device: Device, decodes: bool) -> Outcome:
     from pipeline.scoring.evaluation import cross_entropy
 
     train, dev, test = _opened(speech).values()
@@ -277,7 +281,23 @@ def _run_phones(speech: StudyStores, recipe: Recipe, device: Device) -> Outcome:
     if not np.isfinite(on_test + on_dev):
         raise DivergedError
     curves = {"dev loss": curve_of(history, "dev_loss")}
-    return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    if not decodes:
+        return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    dev_errors, test_errors = _phone_error_rates(speech, classifier, recipe)
+    return Outcome(test=test_errors, dev=dev_errors, dev_loss=on_dev, seconds=history[-1]["seconds"], curves=curves)
+
+
+def _phone_error_rates(speech: StudyStores, classifier: Classifier, recipe: Recipe) -> list[float]:
+    """Give a classifier a decoder as `train` does, and count its errors on dev and on test."""
+    from pipeline.scoring.evaluation import phone_error_rate
+    from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model
+
+    train, dev, _ = _opened(speech).values()
+    classifier = calibrated(classifier, dev).classifier
+    recognizer = build_recognizer(classifier, estimate_language_model(train, recipe.decoding.ngram), dev, SILENT)
+    # The labels that the study aligned are a model's, so the corpus's own times or words are the reference.
+    _, *scored = _opened(replace(speech, labels=None)).values()
+    return [phone_error_rate(classifier, recognizer, each) for each in scored]
 
 
 def _run_words(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:

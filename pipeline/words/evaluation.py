@@ -1,28 +1,26 @@
 """Word error rates: of a recipe over folds, of DTW over the same folds, or of a saved model."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import Progress, counted, some
-from pipeline.base.parallel import parallel_map
 from pipeline.base.provenance import Provenance
 from pipeline.corpus.speakers import spelling_key
+from pipeline.scoring.folds import over_folds
 from pipeline.scoring.held_out import find_overlap
 from pipeline.scoring.results import Confusion, Interval, has_interval, share_interval
 from pipeline.words.corpus import Clip
 from pipeline.words.model import Fitted, WordClassifier, fit_recognizer, stops_on_dev
 from pipeline.words.recipe import WordRecipe
 from pipeline.words.templates import Fold, Plan, Templates, plan_folds
-
-Result = TypeVar("Result")
 
 
 class SpeakerErrors(NamedTuple):
@@ -105,7 +103,7 @@ def cross_validate(
 ) -> WordScores:
     """Train a recognizer on each fold, and score it on that fold's test clips."""
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=stops_on_dev(recipe))
-    fitted = list(_over_folds(partial(fit_recognizer, templates.labelled(), recipe=recipe), plan, progress))
+    fitted = list(over_folds(partial(fit_recognizer, templates.labelled(), recipe=recipe), plan.folds, progress))
     recognized = [
         each.recognizer.probabilities(templates.values[fold.test, 0]).argmax(axis=1)
         for each, fold in zip(fitted, plan.folds, strict=True)
@@ -127,7 +125,9 @@ def match_templates(templates: Templates, front_end: str, progress: Progress, *,
 
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=False)
     frames = [token.vectors for token in templates.tokens if token.vectors is not None]
-    recognized = list(_over_folds(partial(dtw.match_fold, frames=frames, data=templates.labelled()), plan, progress))
+    recognized = list(
+        over_folds(partial(dtw.match_fold, frames=frames, data=templates.labelled()), plan.folds, progress)
+    )
     return _scores(templates, plan, recognized, method=f"{front_end}, DTW template matching")
 
 
@@ -168,13 +168,6 @@ def with_phone_model_overlap(
     reasons, doubts = find_overlap(phone_model.train, phone_model.dev, scored, corpus, templates.tokens)
     said = [each.replace("The model", "The phone model", 1) for each in reasons + doubts]
     return replace(scores, held_out=scores.held_out and not reasons, caveats=[*dict.fromkeys(scores.caveats + said)])
-
-
-def _over_folds(work: Callable[[Fold], Result], plan: Plan, progress: Progress) -> Iterator[Result]:
-    progress.advance("Folds", 0, len(plan.folds))
-    for done, result in enumerate(parallel_map(work, plan.folds, local="processes", portable=True), 1):
-        progress.advance("Folds", done, len(plan.folds))
-        yield result
 
 
 def _scores(templates: Templates, plan: Plan, recognized: Sequence[Ints], **context: Any) -> WordScores:

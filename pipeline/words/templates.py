@@ -18,6 +18,7 @@ from pipeline.base.messages import LeftOut, Progress, counted
 from pipeline.base.parallel import parallel_map
 from pipeline.base.provenance import SpeechRecord, fingerprint_of
 from pipeline.corpus.records import Split
+from pipeline.scoring.folds import speaker_folds
 from pipeline.training.batches import keyed_random
 from pipeline.words.corpus import Clip, WordCorpus
 from pipeline.words.front_ends import WordFrontEnd
@@ -201,9 +202,7 @@ def plan_folds(tokens: Sequence[Token], *, speaker_dependent: bool, with_dev: bo
             "leave-speakers-out",
             f"{len(named):,} speakers are scored in {_SPEAKER_GROUPS} groups in turn",
         )
-        group_of = {speaker: number % _SPEAKER_GROUPS for number, speaker in enumerate(named)}
-        groups = np.array([group_of[speaker] for speaker in speakers])
-        tests = [groups == group for group in range(_SPEAKER_GROUPS)]
+        tests = [np.isin(speakers, group) for group in speaker_folds(named, _SPEAKER_GROUPS)]
     if any(test.all() for test in tests):
         raise CorpusError(
             "There are too few clips to train on some and score the others: give each word several takes."

@@ -59,4 +59,4 @@ def test_equal_groups_are_seldom_called_different(sizes):
 
 def test_an_unknown_column_is_refused_with_those_that_exist():
     with pytest.raises(SettingError, match=r"--by age: .* They have: gender"):
-        require_columns(store_of(replace(utterance("a"), attributes={"gender": "f"})), ["age"])
+        require_columns([replace(utterance("a"), attributes={"gender": "f"})], ["age"])

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from pipeline import prepare, score, transcribe
 from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.formats import ctm, htk, textgrid
+from tests.builders import edit_json
 
 SAID = "sil HH AY1 SH IY1 sil"
 EDGES = np.array([0, 0.203, 0.304, 0.502, 0.701, 0.904, 1])
@@ -145,6 +147,24 @@ def test_kaldi_segments_are_found_by_either_id(tmp_path, by_recording):
     scores = score(tmp_path / "out.ctm", prepare(data, tmp_path / "store").store.path)
     assert counts(scores) == (1, 0, 0, 4)
     assert scores.utterances[0][:1] + scores.utterances[0][-2:] == ("u2", ("sh", "iy"), ("sh", "ih"))
+
+    index = json.loads((tmp_path / "store/store.json").read_bytes())
+    edit_json(tmp_path / "store/store.json", version=1, utterances=[row[:9] for row in index["utterances"]])
+    with pytest.raises(CorpusError, match="which part of its recording") if by_recording else nullcontext():
+        assert counts(score(tmp_path / "out.ctm", tmp_path / "store")) == (1, 0, 0, 4)
+
+
+def test_each_turn_of_a_dialogue_gets_its_own_speakers_phones(tmp_path):
+    def dialogue(late_s, bobs):
+        ann, bob = annotation("", late_s=late_s), annotation("", bobs, late_s, EDGES + 1)
+        tiers = [Tier("phones", each.tiers[1].segments[1:-1], who) for who, each in (("ann", ann), ("bob", bob))]
+        return [Annotation("talk", 2, tiers)]
+
+    write_noise(write_grids(tmp_path / "corpus", dialogue(0, SAID)) / "talk.wav", 2)
+    store = prepare(tmp_path / "corpus", tmp_path / "store").store.path
+    scores = score(write_grids(tmp_path / "out", dialogue(-0.014, "sil HH AY1 S IY1 sil")), store)
+    assert [(row.speaker, row.phone_error_rate) for row in scores.speakers] == [("ann", 0), ("bob", 25)]
+    assert scores.boundaries["phones"].overall.mean_error_ms == pytest.approx(14)
 
 
 def test_output_that_cannot_be_used_is_refused_by_name(store, tmp_path):
