@@ -46,9 +46,13 @@ _ROUNDING_FRAMES = 0.501
 
 
 class LabelTimes(NamedTuple):
-    """The times in an utterance's label files, in seconds from its start: the sorted `edges_s` of phones, and words."""
+    """The times in an utterance's label files, in seconds from its start: the sorted `edges_s` of phones, and words.
+
+    They may reach a little outside the utterance, whose frames last `duration_s`.
+    """
 
     edges_s: Floats
+    duration_s: float
     words: Track | None = None
 
     def exact(self, spans: PhoneSpans, frames_per_second: float) -> Floats:
@@ -63,12 +67,13 @@ class LabelTimes(NamedTuple):
 
     def _nearest(self, rounded_s: Floats, frames_per_second: float) -> tuple[np.ndarray, Floats]:
         """For each time, whether the nearest edge rounds to it, and that edge."""
-        edges_s = np.append(self.edges_s, math.inf)
-        nearest_s = edges_s[np.searchsorted((edges_s[:-1] + edges_s[1:]) / 2, rounded_s)]
-        return np.abs(nearest_s - rounded_s) * frames_per_second <= _ROUNDING_FRAMES, nearest_s
+        inside_s = np.append(self.edges_s.clip(0, self.duration_s), math.inf)
+        rows = np.searchsorted((inside_s[:-1] + inside_s[1:]) / 2, rounded_s)
+        rounds_to_it = np.abs(inside_s[rows] - rounded_s) * frames_per_second <= _ROUNDING_FRAMES
+        return rounds_to_it, np.append(self.edges_s, math.inf)[rows]
 
 
-NO_TIMES = LabelTimes(np.empty(0))
+NO_TIMES = LabelTimes(np.empty(0), 0)
 
 
 @dataclass(frozen=True)
@@ -262,7 +267,7 @@ def _read(entry: Utterance, labels: RecordingLabels, runs_to_end: bool = False) 
     if not phones or (source.file.kind == "CTM" and not any(phones.labels)):
         return None, NO_TIMES
     edges_s = np.union1d(phones.start_s, phones.end_s) - entry.start_s
-    return phones, LabelTimes(edges_s, words.shifted(-entry.start_s) if words else None)
+    return phones, LabelTimes(edges_s, entry.end_s - entry.start_s, words.shifted(-entry.start_s) if words else None)
 
 
 def _own_tier(entry: Utterance, tiers: Mapping[str, Track]) -> Track | None:
