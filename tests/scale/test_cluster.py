@@ -11,10 +11,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pipeline
+from pipeline import run
 from pipeline.base.errors import WorkerError
 from pipeline.base.messages import Progress
 from pipeline.base.parallel import parallel_map
-from tests.builders import files_in
+from tests.builders import TINY, files_in
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="there is no SIGKILL")
 
@@ -123,3 +124,8 @@ def test_work_that_kills_its_workers_is_given_up(client, monkeypatch):
     monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
     with pipeline.cluster(client.scheduler.address), pytest.raises(WorkerError, match="killed several"):
         list(parallel_map(os._exit, [1], portable=True))
+
+
+def test_folds_are_trained_on_the_cluster(client, tiny_corpus, tmp_path):
+    scores = run(tiny_corpus, tmp_path, folds=2, scheduler=client.scheduler.address, **TINY).scores
+    assert (scores.held_out, len(scores.speakers), len(scores.utterances)) == (True, 6, 48)
