@@ -136,18 +136,24 @@ class Encoder:
         torch, count = self._torch, -(-len(samples) // ROW_SAMPLES)
         samples = samples - samples.mean()
         samples = np.pad(samples / max(samples.std(), 1e-9), (0, -len(samples) % ROW_SAMPLES))
-        # Other threads than the main one are those of a pool, which has one per core already.
-        torch.get_num_threads()
-        torch.set_num_threads(self._threads if threading.current_thread() is threading.main_thread() else 1)
+        with self._own_share_of_cores(), torch.inference_mode():
+            self._outputs.layers = []
+            waveform = torch.tensor(samples, dtype=torch.float32, device=self._device)
+            (self._run_whisper if _is_whisper(self._config) else self._run_wav2vec)(waveform)
+            codes: Bytes = torch.cat([_as_bytes(layer[-count:]) for layer in self._outputs.layers], 1).cpu().numpy()
+        return codes
+
+    @contextmanager
+    def _own_share_of_cores(self) -> Iterator[None]:
+        """Keep PyTorch to one core, unless this is the main thread. The others belong to a pool with one per core."""
+        before = self._torch.get_num_threads()
+        is_main = threading.current_thread() is threading.main_thread()
+        self._torch.set_num_threads(before if is_main else 1)
         try:
-            with torch.inference_mode():
-                self._outputs.layers = []
-                waveform = torch.tensor(samples, dtype=torch.float32, device=self._device)
-                (self._run_whisper if _is_whisper(self._config) else self._run_wav2vec)(waveform)
-                codes: Bytes = torch.cat([_as_bytes(layer[-count:]) for layer in self._outputs.layers], 1).cpu().numpy()
-                return codes
+            yield
         finally:
-            torch.set_num_threads(self._threads)
+            # A new thread starts from the count that any other has set last, which may be that 1.
+            self._torch.set_num_threads(before if is_main else self._threads)
 
     def _run_wav2vec(self, waveform: Any) -> None:
         """The padding centres each row's window on its 20 ms."""
@@ -352,6 +358,7 @@ def _fetched(name: str, revision: str | None, progress: Progress) -> Path:
 
     if not (config := fetch(_CONFIG)):
         raise SettingError(f"{name} is not an encoder: it has no {_CONFIG}.")
+    revision = config.parent.name  # The commit, so that all files are of one version.
     _read_config(config.parent)  # Another kind of model is refused before its weights are fetched.
     if not fetch(_WEIGHTS) and (index := fetch(_SHARD_INDEX)):
         for shard in sorted(set(re.findall(r"model-\d+-of-\d+\.safetensors", index.read_text(encoding="utf-8")))):

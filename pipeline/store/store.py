@@ -20,14 +20,15 @@ from pipeline.base.messages import counted, duration, some
 from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels, Inventory, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import LabelSearch, Split
+from pipeline.corpus.summary import STORE_FRAMES, STORE_INDEX
 from pipeline.features.config import DEFAULT_FRONT_END, FeatureSource, FrontEndConfig
 from pipeline.features.paired import joined, paired
 from pipeline.store.sources import SourceFile, changes
 from pipeline.text.transcripts import Word
 
 STORE_VERSION = 2
-INDEX = "store.json"
-_FRAMES, _STATES, _PHONES = "frames.f32", "states.i16", "phones.i32"
+INDEX = STORE_INDEX
+_FRAMES, _STATES, _PHONES = STORE_FRAMES, "states.i16", "phones.i32"
 FEATURES = "features.bin"
 STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES, FEATURES)
 _PHONE_COLUMNS = 4

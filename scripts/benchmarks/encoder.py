@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from training import TEN_MINUTES
-from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, save
+from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, save, timed
 
 ENCODER = "facebook/wav2vec2-base-960h"
 RUN = SCRATCH / "encoder-ten-minutes"
@@ -76,14 +76,29 @@ def encoder_speed() -> dict[str, object]:
     return {"files": len(clips), "audio_seconds": round(sum(map(len, clips)) / 16000, 1), "cpu_seconds": cpu_seconds}
 
 
-def encoder_memory(minutes: int = 10) -> dict[str, object]:
-    recording = SCRATCH / "long.flac"
-    with soundfile.SoundFile(recording, "w", 16000, 1) as file:
-        for each in sorted((LIBRISPEECH / "train").rglob("*.ogg")):
-            file.write(soundfile.read(each)[0][: 16000 * 60 * minutes - file.frames])
-            if file.frames == 16000 * 60 * minutes:
-                break
-    return {"minutes": minutes, "peak_mb": phonepipe("transcribe", recording, "-m", RUN, one_core=True).peak_mb}
+ENCODING_ONCE = """
+import numpy, pipeline.cli
+from pipeline.features.encoder import Encoder
+encode, first = Encoder._encode, []
+def once(self, samples):
+    first[:] = first or [encode(self, samples)]
+    return first[0].take(numpy.arange(-(-len(samples) // 320)), axis=0, mode="wrap")
+Encoder._encode = once
+pipeline.cli.main()
+"""
+
+
+def encoder_memory() -> dict[str, object]:
+    """The peak of `transcribe`. To spare the time, the three hours repeat the encoder's rows for their first piece."""
+    minute = np.concatenate([soundfile.read(each)[0] for each in sorted(LIBRISPEECH.glob("dev/*/*/*.ogg"))[:30]])
+    peaks, recording = {}, SCRATCH / "long.wav"
+    for name, minutes, program in (("1_minute", 1, ["-m", "pipeline"]), ("3_hours", 180, ["-c", ENCODING_ONCE])):
+        with soundfile.SoundFile(recording, "w", 16000, 1) as file:
+            for _ in range(minutes):
+                file.write(minute[: 16000 * 60])
+        peaks[name] = timed([sys.executable, *program, "transcribe", recording, "-m", RUN]).peak_mb
+    recording.unlink()
+    return {"peak_mb": peaks}
 
 
 RUNS = {run.__name__.replace("_", "-"): run for run in (encoder_ten_minutes, encoder_speed, encoder_memory)}
