@@ -173,9 +173,11 @@ class FrontEndConfig:
 
     def changed(self, **settings: Any) -> "FrontEndConfig":
         """Return a copy with the `settings` that are not None. A new rate takes the top band up to half of itself."""
-        given = {name: value for name, value in settings.items() if value is not None}
+        given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
         has_new_rate = given.get("sample_rate", self.sample_rate) != self.sample_rate
-        return replace(self, **({"high_hz": 0} if has_new_rate else {}) | given)
+        if has_new_rate:
+            given.setdefault("high_hz", 0)
+        return replace(self, **given)
 
     def on(self, device: Device) -> "FrontEndConfig":
         """Return the same settings, with any encoder running on `device`."""

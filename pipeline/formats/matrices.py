@@ -75,6 +75,7 @@ def read_matrix(place: MatrixPlace) -> tuple[Floats, float | None]:
     Returns:
         The rows (frames, features) in float32, and the step from one to the next in ms if the file states it.
     """
+    rows: Floats
     step_ms = None
     with _opened(place) as file:
         if place.offset is None and place.path.suffix.lower() == ".npy":

@@ -80,7 +80,7 @@ class OwnFeatures:
 
     def check(self, corpus: Corpus, source: FeatureSource) -> tuple[Corpus, str]:
         """Return the corpus without the utterances whose features are missing or do not fit, and the others' hash."""
-        kept, digest, files = [], hashlib.sha256(), {}
+        kept, digest, files = [], hashlib.sha256(), set()
         for utterance in corpus.utterances:
             try:
                 digest.update(np.ascontiguousarray(self._rows(utterance, corpus.root, source)).data)
@@ -89,8 +89,8 @@ class OwnFeatures:
                     corpus.findings.left_out.append(fault)
                 continue
             kept.append(utterance)
-            files[self._match(utterance, corpus.root).place.path] = None
-        inputs = corpus.inputs._replace(files=[*corpus.inputs.files, self._path, *files])
+            files.add(self._match(utterance, corpus.root).place.path)
+        inputs = corpus.inputs._replace(files=[*corpus.inputs.files, self._path, *sorted(files)])
         return replace(corpus, utterances=kept, inputs=inputs), digest.hexdigest()
 
     def on_frames(self, corpus: Corpus, config: FrontEndConfig, lengths: Mapping[str, int]) -> Iterator[Floats]:

@@ -282,7 +282,8 @@ class Request:
         if not record.recipe or (self._asked and self._asked == record.asked):
             return []
         recipe = Recipe.model_validate(record.recipe)
-        before = recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
+        inputs = recipe.front_end(self.config.log_mel_only()).inputs  # Every recipe suits log-Mel frames.
+        before = recipe.resolved(recipe.architecture(inputs, self.state_count))
         wanted = self._settings(self.choice, version_1_recipes()["phones"] if record.version == 1 else None)
         return [f"{key} was {value}" for key, value in before.items() if value != wanted[key]]
 

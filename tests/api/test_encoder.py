@@ -125,6 +125,13 @@ def test_what_suits_only_mel_bands_is_off_or_refused(run, encoder, few, tmp_path
         pipeline.export_onnx(tmp_path / "model.onnx", model=run)
 
 
+def test_a_log_mel_run_is_replaced_only_on_request(run, tiny_run, tmp_path):
+    folder = shutil.copytree(tiny_run, tmp_path / "run")
+    with pytest.raises(SettingError, match="holds a run with other settings"):
+        pipeline.train(run / "store", folder, **TINY)
+    assert pipeline.train(run / "store", folder, overwrite=True, **TINY).config.source
+
+
 def test_changed_weights_stop_a_command_before_any_output(encoder, run, few, tmp_path, monkeypatch):
     tiny_encoder(tmp_path / encoder.name, "whisper", seed=1)
     monkeypatch.setenv("PHONEPIPE_ENCODERS", str(tmp_path))
