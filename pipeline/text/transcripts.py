@@ -15,8 +15,8 @@ from pipeline.text.phone_sets import Symbols, are_short, choose_inventory, fits,
 
 TranscriptKind = Literal["auto", "words", "phones"]
 
-_FOREIGN_SHARE = 1 / 3
-_ENOUGH_WORDS = 30
+_FOREIGN_SHARES = {30: 1 / 3, 10: 2 / 3}
+"""From so many words on, a text is not English if CMUdict lacks more than this share of them."""
 _LONGEST_NAME = 2
 _PAIRS_SHOWN = 200
 
@@ -317,7 +317,9 @@ class Transcripts:
         if lexicon.has_cmudict and (surely_english or total <= _LONGEST_NAME) and all(map(str.isascii, missing)):
             return
         assumed_english = self._is_default and not surely_english
-        foreign = assumed_english and total >= _ENOUGH_WORDS and missing.total() > _FOREIGN_SHARE * total
+        foreign = assumed_english and any(
+            total >= n and missing.total() > share * total for n, share in _FOREIGN_SHARES.items()
+        )
         if foreign or (missing and missing.total() == total):
             raise CorpusError(
                 f"{lexicon.name} lacks {missing.total():,} of {counted(total, 'transcribed word')} "
