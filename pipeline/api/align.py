@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pipeline.decode.boundaries import AlignedText, PhoneSymbols
     from pipeline.formats.outputs import PhoneRow
     from pipeline.model.model import Model
+    from pipeline.report.alignment import AlignmentReport
 
 _MISFITS_SHOWN = 5
 _UNSPOKEN_FILE = "unspoken.csv"
@@ -84,6 +85,7 @@ def align(
         Literal["model", "lexicon", "ipa"] | None,
         Option("How to spell phones. [default: model, but mapped IPA stays as you wrote it]"),
     ] = None,
+    report: Annotated[options.AnyPath | None, Option("Also write an HTML page of the doubtful stretches.")] = None,
     strict: Annotated[bool, Option("Fail if anything has to be left out, or if words were not spoken.")] = False,
     device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
@@ -99,6 +101,7 @@ def align(
         model: A model or its path; by default the bundled English one.
         format: `textgrid`, `ctm`, `json`, `csv`, `mlf` or `table`.
         symbols: Spell the phones as the `model` does, as the `lexicon` does, or in `ipa`.
+        report: Where to write an HTML page of the doubtful stretches, with their audio.
         strict: Fail if anything has to be left out, or if words were not spoken.
         device: Where the network runs.
         scheduler: The address of a Dask cluster to work on.
@@ -123,6 +126,12 @@ def align(
     corpus, output, reading = Path(corpus), Path(output), options.corpus_options(keywords)
     chosen = choose_format(format, OUTPUT_FORMATS | {"table": OUTPUT_FORMATS["csv"]})
     model, format, symbols = options.listening(model, device, progress), format.lower(), checked_symbols(symbols)
+    doubts = None
+    if page := options.optional_path(report):
+        from pipeline.report.alignment import AlignmentReport
+
+        ledger.require_report_place(page, overwrite)
+        doubts = AlignmentReport()
     read = read_corpus(corpus, reading, inventory=model.inventory, for_alignment=True, progress=progress)
     summary.require_complete(read.findings, strict)
     by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)
@@ -132,6 +141,10 @@ def align(
     keys = {file: key_of("align", digest, format, symbols, *map(_ingredients, each)) for file, each in by_file.items()}
     names = (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE, _UNSPOKEN_FILE)
     lists = [output / name for name in names]
+    if page and page.resolve() in {path.resolve() for path in (output, *by_file, *lists)}:
+        raise SettingError(f"--report names {page}, which is another output of this command. Name another file.")
+    if page and page.exists():
+        ledger.require_replaceable([page], overwrite=True, inputs=read.inputs.files)
 
     with cluster(scheduler), output_folder(output) as folder:
         _require_transcripts_safe(by_file)
@@ -142,7 +155,7 @@ def align(
             if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
         }
         folder.plan(keys, overwrite=overwrite, inputs=read.inputs.files, others=in_the_way)
-        failed = _align_missing(model, by_file, folder, format, symbols, progress)
+        failed = _align_missing(model, by_file, folder, format, symbols, doubts, progress)
 
         notes = {file: folder.notes[file] for file in by_file if file in folder.notes}
         misfits = [LeftOut(*row) for each in notes.values() for row in each["misfits"]]
@@ -159,12 +172,15 @@ def align(
                 ledger.record(path, path, corpus_key)
     count = len(by_file.keys() & {*notes, *folder.kept})
     summary.require_complete(read.findings, strict or not count)
+    if page and doubts:
+        doubts.write(page, f"Alignment of {corpus.resolve().name}")
     if strict and unspoken:
         items = {word.item for word in unspoken}
         heading = f"{counted(len(unspoken), 'word')} not spoken, listed in {output / _UNSPOKEN_FILE}:"
         raise CorpusError("\n".join([heading, *summary.describe_items([m for m in misfits if m.item in items])]))
     caveats = narrowband_caveats({by_file[file][0].recording.name: each["narrow"] for file, each in notes.items()})
-    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, folder.remarks(), unspoken)
+    remarks = folder.remarks() + ([f"Doubtful stretches: {page}"] if page else [])
+    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, remarks, unspoken)
 
 
 def _align_missing(
@@ -173,16 +189,22 @@ def _align_missing(
     folder: "OutputFolder",
     format: str,
     symbols: "PhoneSymbols | None",
+    doubts: "AlignmentReport | None",
     progress: Progress,
 ) -> list[LeftOut]:
-    """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned."""
+    """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned.
+
+    For a report, the files that are done already are aligned again but not written.
+    """
     from pipeline.base.files import write_text
     from pipeline.base.parallel import parallel_map
 
-    in_order = [utterance for file in folder.scratch for utterance in by_file[file]]
+    kept = set(folder.kept)
+    files = [file for file in by_file if file not in kept] if doubts else list(folder.scratch)
+    in_order = [utterance for file in files for utterance in by_file[file]]
     results = parallel_map(partial(_align_utterance, model, symbols), in_order, portable=True)
     failed, done = [], 0
-    for file, scratch in folder.scratch.items():
+    for file in files:
         turns, left_out, misfits, unspoken, narrow = [], [], [], [], []
         for utterance in by_file[file]:
             if isinstance(result := next(results), LeftOut):
@@ -197,9 +219,13 @@ def _align_missing(
                     for n in place.words
                 ]
                 narrow.append(is_narrow)
+                if doubts:
+                    doubts.add(utterance, aligned)
             turns.append((utterance, aligned))
             done += 1
             progress.advance("Aligning", done, len(in_order))
+        if not (scratch := folder.scratch.get(file)):
+            continue
         if len(left_out) == len(turns):
             failed += left_out
             continue

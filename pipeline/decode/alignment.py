@@ -106,8 +106,8 @@ class AlignmentGraph:
         in_word = found.word_of_phone != NO_WORD
         spoken = np.unique(found.word_of_phone[in_word])
         gap_of_phone = np.searchsorted(spoken, np.maximum.accumulate(found.word_of_phone), "right")
-        spare = np.bincount(gap_of_phone, (end - start) * (~in_word & (phone == IGNORED)), len(spoken) + 1)
-        spare = np.convolve(spare, np.ones(3))[1:-1]  # A neighbour may have been misplaced too.
+        in_gap = np.bincount(gap_of_phone, (end - start) * (~in_word & (phone == IGNORED)), len(spoken) + 1)
+        spare = np.convolve(in_gap, np.ones(3))[1:-1]  # A neighbour may have been misplaced too.
         places = np.searchsorted(spoken, found.unspoken)
         needs = np.bincount(places, self._needs[found.unspoken], len(spare))
         is_said = (needs <= STATES_PER_PHONE * _MISHEARD_PHONES) & (spare >= _MISHEARD_SHARE * needs)

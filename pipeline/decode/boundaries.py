@@ -11,13 +11,21 @@ from pipeline.base.errors import SettingError
 from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.segments import Segment
 from pipeline.decode.alignment import NO_WORD, Alignment, Mismatch, misfit, mismatches
+from pipeline.decode.confidence import Confidences
 from pipeline.features.logmel import band_cosines
 from pipeline.text.phone_sets import NOISE, stress_of
 from pipeline.text.transcripts import Word
 
 _CEPSTRA = 13
-_SHIFTS = np.arange(-7, 8)
-_SHIFT_WEIGHTS = np.exp(-0.5 * (_SHIFTS / 3) ** 2)
+_SHIFTS = np.arange(-9, 10)
+_LEAST_POSTERIOR = 1e-3
+# These six were chosen on four speakers of the TIMIT sample. The offsets are in frames.
+_LEVEL_WEIGHT, _CHANGE_POWER, _POSTERIOR_WEIGHT = 0.5, 3, 0.2
+_OFFSET = -0.5
+_RELEASE_OFFSET = 0.7
+"""From an obstruent to a sonorant, labellers wait for the voicing, which follows the greatest change."""
+_PAUSE_OFFSET = 1.0
+"""Pauses grow at both ends, since speech reaches into the window of a frame before it reaches the frame."""
 
 
 PhoneSymbols = Literal["model", "lexicon", "ipa"]
@@ -67,24 +75,48 @@ class AlignedText(NamedTuple):
     mismatches: list[Mismatch]
 
 
-def sharpened_starts(spans: PhoneSpans, frames: Floats) -> Floats:
-    """Return each span's start in fractional frames, (spans,). The spans must cover `frames` (frames, bands).
+def refined_starts(
+    spans: PhoneSpans, frames: Floats, phone_posteriors: Floats, manners: Sequence[str | None]
+) -> Floats:
+    """Move each boundary to where the spectrum changes and one phone's posterior gives way to the next one's.
 
-    A boundary moves to the mean of the places near it, weighted by the squared change of the spectrum
-    there, and never past the middle of a phone.
+    A boundary goes to the mean of the places near it, weighted by both, and never past the middle of a phone.
+
+    Args:
+        spans: Phones that cover the frames.
+        frames: The log-Mel frames (frames, bands).
+        phone_posteriors: Shape (frames, phones).
+        manners: Each phone's broad class, such as `stop` or `silence`, where it is known.
+
+    Returns:
+        Each span's start in fractional frames, (spans,).
+
+    >>> frames = np.repeat([[0.0] * 40, [9.0] * 40], [13, 7], axis=0)
+    >>> spans = PhoneSpans(np.array([0, 10]), np.array([10, 20]), np.array([0, 1]))
+    >>> refined_starts(spans, frames, np.full((20, 2), 0.5), ["nasal", "vowel"]).round(1).tolist()
+    [0.0, 12.5]
     """
-    cepstra = np.pad(frames @ band_cosines(frames.shape[1], _CEPSTRA), ((2, 2), (0, 0)), mode="edge")
-    after_minus_before = (cepstra[2:-1] + cepstra[3:] - cepstra[1:-2] - cepstra[:-3]) / 2
-    change = 1 + np.linalg.norm(after_minus_before, axis=1)
+    cepstra = frames @ band_cosines(frames.shape[1], _CEPSTRA)
+    cepstra[:, 0] *= _LEVEL_WEIGHT
+    cepstra = np.pad(cepstra, ((2, 2), (0, 0)), mode="edge")
+    change = 1 + np.linalg.norm((cepstra[2:-1] + cepstra[3:] - cepstra[1:-2] - cepstra[:-3]) / 2, axis=1)
     middles = (spans.start + spans.end)[:, None] // 2
     places = spans.start[1:, None] + _SHIFTS
-    weights = _SHIFT_WEIGHTS * change.take(places, mode="clip") ** 2
+    before, after = spans.phone[:-1], spans.phone[1:]
+
+    passed = np.clip(places - 1, 0, len(frames) - 1)
+    left, right = (phone_posteriors[passed, side[:, None]].astype(float) + _LEAST_POSTERIOR for side in (before, after))
+    is_known = (before != IGNORED) & (after != IGNORED)
+    evidence = np.where(is_known[:, None], np.cumsum(np.log(left / right), axis=1), -np.abs(_SHIFTS))
+    weights = np.exp(_POSTERIOR_WEIGHT * evidence) * change.take(places, mode="clip") ** _CHANGE_POWER
     weights *= (places > middles[:-1]) & (places <= middles[1:])
-    return np.append(0.0, (weights * places).sum(axis=1) / weights.sum(axis=1))
 
-
-_ALIGNMENT_OFFSET_S = -0.005
-"""Added to every boundary inside an aligned utterance: docs/benchmarks.md tells how it was chosen."""
+    manner = np.array([*map(str, manners), "noise"])[spans.phone]
+    is_pause, is_obstruent = manner == "silence", np.isin(manner, ("stop", "affricate", "fricative"))
+    is_release = is_obstruent[:-1] & ~is_obstruent[1:] & ~is_pause[1:]
+    offsets = _OFFSET + _RELEASE_OFFSET * is_release - _PAUSE_OFFSET * np.diff(is_pause.astype(int))
+    starts = (weights * places).sum(axis=1) / weights.sum(axis=1) + offsets
+    return np.append(0.0, np.clip(starts, middles[:-1, 0] + 0.5, middles[1:, 0]))
 
 
 def phone_segments(
@@ -101,7 +133,8 @@ def phone_segments(
 
 def aligned_text(
     aligned: Alignment,
-    frames: Floats,
+    starts: Floats,
+    confidences: Confidences,
     words: Sequence[Word],
     names: Sequence[str],
     symbols: PhoneSymbols | None,
@@ -113,7 +146,8 @@ def aligned_text(
 
     Args:
         aligned: The alignment of `words`.
-        frames: The log-Mel frames (frames, bands).
+        starts: Each phone's start in fractional frames, (phones,).
+        confidences: Those of its phones and of its words.
         words: The transcript.
         names: What to call each phone of the inventory.
         symbols: `lexicon` calls the phones as their words do instead, and `model` never does. Otherwise only the words
@@ -126,9 +160,9 @@ def aligned_text(
         The segments, and what does not fit.
     """
     spans, word_of_phone = aligned.labels.phones, aligned.word_of_phone
-    inner = start_s + _ALIGNMENT_OFFSET_S + sharpened_starts(spans, frames)[1:] / frames_per_second
+    inner = start_s + starts[1:] / frames_per_second
     edges = [start_s, *inner.round(3).tolist(), end_s]
-    phones = _phones(edges, spans.phone, aligned.confidences, names)
+    phones = _phones(edges, spans.phone, confidences.phones, names)
     timed: list[Segment] = []
     sources = [PhoneOrigin()] * len(phones)
     for number, group in groupby(np.flatnonzero(word_of_phone != NO_WORD).tolist(), word_of_phone.__getitem__):
@@ -139,7 +173,7 @@ def aligned_text(
             sources[place] = PhoneOrigin(len(timed), symbol and stress_of(symbol), word.is_guessed)
             if symbol and is_shown:
                 phones[place] = phones[place]._replace(label=symbol)
-        confidence = float(aligned.confidences[places].mean())
+        confidence = float(confidences.words[len(timed)])
         timed.append(Segment(edges[places[0]], edges[places[-1] + 1], word.spelling, confidence))
     unspoken = [words[number].spelling for number in aligned.unspoken]
     found = mismatches(aligned, frames_per_second, start_s)

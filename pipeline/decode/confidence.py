@@ -1,13 +1,21 @@
-"""From a recognized phone's posteriors to the probability that it is right."""
+"""From posteriors to the probability that a recognized phone, or an aligned word or phone, is right."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Bools, Floats
-from pipeline.base.phones import PhoneSpans
+from pipeline.base.phones import IGNORED, PhoneSpans
+from pipeline.decode.alignment import NO_WORD, Alignment
 
 _FEATURES = 4
+
+# Logistic regressions, which `scripts/benchmarks/transcripts.py dev` fits to planted mistakes.
+_WORD_WEIGHTS = np.array([0.42, 0.64, 1.29, 0.65, -2.09, 3.99])
+_PHONE_WEIGHTS = np.array([0.17, 0.78, 1.39])
+_LEAST_POSTERIOR = 1e-4
+_LOWEST_USUAL_FIT = -2.5
+"""A poor recording excuses a word's poor fit only so far, or a wholly wrong text would excuse itself."""
 
 
 class Calibration(NamedTuple):
@@ -38,8 +46,7 @@ class Calibration(NamedTuple):
             confidence_features(spans, mean_posteriors) @ self.weights[:_FEATURES]
             + self.weights[_FEATURES:][spans.phone]
         )
-        probabilities: Floats = 1 / (1 + np.exp(-logits))
-        return probabilities
+        return _probabilities(logits)
 
 
 def confidence_features(spans: PhoneSpans, mean_posteriors: Floats) -> Floats:
@@ -49,3 +56,51 @@ def confidence_features(spans: PhoneSpans, mean_posteriors: Floats) -> Floats:
     length = np.log(np.minimum(spans.end - spans.start, 30) / 8)
     around = np.pad(odds, 1)
     return np.column_stack([odds, length, odds * length, (around[:-2] + around[2:]) / 2])
+
+
+class Confidences(NamedTuple):
+    """The probability that each aligned phone, (spans,), and each word with times, (words,), is what was said."""
+
+    phones: Floats
+    words: Floats
+
+
+def aligned_features(aligned: Alignment, own_posteriors: Floats) -> tuple[Floats, Floats]:
+    """Describe how well the phones and words of an alignment fit.
+
+    Args:
+        aligned: The alignment.
+        own_posteriors: The posterior of each frame's aligned phone, (frames,).
+
+    Returns:
+        Each phone's fit, which is its mean log posterior, (spans,), and for the words with times (words, 6): their
+        phones' mean fit, the utterance's, the log of their number, the difference of the fits times that log,
+        whether speech without text is next to them, and 1.
+    """
+    start, end, phone = aligned.labels.phones
+    logs = np.log(np.clip(own_posteriors, _LEAST_POSTERIOR, 1))
+    fits = np.add.reduceat(logs, start, dtype=np.float64) / (end - start)
+    in_word = aligned.word_of_phone != NO_WORD
+    _, first, counts = np.unique(aligned.word_of_phone[in_word], return_index=True, return_counts=True)
+    fit, size = np.add.reduceat(fits[in_word], first) / counts, np.log(counts)
+    judged = fits[in_word & (phone != IGNORED)]
+    usual = np.full_like(fit, max(judged.mean(), _LOWEST_USUAL_FIT) if len(judged) else 0)
+    # Two spans to either side, so that a pause may lie between.
+    is_near = np.convolve(~in_word & (phone == IGNORED), np.ones(5))[2:-2] > 0
+    has_leftover = np.add.reduceat(is_near[in_word], first, dtype=int) > 0
+    return fits, np.column_stack([fit, usual, size, (fit - usual) * size, has_leftover, np.ones_like(fit)])
+
+
+def aligned_confidences(aligned: Alignment, own_posteriors: Floats) -> Confidences:
+    """Turn `aligned_features` into probabilities. A pause keeps its mean posterior, and unknown speech has 0."""
+    fits, features = aligned_features(aligned, own_posteriors)
+    in_word, is_known = aligned.word_of_phone != NO_WORD, aligned.labels.phones.phone != IGNORED
+    _, first, word = np.unique(aligned.word_of_phone[in_word], return_index=True, return_inverse=True)
+    odds, phones = features @ _WORD_WEIGHTS, aligned.confidences.copy()
+    phones[in_word] = _probabilities(np.column_stack([fits[in_word], odds[word], np.ones(len(word))]) @ _PHONE_WEIGHTS)
+    return Confidences(phones * is_known, _probabilities(odds) * is_known[in_word][first])
+
+
+def _probabilities(log_odds: Floats) -> Floats:
+    probabilities: Floats = 1 / (1 + np.exp(-log_odds))
+    return probabilities

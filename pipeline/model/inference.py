@@ -8,15 +8,16 @@ import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.errors import SettingError
-from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, STATES_PER_PHONE, PhoneSpans
+from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, SILENCE, STATES_PER_PHONE, PhoneSpans
 from pipeline.base.segments import Segment
 from pipeline.decode.alignment import NO_WORD, Alignment, AlignmentGraph
-from pipeline.decode.boundaries import AlignedText, PhoneSymbols, aligned_text, phone_segments
+from pipeline.decode.boundaries import AlignedText, PhoneSymbols, aligned_text, phone_segments, refined_starts
+from pipeline.decode.confidence import aligned_confidences
 from pipeline.decode.recognition import Recognizer
 from pipeline.features.detection import is_steady
 from pipeline.model.classifier import Classifier, sum_states
 from pipeline.model.model import Model
-from pipeline.text.ipa import pooled
+from pipeline.text.ipa import manner, pooled
 from pipeline.text.transcripts import Word
 
 Unit = Literal["state", "phone"]
@@ -43,10 +44,21 @@ def align_words(
     symbols: PhoneSymbols | None = None,
 ) -> AlignedText | None:
     """Time the words of an utterance that lies between these times; None if they neither fit nor occur in it."""
-    if not (alignment := align(model.classifier, AlignmentGraph(words, model.inventory), frames)):
+    transcript = AlignmentGraph(words, model.inventory)
+    kept = _kept_log_posteriors(model.classifier, transcript, frames)
+    if not (found := search(model.classifier, transcript, kept)):
         return None
+    alignment, own_posteriors = found
+    # Like phones count for each other here: a boundary is where one kind of sound gives way to another.
+    is_pooled = any(word.is_mapped for word in words)
+    blocks = (block.astype(np.float32) if is_pooled else pooled(block, model.inventory) for block in kept)
+    alike = np.concatenate([sum_states(block).astype(np.float16) for block in blocks])
+    kept.clear()
+    manners = ["silence" if name == SILENCE else manner(name) for name in spellings(model, ipa=True)]
+    starts = refined_starts(alignment.labels.phones, frames, alike, manners)
+    confidences = aligned_confidences(alignment, own_posteriors)
     names, rate = spellings(model, symbols == "ipa"), model.config.frames_per_second
-    return aligned_text(alignment, frames, words, names, symbols, start_s, end_s, rate)
+    return aligned_text(alignment, starts, confidences, words, names, symbols, start_s, end_s, rate)
 
 
 def posteriors(model: Model, frames: Floats, per: Unit, *, log_likelihoods: bool = False) -> Iterator[Floats]:
@@ -106,24 +118,34 @@ def recognize(classifier: Classifier, recognizer: Recognizer, frames: Floats) ->
 
 def align(classifier: Classifier, transcript: AlignmentGraph, frames: Floats) -> Alignment | None:
     """Align a transcript frame by frame; None if it neither fits into the frames nor occurs in them."""
-    blocks, inventory = classifier.log_posteriors(frames), transcript.inventory
+    found = search(classifier, transcript, _kept_log_posteriors(classifier, transcript, frames))
+    return found and found[0]
+
+
+def _kept_log_posteriors(classifier: Classifier, transcript: AlignmentGraph, frames: Floats) -> list[Floats]:
+    blocks = classifier.log_posteriors(frames)
     if any(word.is_mapped for word in transcript.words):
-        blocks = (pooled(block, inventory) for block in blocks)
+        blocks = (pooled(block, transcript.inventory) for block in blocks)
     # The search reads the posteriors more than once. Half precision keeps an hour of them within 100 MB.
-    kept = [block.astype(np.float16) for block in blocks]
+    return [block.astype(np.float16) for block in blocks]
+
+
+def search(classifier: Classifier, transcript: AlignmentGraph, kept: list[Floats]) -> tuple[Alignment, Floats] | None:
+    """Align to blocks (frames, states) of log posteriors, and give each frame's posterior of its phone too."""
+    frame_count, silence = sum(map(len, kept)), transcript.inventory.silence
 
     def scores() -> Iterator[Floats]:
-        return (classifier.alignment_scores(block.astype(np.float32), inventory.silence) for block in kept)
+        return (classifier.alignment_scores(block.astype(np.float32), silence) for block in kept)
 
-    if not (alignment := transcript.align(scores, len(frames))):
+    if not (alignment := transcript.align(scores, frame_count)):
         return None
     spans = alignment.labels.phones
     phones = np.split(np.repeat(spans.phone, spans.end - spans.start), np.cumsum(list(map(len, kept)))[:-1])
-    own = [_own_posteriors(block, phone) for block, phone in zip(kept, phones, strict=True)]
-    confidences = _span_means(np.concatenate(own), spans)
-    if len(frames) < transcript.fewest_frames and confidences[alignment.word_of_phone != NO_WORD].mean() < _BY_CHANCE:
+    own = np.concatenate([_own_posteriors(block, phone) for block, phone in zip(kept, phones, strict=True)])
+    confidences = _span_means(own, spans)
+    if frame_count < transcript.fewest_frames and confidences[alignment.word_of_phone != NO_WORD].mean() < _BY_CHANCE:
         return None
-    return alignment._replace(confidences=confidences)
+    return alignment._replace(confidences=confidences), own
 
 
 def _own_posteriors(log_posteriors: Floats, phone_of_frame: Ints) -> Floats:

@@ -1,6 +1,10 @@
-"""Phone and word edges against TIMIT's, alignment speed, and an hour-long recording. Run training.py first."""
+"""Phone and word edges against TIMIT's, alignment speed, and an hour-long recording.
+
+The models of training.py are measured too, if it has been run.
+"""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -16,11 +20,16 @@ from pipeline.scoring.results import EdgeAccuracy
 TIMIT = DATA / "timit-sample"
 OUTPUT = SCRATCH / "aligned"
 MODELS = {"bundled": "english", "fast": SCRATCH / "fast", "fast from transcripts": SCRATCH / "transcripts"}
+MODELS = {name: model for name, model in MODELS.items() if name == "bundled" or model.exists()}
+TUNING_REGIONS = ("DR1", "DR4", "DR5", "DR8")
+"""The constants of decode/boundaries.py were chosen on the four speakers of these."""
 
 
-def align(corpus: Path, model: object, **options: bool):
+def align(corpus: Path, model: object, **options: bool) -> dict[str, float]:
     shutil.rmtree(OUTPUT, ignore_errors=True)
-    return phonepipe("align", corpus, "-o", OUTPUT, "--model", model, "--format", "json", **options)
+    before = os.times()
+    done = phonepipe("align", corpus, "-o", OUTPUT, "--model", model, "--format", "json", **options)
+    return {"cpu_seconds": round(sum(os.times()[2:4]) - sum(before[2:4]), 1), "peak_mb": done.peak_mb}
 
 
 def word_edges(recording: str) -> np.ndarray:
@@ -32,11 +41,15 @@ def agreement(figures: dict) -> dict[str, float]:
     return {key: round(figures[key], 1) for key in EdgeAccuracy._fields}
 
 
-def on_timit(model: object) -> dict[str, dict[str, float]]:
+def on_timit(model: object, part: str) -> dict[str, dict[str, float]]:
     shutil.rmtree(OUTPUT, ignore_errors=True)
-    phonepipe("align", TIMIT, "-o", OUTPUT, "--model", model)
-    phonepipe("prepare", TIMIT, "-o", SCRATCH / "timit")
-    scores = json.loads(phonepipe("score", OUTPUT, SCRATCH / "timit", "--split", "all", "--json").output)
+    corpus, store = SCRATCH / f"timit-{part}", SCRATCH / f"timit-{part}-store"
+    for region in TIMIT.glob("DR?"):
+        if part == "all" or (region.name in TUNING_REGIONS) == (part == "tuning"):
+            shutil.copytree(region, corpus / region.name, dirs_exist_ok=True)
+    phonepipe("align", corpus, "-o", OUTPUT, "--model", model)
+    phonepipe("prepare", corpus, "-o", store)
+    scores = json.loads(phonepipe("score", OUTPUT, store, "--split", "all", "--json").output)
     return {unit: agreement(figures) for unit, figures in scores["boundaries"].items()}
 
 
@@ -44,7 +57,7 @@ def speed_and_hour(model: object) -> dict[str, object]:
     """The test part on one core, and then an hour of it joined into one recording with one transcript."""
     utterances = read_corpus(LIBRISPEECH / "test", for_alignment=True).utterances
     ends_s = np.cumsum([utterance.end_s for utterance in utterances])
-    speed = ends_s[-1] / align(LIBRISPEECH / "test", model, one_core=True).seconds
+    speed = ends_s[-1] / align(LIBRISPEECH / "test", model, one_core=True)["cpu_seconds"]
 
     joined = utterances[: np.searchsorted(ends_s, 3600) + 1]
     separate = [
@@ -56,7 +69,7 @@ def speed_and_hour(model: object) -> dict[str, object]:
         for utterance in joined:
             file.write(audio.read(utterance.recording.path))
     (hour / "hour.txt").write_text(" ".join(word.spelling for utterance in joined for word in utterance.words))
-    cost = align(hour, model).cost()
+    cost = align(hour, model)
     beside_separate = agreement(accuracy(word_edges("hour") - np.concatenate(separate))._asdict())
     return {"times_real_time_on_one_core": round(speed), "hour": cost | {"beside_separate_files": beside_separate}}
 
@@ -64,7 +77,10 @@ def speed_and_hour(model: object) -> dict[str, object]:
 save(
     "alignment",
     {
-        "timit_edges": {name: on_timit(model) for name, model in MODELS.items()},
-        "speed": {name: speed_and_hour(MODELS[name]) for name in ("fast", "bundled")},
+        "timit_edges": {
+            name: {part: on_timit(model, part) for part in ("tuning", "held_out", "all")}
+            for name, model in MODELS.items()
+        },
+        "speed": {name: speed_and_hour(MODELS[name]) for name in ("fast", "bundled") if name in MODELS},
     },
 )

@@ -71,5 +71,5 @@ def test_moving_boundaries_to_the_spectral_change_brings_them_nearer_the_truth(t
         return np.abs(errors).mean()
 
     moved = mean_error_s()
-    monkeypatch.setattr("pipeline.decode.boundaries.sharpened_starts", lambda spans, frames: spans.start)
+    monkeypatch.setattr("pipeline.model.inference.refined_starts", lambda spans, *_: spans.start)
     assert moved < min(0.012, 0.9 * mean_error_s())

@@ -1,5 +1,8 @@
+import base64
 import csv
+import io
 import json
+import re
 import shutil
 
 import numpy as np
@@ -157,6 +160,34 @@ def test_guessed_words_are_marked_in_the_table_and_in_json(bundled_model, senten
     assert {row["word"] for row in rows(tmp_path / "table/x.csv") if row["guessed"] == "1"} == {"greezy"}
     words = json.loads((tmp_path / "json/x.json").read_text())["tiers"][0]["segments"]
     assert [word["label"] for word in words if word.get("guessed")] == ["greezy"]
+
+
+def test_a_wrong_word_has_the_lowest_confidence(sentence, options):
+    words = pipeline.load().align(sentence, TEXT.replace("greasy", "water"), **options).words
+    confidences = [word.confidence for word in words]
+    assert np.argmin(confidences) == 6
+    assert confidences[6] < 0.5 < 0.9 < np.median(confidences)
+
+
+def test_the_report_shows_the_worst_first_with_audio_and_covers_files_done_before(aligned, tmp_path):
+    aligned({"a&b": TEXT.replace("greasy", "water"), "padded": TEXT + " year all dark" * 10, "right": TEXT})
+    aligned({}, report=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert re.findall(r"<h2>\d+\. (.*)</h2>", page) == ["padded", "a&amp;b"]
+    assert re.findall(r'warning">(.*)</span>', page) == ["text not spoken", "low confidence"]
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    for clip in re.findall(r"data:audio/flac;base64,([^\"]*)", page):
+        samples, rate = soundfile.read(io.BytesIO(base64.b64decode(clip)))
+        assert (0.5 < len(samples) / rate <= 5, np.abs(samples).max()) == (True, pytest.approx(0.9, abs=0.01))
+
+
+def test_the_report_is_bounded_and_takes_no_other_files_place(aligned, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.report.alignment._MOST_STRETCHES", 2)
+    aligned(dict.fromkeys("abc", "She had"), report=tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<audio") == 2
+    for taken in ("corpus/a.txt", "out/misfits.csv", "out/a.TextGrid"):
+        with pytest.raises(SettingError):
+            aligned({}, report=tmp_path / taken, overwrite=True)
 
 
 def test_each_speakers_tier_keeps_its_name_and_its_turn(bundled_model, sentence, options, tmp_path):
