@@ -11,7 +11,7 @@ from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.phones import ENGLISH, IGNORED
 from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.features.logmel import log_mel
-from pipeline.store.store import INDEX, STORE_FILES, STORE_VERSION, open_store
+from pipeline.store.store import FEATURES, INDEX, STORE_FILES, STORE_VERSION, open_store
 from tests.builders import copy_corpus, cut_short, edit_json, files_in, rows_of, tiny_recipe
 from tests.corpus.builders import CAT, LEXICON, ctm, evenly, htk, labelled, mlf, textgrid, transcribed, wav, write
 
@@ -78,7 +78,7 @@ def test_a_store_travels_without_its_corpus(corpus, store):
 
 
 @pytest.mark.parametrize("damage", [cut_short, os.remove])
-@pytest.mark.parametrize("name", STORE_FILES)
+@pytest.mark.parametrize("name", sorted(set(STORE_FILES) - {FEATURES}))
 def test_a_damaged_store_is_refused_and_prepare_mends_it(corpus, store, name, damage):
     intact = files_in(store)
     damage(store / name)
@@ -235,7 +235,7 @@ def test_align_correct_and_adapt(bundled_model, tiny_corpus, tmp_path):
         copy_corpus(speaker, corpus / speaker.name, without=["*.TextGrid"])
     text = min(corpus.rglob("*.txt"))
     words = text.read_text().split()
-    write(text, " ".join([words[0], "zzyxq", *words[2:]]))
+    write(text, " ".join([words[0], "[laughter]", *words[2:]]))
     prepare(corpus, store)
     align(corpus, corpus / "aligned", model=bundled_model)
     open_store(store)

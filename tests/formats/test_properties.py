@@ -65,7 +65,7 @@ def test_table_reads_back(saved, rows):
 @given(st.dictionaries(words, st.lists(words, min_size=1, max_size=3), min_size=1, max_size=4))
 def test_lexicon_and_kaldi_table_read_back(saved, entries):
     path = saved("".join(f"{word} {' '.join(phones)}\n" for word, phones in entries.items()))
-    assert lexicon.read(path) == {word: [tuple(phones)] for word, phones in entries.items()}
+    assert lexicon.read(path) == {word: {tuple(phones): 1.0} for word, phones in entries.items()}
     assert kaldi.read_table(path) == {word: " ".join(phones) for word, phones in entries.items()}
 
 
