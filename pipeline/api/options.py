@@ -92,6 +92,9 @@ ModelChoice = Annotated[
 StartFrom = Annotated[
     "AnyPath | Model | None", Option("Adapt this model, or english for the bundled one.", "--from", metavar="MODEL")
 ]
+Teacher = Annotated[
+    "AnyPath | Model | None", Option("Also learn from this model's posteriors, and align with it.", metavar="MODEL")
+]
 PhoneRecipe = Annotated[
     "AnyPath | Recipe | RecipeChoice | None",
     Option(
@@ -166,6 +169,7 @@ class StoreKeywords(CorpusKeywords, FrontEndKeywords, SourceKeywords, total=Fals
     """All that decides what a store holds."""
 
     ignore_times: Annotated[bool, Option("Use the transcripts even where phone times exist.")]
+    untranscribed: Annotated[bool, Option("Keep speech without labels or a transcript, for --teacher.")]
 
 
 class SettingKeywords(TypedDict, total=False):

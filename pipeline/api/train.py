@@ -2,16 +2,16 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from pipeline.api import options
-from pipeline.api.options import AnyPath, Option
+from pipeline.api.options import AnyPath, Argument, Option
 from pipeline.api.prepare import with_source
 from pipeline.api.score import By, score
-from pipeline.base.errors import SettingError
+from pipeline.base.errors import CorpusError, SettingError
 from pipeline.base.messages import SILENT, Progress, some
 
 if TYPE_CHECKING:
@@ -37,24 +37,31 @@ class FinishedRun(NamedTuple):
 
 
 def train(
-    store: options.StoreArgument,
+    store: Annotated[options.Paths, Argument("One or more stores made by prepare.")],
     output: options.Output,
     *,
     dev: Annotated[AnyPath | None, Option("A store to tune on. [default: speakers held out of STORE]")] = None,
+    weights: Annotated[
+        str | Iterable[float] | None,
+        Option("How often an epoch has each store, such as 3,1. [default: once]", metavar="W,W", parse=",".join),
+    ] = None,
     start_from: options.StartFrom = None,
+    teacher: options.Teacher = None,
     recipe: options.PhoneRecipe = None,
     device: options.DeviceName = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.RecipeKeywords],
 ) -> "PhoneModel":
-    """Train a model on a store. The same command resumes.
+    """Train a model on one or more stores. The same command resumes.
 
     Args:
-        store: A store made by `prepare`.
+        store: A store made by `prepare`, or several.
         output: The run's folder.
         dev: A store to tune on; by default, speakers are held out of `store`.
+        weights: For each store, how often its speech is heard in an epoch.
         start_from: A model to adapt, or its path.
+        teacher: A model to learn from, or its path. It aligns the transcripts, and labels untranscribed speech.
         recipe: A recipe's name or TOML file; by default `fast`, or `adapt` with `start_from`.
         device: Where the network is trained. Under torchrun, the workers share each batch.
         overwrite: Replace another run in `output`.
@@ -70,18 +77,21 @@ def train(
     """
     from pipeline.api.model import load
     from pipeline.store.store import open_store
+    from pipeline.training.joining import join
     from pipeline.training.phone_model import TrainingSpeech, train_together
     from pipeline.training.run_folder import Request
     from pipeline.training.workers import joined_workers
 
     choice = _recipe(recipe, settings, adapting=bool(start_from))
     start = options.loaded(start_from) if start_from else None
+    taught_by = options.loaded(teacher) if teacher else None
     with joined_workers(device or "cpu") as workers:
-        speech = TrainingSpeech.of(open_store(Path(store)), open_store(Path(dev)) if dev else None)
+        joined = join([open_store(path) for path in options.all_paths(store)], _numbers(weights))
+        speech = TrainingSpeech.of(joined, open_store(Path(dev)) if dev else None, taught_by)
         training = speech.training
         if start:
             training.require_front_end(start.config, "the model")
-        request = Request(choice, start, overwrite, training.config, training.inventory.state_count)
+        request = Request(choice, start, overwrite, training.config, training.inventory.state_count, taught_by)
         train_together(Path(output), speech, request, workers, progress)
     return load(Path(output)).on(workers.device)
 
@@ -93,6 +103,7 @@ def run(
     dev: Annotated[AnyPath | None, Option("A corpus to tune on. [default: held-out speakers]")] = None,
     test: Annotated[AnyPath | None, Option("A corpus to score. [default: held-out speakers]")] = None,
     start_from: options.StartFrom = None,
+    teacher: options.Teacher = None,
     recipe: options.PhoneRecipe = None,
     folds: Annotated[
         str | int | None,
@@ -115,6 +126,7 @@ def run(
         dev: A corpus to tune on; by default the corpus's own dev part, or speakers held out of it.
         test: A corpus to score, with the same default.
         start_from: A model to adapt, or its path. The stores get its front end.
+        teacher: A model to learn from, or its path. The corpus's untranscribed speech is then used too.
         recipe: A recipe's name or TOML file; by default `fast`, or `adapt` with `start_from`.
         folds: Score every speaker once, in this many folds, or for `speakers` in one each. The model hears them all.
         protocol: How errors are counted.
@@ -143,6 +155,7 @@ def run(
     from pipeline.training.cross_validation import cross_validate
     from pipeline.training.phone_model import TrainingSpeech, train_in
     from pipeline.training.run_folder import Request, RunFolder
+    from pipeline.training.teaching import require_teachable
     from pipeline.training.workers import Workers, is_under_torchrun
 
     if is_under_torchrun():
@@ -156,6 +169,8 @@ def run(
     start, workers = options.loaded(start_from) if start_from else None, Workers(find_device(device or "cpu"))
     config = (start.config if start else DEFAULT_FRONT_END).changed(**front_end)
 
+    taught_by = options.loaded(teacher) if teacher else None
+    reading |= {"untranscribed": True} if taught_by else {}
     paths = Path(corpus), options.optional_path(dev), options.optional_path(test)
     corpora, columns = _read_parts(*paths, folds, reading, progress), [by] if isinstance(by, str) else by
     require_columns(corpora.get("test-store", corpora["store"]).utterances, columns)
@@ -166,6 +181,8 @@ def run(
         load_encoder(config.source, progress)
     inventory = corpora["store"].inventory
     protocols.choose(protocol, inventory)
+    if taught_by:
+        require_teachable(taught_by, inventory, corpus)
     if shared := _shared_test_speakers(corpora):
         progress.note(f"Test shares speakers with training or dev ({some(shared)}), so it is not held out.")
 
@@ -179,7 +196,7 @@ def run(
         return plan_store(each, store, config=config, strict=strict, overwrite=True)
 
     home = RunFolder(Path(output))
-    request = Request(choice, start, overwrite, config, inventory.state_count)
+    request = Request(choice, start, overwrite, config, inventory.state_count, taught_by)
     with request.working_folder(home.path) as folder:
         home.require_replaceable([home.report, home.scores])
         with cluster(scheduler):
@@ -195,8 +212,9 @@ def run(
                 stores[name] = prepared.store
                 at_home = prepared._replace(store=replace(prepared.store, path=home.path / name))
                 progress.note("\n".join(at_home.summary()))
-        train_in(folder, TrainingSpeech.of(stores["store"], stores.get("dev-store")), request, workers, progress)
-        del stores, prepared, at_home, plans, planned  # Windows cannot move a store that is mapped.
+        speech = TrainingSpeech.of(stores["store"], stores.get("dev-store"), taught_by)
+        train_in(folder, speech, request, workers, progress)
+        del speech, stores, prepared, at_home, plans, planned  # Windows cannot move a store that is mapped.
 
         model = options.loaded(folder.model, device)
         if shared:
@@ -279,6 +297,15 @@ def demo(
     )
 
 
+def _numbers(weights: str | Iterable[float] | None) -> list[float] | None:
+    if weights is None:
+        return None
+    try:
+        return [float(each) for each in (weights.split(",") if isinstance(weights, str) else weights)]
+    except (TypeError, ValueError):
+        raise SettingError(f"--weights takes a number for each store, such as 3,1, not {weights!r}.") from None
+
+
 def _recipe(recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adapting: bool) -> "Recipe | RecipeChoice":
     """Return the recipe that a command asks for. A bad setting is named here, before any work."""
     from pipeline.training.recipe import Recipe, RecipeChoice, choose_recipe
@@ -317,12 +344,23 @@ def _read_parts(
 
     main = read(corpus)
     if folds is not None:
-        scored_in_turn((each.speaker for each in main.utterances), folds)
+        scored_in_turn(
+            (each.speaker for each in main.utterances if each.times or each.words or not each.speaker), folds
+        )
         main = replace(main, utterances=[replace(each, split=None) for each in main.utterances])
     corpora = {"store": main if test or folds else with_test_split(main)}
-    return corpora | {
-        name: read(path, main.inventory) for name, path in (("dev-store", dev), ("test-store", test)) if path
-    }
+    corpora |= {name: read(path, main.inventory) for name, path in (("dev-store", dev), ("test-store", test)) if path}
+    scored = corpora["test-store" if test else "store"].utterances
+    for path, needed in (
+        (corpus, main.utterances),
+        (test or corpus, [u for u in scored if u.split == "test"] or scored),
+    ):
+        if not any(each.times or each.words for each in needed):
+            raise CorpusError(
+                f"{path} has no labels or transcripts where run needs them. Use prepare --untranscribed, and then "
+                "train with --teacher."
+            )
+    return corpora
 
 
 def _speech_of(plans: "list[StorePlan]", request: "Request", folder: "RunFolder") -> str | None:
@@ -331,7 +369,7 @@ def _speech_of(plans: "list[StorePlan]", request: "Request", folder: "RunFolder"
 
     store, dev, *_ = *(plan.current for plan in plans), None
     if store and all(plan.current for plan in plans):
-        return request.speech(*train_and_dev(store, dev)[:2])
+        return request.speech(*train_and_dev(store, dev, has_teacher=bool(request.teacher))[:2])
     return folder.record.speech if folder.record.stores == [plan.digest for plan in plans] else None
 
 

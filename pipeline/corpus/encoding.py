@@ -11,7 +11,7 @@ from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import CorpusError
 from pipeline.base.files import Names
 from pipeline.base.messages import Findings, LeftOut
-from pipeline.base.phones import IGNORED, STATES_PER_PHONE, Inventory
+from pipeline.base.phones import ENGLISH, IGNORED, STATES_PER_PHONE, Inventory
 from pipeline.corpus.annotations.intervals import Track
 from pipeline.corpus.options import CorpusOptions
 from pipeline.corpus.records import (
@@ -56,12 +56,16 @@ def encode(
         if track is not None:
             codes = np.frombuffer(b"".join(map(code_of, track.labels)), np.int32).reshape(-1, 3).T
             times = _phone_times(track, codes, utterance.start_s, inventory.silence, findings)
-        if times or words:
+        if times or words or (options.untranscribed and _is_untranscribed(utterance)):
             encoded.append(replace(utterance, name=name, labels=None, times=times, words=words or None))
         else:
             reason = "has no phone times" if words is None else "its transcript holds no words"
             findings.left_out.append(LeftOut(utterance.item, reason))
     return encoded, inventory, lexicon
+
+
+def _is_untranscribed(utterance: Utterance) -> bool:
+    return utterance.text is None and utterance.labels is None
 
 
 def _choose_and_pronounce(
@@ -76,6 +80,8 @@ def _choose_and_pronounce(
 
     Phone times alone decide the inventory unless the user gives a lexicon, and transcripts that do not fit go unused.
     """
+    if options.untranscribed and all(map(_is_untranscribed, utterances)):
+        return fixed or ENGLISH, iter(()), None  # Training takes the phones of the other stores, or the teacher's.
     labels: Counter[str] = Counter()
     for utterance in utterances:
         if utterance.labels is not None:

@@ -22,6 +22,7 @@ class CorpusOptions:
         channel: The audio channel, counted from 1.
         transcripts: Whether transcripts hold words or phones.
         ignore_times: Use transcripts even where phone times exist.
+        untranscribed: Keep speech that has neither labels nor a transcript.
         language: The code of the language in which espeak-ng pronounces the words that no `lexicon` has.
 
     >>> options = CorpusOptions(speakers="{speaker}_*", channel=1)
@@ -39,4 +40,5 @@ class CorpusOptions:
     transcripts: Literal["auto", "words", "phones"] = "auto"
     ignore_times: bool = False
     tiers: tuple[str, ...] = ()
+    untranscribed: bool = False
     language: str | None = None

@@ -250,6 +250,10 @@ def _with_references(
     whose = "one of the models" if len(models) > 1 else "the model"
     if foreign := sorted({phone for each in models for phone in relabelling.foreign_phones(store, each.inventory)}):
         caveats.append(f"Phones that {whose} does not have are not scored: {some(foreign)}.")
+    if untranscribed := [each for each in store.utterances if each.detail == "untranscribed"]:
+        if not (store := store.transcribed()).utterances:
+            raise CorpusError(f"{store.path} cannot be scored: it has no labels and no transcripts.")
+        caveats.append(f"Untranscribed speech is not scored: {counted(len(untranscribed), 'utterance')}.")
     unscored = [each for each in store.utterances if _lacks_reference(each)]
     if len(unscored) == len(store.utterances):
         raise CorpusError(
@@ -261,6 +265,7 @@ def _with_references(
             f"Model-labelled times are no reference, so {counted(labelled - len(unscored), 'utterance')} with them "
             f"are scored on their words, and {len(unscored):,} without words are not scored."
         )
+    unscored += untranscribed
     store = store.only(
         replace(each, labels=None, closure_of=None, detail="none") if each.model_labelled else each
         for each in store.utterances

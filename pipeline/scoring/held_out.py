@@ -65,7 +65,8 @@ def find_overlap(
             listed = some(sorted(names[key] for key in shared))
             reasons.append(f"The model was {use} on {len(shared):,} of these speakers: {listed}.")
             namesakes -= shared
-    if not trained_on.speakers or any(each.speaker is None for each in scored):
+    has_unnamed_store = any(trained_on.corpora.get(key) == [] for key in keys)
+    if not trained_on.speakers or has_unnamed_store or any(each.speaker is None for each in scored):
         reasons.append(
             "Some speakers are unknown, here or in training, so they may be the same. Name them with --speakers."
         )

@@ -316,7 +316,8 @@ def _compute(
         if not end.is_declared:
             return None, fault
     times = utterance.times
-    detail: Detail = "none" if times is None else "phones" if times.state is None else "states"
+    untimed: Detail = "none" if utterance.words else "untranscribed"
+    detail: Detail = untimed if times is None else "phones" if times.state is None else "states"
     labels, closure_of = (None, None) if times is None else on_frames(times, len(frames), config.frames_per_second)
     stored = StoredUtterance(
         name=utterance.name,

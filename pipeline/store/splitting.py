@@ -25,14 +25,17 @@ class Candidate(NamedTuple):
     speaker: str | None
     seconds: float
     can_be_scored: bool = True
+    is_transcribed: bool = True
 
 
 def hold_out(candidates: Sequence[Candidate], split: Split) -> tuple[set[str], str]:
     """Return the names of the utterances to set aside, and a sentence on how they were chosen.
 
     Whole speakers are set aside where one can be spared. The choice depends on names and durations alone,
-    so that runs with different seeds stay comparable.
+    so that runs with different seeds stay comparable. Untranscribed speech only follows its speaker,
+    unless there is no other.
     """
+    everything, candidates = candidates, [each for each in candidates if each.is_transcribed] or candidates
     target_s = min(_SHARES[split] * sum(each.seconds for each in candidates), _MOST_SECONDS[split])
     by_speaker = _seconds([(each.speaker, each.seconds) for each in candidates if each.speaker is not None])
     # With two speakers, the one that can be spared is worth more as a test than for tuning.
@@ -41,7 +44,7 @@ def hold_out(candidates: Sequence[Candidate], split: Split) -> tuple[set[str], s
         if split == "test" and (fit := {name: s for name, s in by_speaker.items() if name in scorable}):
             by_speaker = fit
         speakers = _choose(by_speaker, target_s) or set(by_speaker)
-        names = {each.name for each in candidates if each.speaker in speakers}
+        names = {each.name for each in everything if each.speaker in speakers}
         return names, f"Held out for {split}: {counted(len(speakers), 'speaker')} ({some(sorted(speakers))})."
     names = _choose(_seconds([(each.name, each.seconds) for each in candidates]), target_s)
     cause = "too few to hold one out" if by_speaker else "unknown; name them with --speakers"
@@ -76,7 +79,13 @@ def with_test_split(corpus: Corpus) -> Corpus:
     if any(utterance.split == "test" for utterance in corpus.utterances):
         return corpus
     candidates = [
-        Candidate(u.name, u.speaker, u.end_s - u.start_s, not u.model_labelled or bool(u.times and u.words))
+        Candidate(
+            u.name,
+            u.speaker,
+            u.end_s - u.start_s,
+            not u.model_labelled or bool(u.times and u.words),
+            bool(u.times or u.words),
+        )
         for u in corpus.utterances
         if u.split != "dev"
     ]
@@ -98,8 +107,9 @@ def part_or_all(store: Store, split: Split) -> Store:
 
 def with_test_part(store: Store, test: Store | None) -> tuple[Store, Store]:
     """Return the rest and the test speech: that of `test`, the store's own, or speakers who are held out."""
+    store = _transcribed(store)
     if test is not None:
-        return store, part_or_all(test, "test")
+        return store, part_or_all(_transcribed(test), "test")
     if (own := part(store, "test")).utterances:
         return store, own
     names, _ = hold_out(_candidates(part(store, "train")), "test")
@@ -120,13 +130,30 @@ def _candidates(store: Store) -> list[Candidate]:
             u.speaker,
             len(u.frames) / store.config.frames_per_second,
             not u.model_labelled or bool(u.labels and u.words),
+            u.detail != "untranscribed",
         )
         for u in store.utterances
     ]
 
 
-def train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
-    """Return the training and the dev speech, never the test part, and a sentence on where the latter is from."""
+def _transcribed(store: Store) -> Store:
+    if store.utterances and not store.transcribed().utterances:
+        raise CorpusError(f"{store.path} has no labels and no transcripts. Only training with --teacher can use it.")
+    return store.transcribed()
+
+
+def train_and_dev(store: Store, dev: Store | None, *, has_teacher: bool = False) -> tuple[Store, Store, str]:
+    """Return the training and the dev speech, never the test part, and a sentence on where the latter is from.
+
+    Untranscribed speech needs a teacher, and serves as dev only where dev has no other.
+    """
+    if has_teacher:
+        train, tuning, origin = _train_and_dev(store, dev)
+        return train, tuning.transcribed() if tuning.transcribed().utterances else tuning, origin
+    return _train_and_dev(_transcribed(store), dev and _transcribed(dev))
+
+
+def _train_and_dev(store: Store, dev: Store | None) -> tuple[Store, Store, str]:
     train = part(store, "train")
     if not train.utterances:
         raise CorpusError(f"{store.path} has only dev and test speech, and nothing to train on.")

@@ -33,8 +33,8 @@ FEATURES = "features.bin"
 STORE_FILES = (INDEX, _FRAMES, _STATES, _PHONES, FEATURES)
 _PHONE_COLUMNS = 4
 
-Detail = Literal["states", "phones", "none"]
-"""How finely the corpus timed an utterance."""
+Detail = Literal["states", "phones", "none", "untranscribed"]
+"""How finely the corpus timed an utterance. An untranscribed one has no words either."""
 
 
 class Excerpt(NamedTuple):
@@ -121,6 +121,9 @@ class Store:
 
     def labelled(self) -> "Store":
         return self.only(utterance for utterance in self.utterances if utterance.labels)
+
+    def transcribed(self) -> "Store":
+        return self.only(utterance for utterance in self.utterances if utterance.detail != "untranscribed")
 
     def sample(self, frame_count: int) -> "Store":
         """Utterances from all over the store, with about that many frames in all."""
@@ -343,6 +346,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
     for entry in index.utterances:
         rows = slice(first_frame, first_frame + entry.frame_count)
         start, end, phone, closure_of = phones[first_phone : first_phone + entry.phone_count].T
+        is_timed = entry.detail in ("states", "phones")
         yield StoredUtterance(
             name=entry.name,
             speaker=entry.speaker,
@@ -351,7 +355,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
             file_fingerprint=entry.file_fingerprint,
             frames=frames[rows],
             detail=entry.detail,
-            labels=None if entry.detail == "none" else FrameLabels(states[rows], PhoneSpans(start, end, phone)),
+            labels=FrameLabels(states[rows], PhoneSpans(start, end, phone)) if is_timed else None,
             closure_of=closure_of if (closure_of != IGNORED).any() else None,
             words=None if entry.words is None else tuple(index.vocabulary[word] for word in entry.words),
             first_frame=first_frame,
@@ -363,7 +367,7 @@ def _utterances(index: _Index, frames: Floats, states: Ints, phones: Ints) -> It
         first_phone += entry.phone_count
 
 
-_DETAILS = {"states": "state times", "phones": "phone times", "none": "transcripts only"}
+_DETAILS = {"states": "state times", "phones": "phone times", "none": "transcripts only", "untranscribed": "no text"}
 
 
 def describe_store(store: Store) -> list[str]:
@@ -373,7 +377,7 @@ def describe_store(store: Store) -> list[str]:
     phones = "the English set" if store.inventory == ENGLISH else some(store.inventory.phones, 100)
     return [
         f"{store.path}: {duration(store.hours)}, {counted(len(store.utterances), 'utterance')}, {speakers}.",
-        f"Phones: {len(store.inventory.phones)} ({phones}).",
+        f"Phones: {len(store.inventory.phones)} ({phones})." if store.transcribed().utterances else "Phones: none.",
         f"Utterances: {', '.join(f'{count:,} with {detail}' for detail, count in details.most_common())}.",
         *([f"Features: {store.config.source}."] if store.config.source else []),
     ]

@@ -19,7 +19,7 @@ from pipeline.training.recipe import Recipe
 _SHAPE = ("hidden", "bottlenecks", "stack", "stack_width", "stride", "run_length", "activation")
 _SHARES = (1, 0.8, 0.6, 0.45, 0.3, 0.15, 0)
 _BLENDING_FRAMES = 60_000
-_PRIOR_FRAMES = 30_000
+PRIOR_FRAMES = 30_000
 _MODIFIERS = re.compile("[\u02b0-\u02ff]")
 _USUAL_SPELLING = {"g": "ɡ", "r": "ɹ", "ɫ": "l", "ʧ": "tʃ", "ʤ": "dʒ", "a": "ɑ", "ɒ": "ɑ", "ɐ": "ʌ", "ɜ": "ɝ"}
 _USUAL_SPELLING |= {"e": "eɪ", "ej": "eɪ", "o": "oʊ", "ow": "oʊ", "əʊ": "oʊ", "aj": "aɪ", "aw": "aʊ", "ɔj": "ɔɪ"}
@@ -66,8 +66,8 @@ def classifier_for(model: Model, store: Store, recipe: Recipe) -> Classifier:
     if model.inventory == store.inventory:
         return model.classifier
     classifier = replace(model.classifier, network=network_for(model, store.inventory, recipe))
-    utterances = store.sample(_PRIOR_FRAMES).utterances
-    blocks = (block for each in utterances for block in classifier.log_posteriors(each.frames[:_PRIOR_FRAMES]))
+    utterances = store.sample(PRIOR_FRAMES).utterances
+    blocks = (block for each in utterances for block in classifier.log_posteriors(each.frames[:PRIOR_FRAMES]))
     counts = np.sum([np.exp(block).sum(axis=0, dtype=np.float64) for block in blocks], axis=0)
     return replace(classifier, state_frames=np.ceil(counts).astype(np.int64))
 

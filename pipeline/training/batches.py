@@ -7,10 +7,12 @@ import math
 import sys
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.base.arrays import HOST, Device, Floats, Ints, take_rows, to_host
 from pipeline.base.errors import SettingError
@@ -80,6 +82,20 @@ class Batch(NamedTuple):
     rows: Ints
 
 
+class SoftTargets(NamedTuple):
+    """A teacher's targets for each row.
+
+    Attributes:
+        classes: (rows, top), its best classes.
+        posteriors: (rows, top), theirs, on any scale.
+        shares: (rows,), its part in the row's target. The rest is the row's own class.
+    """
+
+    classes: Ints
+    posteriors: NDArray[Any]
+    shares: Floats
+
+
 class Examples(ABC):
     """The labelled rows that the loop trains or measures on. A run is named by the row that it starts on.
 
@@ -87,13 +103,49 @@ class Examples(ABC):
         targets: (rows,), the class of each row, or IGNORED.
         run_rows: The number of consecutive rows in a run.
         device: Where runs and batches lie.
+        weights: Parts all rows into stretches, each a count of rows and how often an epoch has them; by default once.
+
+    Attributes:
+        soft_targets: A teacher's, on the host, if there is one.
+        pool_rows: The most labelled rows that can be in use at a time.
+        piece_edges: The rows on which pieces begin that should stay in one pool, and then the count of rows.
     """
 
-    def __init__(self, targets: Ints, run_rows: int = 1, device: Device = HOST) -> None:
+    soft_targets: SoftTargets | None = None
+    pool_rows: float = math.inf
+    piece_edges: Ints | None = None
+
+    def __init__(
+        self, targets: Ints, run_rows: int = 1, device: Device = HOST, weights: Sequence[tuple[int, float]] = ()
+    ) -> None:
         self.device = device
         self.targets = device.put(targets)
         self.run_rows = run_rows
         self.labelled_rows: Ints = np.flatnonzero(targets != IGNORED)
+        cuts = np.searchsorted(self.labelled_rows, np.cumsum([count for count, _ in weights[:-1]]))
+        factors = [weight for _, weight in weights] or [1]
+        self._weighted = list(zip(np.split(self.labelled_rows, cuts), factors, strict=True))
+
+    @property
+    def run_count(self) -> int:
+        """The number of runs in an epoch."""
+        return max(sum(int(weight * len(rows) / self.run_rows) for rows, weight in self._weighted), 1)
+
+    def epoch_runs(self, random: np.random.Generator) -> Ints:
+        """Return an epoch's runs in rising order, on the host. Their spacing in each stretch follows its weight."""
+        if all(weight == 1 for _, weight in self._weighted):
+            return self.labelled_rows[random.integers(min(self.run_rows, len(self.labelled_rows))) :: self.run_rows]
+        runs = []
+        for rows, weight in self._weighted:
+            count = math.ceil(weight * len(rows) / self.run_rows)
+            runs.append(rows[(np.arange(count) * len(rows) + random.integers(max(len(rows), 1))) // max(count, 1)])
+        return np.concatenate(runs)
+
+    def class_counts(self, classes: int) -> Ints:
+        """Count the rows of each class in an epoch: (classes,), on the host."""
+        targets = to_host(self.targets)
+        counts = sum(weight * np.bincount(targets[rows], minlength=classes) for rows, weight in self._weighted)
+        return np.asarray(np.ceil(counts), np.int64)
 
     @abstractmethod
     def batch(self, runs: Ints) -> Batch:
@@ -103,8 +155,8 @@ class Examples(ABC):
         """Return the runs with any distortions that training asks for."""
         return self.batch(runs)
 
-    def begin_epoch(self, epoch: int) -> None:  # noqa: B027
-        """Prepare for an epoch, before its first `training_batch` and on resuming within it."""
+    def begin_pool(self, epoch: int, runs: Ints) -> None:  # noqa: B027
+        """Prepare for these runs of an epoch, before their first `training_batch` and on resuming among them."""
 
     def speakers(self) -> Ints | None:
         """Number each row's speaker from 0, with IGNORED for an unknown one: (rows,), on the host."""
@@ -154,12 +206,13 @@ class Shuffler:
     def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
         self._examples = examples
         self._seed = seed
-        run_count = max(len(examples.labelled_rows) // examples.run_rows, 1)
+        run_count = examples.run_count
         self._is_full = batch_size == 0
         self._batch_runs = run_count if self._is_full else min(max(batch_size // examples.run_rows, 1), run_count)
         self.epoch_steps = run_count // self._batch_runs
-        self._pool_steps = math.ceil(self.epoch_steps / math.ceil(len(examples.labelled_rows) / POOL_ROWS))
-        self._place, self._order = (-1, -1), examples.labelled_rows
+        pools = math.ceil(len(examples.labelled_rows) / min(POOL_ROWS, examples.pool_rows))
+        self._pool_steps = math.ceil(self.epoch_steps / pools)
+        self._place, self._order, self._epoch_runs = (-1, -1), examples.labelled_rows, examples.labelled_rows
 
     def runs(self, step: int) -> Ints:
         """Return the runs of a step's batch."""
@@ -167,18 +220,30 @@ class Shuffler:
         pool, number = divmod(within, self._pool_steps)
         if (epoch, pool) != self._place:
             if epoch != self._place[0]:
-                self._examples.begin_epoch(epoch)
-            self._place, self._order = (epoch, pool), self._examples.device.put(self._shuffled_pool(epoch, pool))
+                self._random = keyed_random(self._seed, "order", epoch)
+                self._epoch_runs = self._examples.epoch_runs(self._random)
+                if self._pool_steps < self.epoch_steps:
+                    self._deal_pieces()
+            order = self._shuffled_pool(epoch, pool)
+            self._examples.begin_pool(epoch, order)
+            self._place, self._order = (epoch, pool), self._examples.device.put(order)
         return self._order[number * self._batch_runs : (number + 1) * self._batch_runs]
 
+    def _deal_pieces(self) -> None:
+        """Put the pieces in a random order, and note where each begins among the epoch's runs and in that order."""
+        runs, edges = self._epoch_runs, self._examples.piece_edges
+        piece_runs = max(PIECE_ROWS // self._examples.run_rows, 1)
+        firsts = np.arange(0, len(runs) + 1, piece_runs) if edges is None else np.searchsorted(runs, edges)
+        dealt = np.append(self._random.permutation(len(firsts) - 1), len(firsts) - 1)
+        sizes = np.diff(firsts, append=len(runs))[dealt]
+        self._piece_firsts, self._piece_places = firsts[dealt], np.cumsum(sizes) - sizes
+
     def _shuffled_pool(self, epoch: int, pool: int) -> Ints:
-        random = keyed_random(self._seed, "order", epoch)
-        rows, run_rows = self._examples.labelled_rows, self._examples.run_rows
-        starts = rows[random.integers(min(run_rows, len(rows))) :: run_rows]
-        if self._pool_steps < self.epoch_steps:
-            piece_runs, pool_runs = max(PIECE_ROWS // run_rows, 1), self._pool_steps * self._batch_runs
-            whole_pieces = len(starts) // piece_runs
-            dealt = np.append(random.permutation(whole_pieces), whole_pieces)
-            piece, within = np.divmod(np.arange(pool * pool_runs, min((pool + 1) * pool_runs, len(starts))), piece_runs)
-            starts, random = starts[dealt[piece] * piece_runs + within], keyed_random(self._seed, "pool", epoch, pool)
-        return random.permutation(starts)
+        runs = self._epoch_runs
+        if self._pool_steps == self.epoch_steps:
+            return self._random.permutation(runs)
+        pool_runs = self._pool_steps * self._batch_runs
+        places = np.arange(pool * pool_runs, min((pool + 1) * pool_runs, len(runs)))
+        pieces = np.searchsorted(self._piece_places, places, side="right") - 1
+        own = runs[self._piece_firsts[pieces] + places - self._piece_places[pieces]]
+        return keyed_random(self._seed, "pool", epoch, pool).permutation(own)

@@ -59,7 +59,8 @@ class _FoldTraining:
         # The command has just found the stores up to date.
         store = open_store(self.store, allow_stale=True)
         dev = open_store(self.dev, allow_stale=True) if self.dev else None
-        speech = TrainingSpeech.of(store.only(u for u in store.utterances if u.speaker not in self.scored), dev)
+        others = store.only(u for u in store.utterances if u.speaker not in self.scored)
+        speech = TrainingSpeech.of(others, dev, self.request.teacher)
         is_begun = self.request.check(RunFolder(self.folder), self.request.speech(speech.training, speech.tuning))
         request = replace(self.request, overwrite=False) if is_begun else self.request
         train_together(self.folder, speech, request, self.workers, SILENT)
@@ -88,7 +89,7 @@ def cross_validate(
         scoring: The `protocol` and `by` of `evaluate`.
     """
     speech = open_store(store, allow_stale=True)
-    groups = scored_in_turn((each.speaker for each in speech.utterances), folds)
+    groups = scored_in_turn((each.speaker for each in speech.transcribed().utterances), folds)
     workers = Workers(device, thread_count=cores_per_item(len(groups))) if device == HOST else Workers(device)
     trainings = [
         _FoldTraining(

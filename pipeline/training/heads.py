@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints, copy_of, namespace, to_host
+from pipeline.base.arrays import Floats, Ints, copy_of, namespace, number, take_rows, to_host
 from pipeline.base.errors import SettingError
 from pipeline.network.losses import Fit
 from pipeline.network.mlp import Architecture, Network
-from pipeline.training.batches import Batch, Examples
+from pipeline.training.batches import Batch, Examples, SoftTargets
 from pipeline.training.recipe import Recipe
 
 
@@ -56,7 +56,30 @@ def heads_for(examples: Examples, recipe: Recipe) -> list[Head]:
         heads.append(_neighbour_head(examples, recipe))
     if recipe.targets.hints:
         heads.append(_speaker_head(examples, recipe))
+    if examples.soft_targets:
+        heads.append(_teacher_head(SoftTargets(*map(examples.device.put, examples.soft_targets))))
     return heads
+
+
+def _teacher_head(soft: SoftTargets) -> Head:
+    """Make the head that moves a share of each row's target from its own class to the teacher's posteriors.
+
+    Two cross-entropies on one softmax differ by a term that is linear in the logits. The head adds that term to the
+    classifier's loss, and needs no softmax of its own.
+    """
+
+    def loss(logits: Floats, batch: Batch) -> tuple[Fit, Floats]:
+        xp, rows = namespace(logits), batch.rows.reshape(-1)
+        shares = xp.asarray(soft.shares[rows], dtype=logits.dtype)
+        posteriors = xp.asarray(take_rows(soft.posteriors, rows), dtype=logits.dtype)
+        posteriors *= (shares / posteriors.sum(axis=1))[:, None]
+        flat, each = logits.reshape(len(rows), -1), xp.arange(len(rows), device=logits.device)
+        gradient = xp.zeros_like(flat)
+        gradient[each[:, None], take_rows(soft.classes, rows)] = -posteriors
+        gradient[each, batch.targets.reshape(-1)] += shares
+        return Fit(cost=number(gradient.reshape(-1) @ flat.reshape(-1))), gradient.reshape(logits.shape)
+
+    return Head(lambda batch: batch, loss)
 
 
 def _neighbour_head(examples: Examples, recipe: Recipe) -> Head:

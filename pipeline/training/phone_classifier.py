@@ -1,14 +1,15 @@
 """Training a classifier on a labelled store: fitting the front end, and drawing distorted batches of frames."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace, to_host
+from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import parallel_map
@@ -28,8 +29,9 @@ from pipeline.features.logmel import band_cosines, relative_log
 from pipeline.features.paired import paired_windows
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
-from pipeline.store.store import Store, with_frames
-from pipeline.training.batches import Batch, Examples, keyed_random
+from pipeline.store.store import Store
+from pipeline.training.batches import Batch, Examples, SoftTargets, keyed_random
+from pipeline.training.joining import by_store, weight_of
 from pipeline.training.loop import History, fit
 from pipeline.training.recipe import Recipe
 from pipeline.training.workers import ALONE, Workers
@@ -38,8 +40,13 @@ _SAMPLED_FRAMES = 300_000
 _NORMALIZATION_FRAMES = 20_000
 
 
-def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST, means: Floats | None = None) -> Windows:
-    """Return the context windows of a store's utterances, around their speech means unless `means` are given."""
+def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST) -> Windows:
+    """Return the context windows of a store's utterances."""
+    if not device.of_torch:
+        stores = by_store(store)
+        if len(stores) > 1:
+            return _JoinedWindows(store, stores, [store_windows(own, front_end) for own in stores])
+        [store] = stores
     if front_end.config.source:
         return paired_windows([utterance.frames for utterance in store.utterances], front_end.config, device)
     starts = np.array([utterance.first_frame for utterance in store.utterances])
@@ -47,9 +54,30 @@ def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST, mean
     frames = store.frames
     if device.of_torch:  # The store's other utterances, such as the rest of a split, would only take up room there.
         frames, starts = device.joined([each.frames for each in store.utterances]), np.cumsum(lengths) - lengths
-    if means is None:
-        means = np.concatenate([block_means(s, front_end.training_mean, front_end.config) for s in _speech_sums(store)])
+    means = np.concatenate([block_means(s, front_end.training_mean, front_end.config) for s in _speech_sums(store)])
     return Windows(frames, starts, lengths, means, front_end.config.context, device)
+
+
+class _JoinedWindows(Windows):
+    """The windows of `speech` on the host, which are read from the frames of each of its `stores`."""
+
+    def __init__(self, speech: Store, stores: Sequence[Store], windows: Sequence[Windows]) -> None:
+        places = {}
+        for number, store in enumerate(stores):
+            offsets = np.cumsum([0, *(len(each.frames) for each in store.utterances[:-1])])
+            places |= {each.name: (number, offset) for each, offset in zip(store.utterances, offsets, strict=True)}
+        self._stores, self._own_offsets = np.array([places[each.name] for each in speech.utterances]).T
+        self._offsets = np.cumsum([0, *(len(each.frames) for each in speech.utterances)])
+        self._windows, self._length = windows, speech.frame_count
+        self._first = windows[0][np.zeros(1, np.int64)][0]
+
+    def __getitem__(self, positions: Ints) -> Floats:
+        utterances = np.searchsorted(self._offsets, positions, side="right") - 1
+        stores, within = self._stores[utterances], positions - self._offsets[utterances] + self._own_offsets[utterances]
+        joined = np.empty((*positions.shape, *self._first.shape), self._first.dtype)
+        for number in np.unique(stores):
+            joined[stores == number] = self._windows[number][within[stores == number]]
+        return joined
 
 
 def _speech_sums(store: Store) -> list[Floats]:
@@ -99,12 +127,20 @@ class Inputs:
 
 
 _DISTORTIONS = 512
+NOISY_ROWS = 1_000_000
+"""The most frames of which a noisy copy is held at a time: 2.8 hours, or 160 MB."""
+_NOISY_PIECE_ROWS = 6_000
 
 
 class SpeechExamples(Examples):
-    """The frames of a store's labelled utterances, end to end, with the distortions that the recipe asks for."""
+    """The frames of a store's labelled utterances, end to end, with the distortions that the recipe asks for.
 
-    def __init__(self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST) -> None:
+    With `is_weighted`, an epoch has each of several joined stores as often as its weight says.
+    """
+
+    def __init__(
+        self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST, *, is_weighted: bool = False
+    ) -> None:
         labels = [utterance.labels for utterance in store.utterances if utterance.labels]
         if not any((each.states != IGNORED).any() for each in labels):
             raise CorpusError(
@@ -112,7 +148,9 @@ class SpeechExamples(Examples):
                 "The summary of prepare tells which words or labels were not understood."
             )
         run_shape = recipe.optimization.run_length, recipe.network.stride
-        super().__init__(np.concatenate([each.states for each in labels]), math.prod(run_shape), device)
+        alike = groupby(store.labelled().utterances, lambda each: weight_of(store, each) if is_weighted else 1)
+        weights = [(sum(len(each.frames) for each in group), weight) for weight, group in alike]
+        super().__init__(np.concatenate([each.states for each in labels]), math.prod(run_shape), device, weights)
         self._store, self._labels, self._front_end, self._recipe = (
             store.labelled(),
             labels,
@@ -120,31 +158,46 @@ class SpeechExamples(Examples):
             recipe,
         )
         self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, *run_shape))
-        self._windows = self._training_windows = store_windows(self._store, front_end, device)
+        self._windows = store_windows(self._store, front_end, device)
         asked = recipe.augmentation
         is_distorted = asked.tempo or asked.warp or asked.mask_bands
         self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
+        self._noisy: _NoisyCopy | None = None
+        self._pieces: list[Floats] = []
+        if asked.noise or asked.babble or asked.reverberation or asked.narrowband:
+            self._pieces = [each.frames for each in self._store.utterances]
+            if len(self.targets) > NOISY_ROWS:
+                self._pieces = [
+                    piece for each in self._pieces for piece in np.array_split(each, -(-len(each) // _NOISY_PIECE_ROWS))
+                ]
+            self.piece_edges = np.cumsum([0, *map(len, self._pieces)])
+            self.pool_rows = NOISY_ROWS / len(self.targets) * len(self.labelled_rows)
 
     def batch(self, runs: Ints) -> Batch:
-        windows, frames = self._gather(self._windows, runs)
+        windows, frames = self._gather(runs)
         return Batch(self._front_end.features(windows), self.targets[frames], frames)
 
     def training_batch(self, runs: Ints, random: np.random.Generator) -> Batch:
         stock = self._distortions
         if stock is None:
-            windows, frames = self._gather(self._training_windows, runs)
+            windows, frames = self._gather(runs, self._noisy)
             return Batch(self._front_end.features(windows), self.targets[frames], frames)
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
-        windows, frames = self._gather(self._training_windows, runs, stock.tempos[in_time])
+        windows, frames = self._gather(runs, self._noisy, stock.tempos[in_time])
         band_bases = None if self._front_end.config.source else stock.band_bases[in_frequency]
         features = context_features(windows, stock.bases[in_time], band_bases)
         return Batch(self._front_end.normalized(features), self.targets[frames], frames)
 
-    def begin_epoch(self, epoch: int) -> None:
-        asked = self._recipe.augmentation
-        if asked.noise or asked.babble or asked.reverberation or asked.narrowband:
-            self._training_windows = self._windows  # Frees the last copy before the next is made.
-            self._training_windows = corrupted_windows(self._store, self._front_end, self._recipe, epoch, self.device)
+    def begin_pool(self, epoch: int, runs: Ints) -> None:
+        if (edges := self.piece_edges) is None:
+            return
+        self._noisy = None  # Frees the last copy before the next is made.
+        chosen = np.arange(len(self._pieces))
+        if len(self.targets) > NOISY_ROWS:
+            chosen = np.unique(np.searchsorted(edges, runs, side="right") - 1)
+        windows = _corrupted_windows(self._pieces, chosen, self._front_end, self._recipe, epoch, self.device)
+        rows = np.concatenate([np.arange(edges[piece], edges[piece + 1]) for piece in chosen])
+        self._noisy = _NoisyCopy(windows, self.device.put(rows))
 
     def speakers(self) -> Ints:
         numbers: dict[str | None, int] = {speaker: number for number, speaker in enumerate(self._store.speakers)}
@@ -154,13 +207,16 @@ class SpeechExamples(Examples):
     def neighbours(self) -> Ints:
         return np.concatenate(list(map(_neighbour_states, self._labels)))
 
-    def _gather(self, windows: Windows, runs: Ints, tempos: Floats | None = None) -> tuple[Floats, Ints]:
+    def _gather(
+        self, runs: Ints, noisy: "_NoisyCopy | None" = None, tempos: Floats | None = None
+    ) -> tuple[Floats, Ints]:
         """Return the windows and frame numbers of runs, each played at its tempo. A run wraps around at the end."""
         xp, offsets = namespace(runs), self._frames_in_run
         if tempos is not None:
             offsets = xp.asarray(xp.round(tempos.reshape(-1, 1, 1) * offsets), dtype=xp.int64)
-        frames = (runs[:, None, None] + offsets) % len(self.targets)
-        return windows[copy_of(frames[:, :, frames.shape[2] // 2])], frames
+        windows, starts = (noisy.windows, xp.searchsorted(noisy.rows, runs)) if noisy else (self._windows, runs)
+        frames = (starts[:, None, None] + offsets) % len(windows)
+        return windows[copy_of(frames[:, :, frames.shape[2] // 2])], noisy.rows[frames] if noisy else frames
 
 
 def _neighbour_states(labels: FrameLabels) -> Ints:
@@ -190,19 +246,28 @@ class _Distortions:
 _SHORT_CLIP_SHARE = 0.1
 
 
-def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: int, device: Device = HOST) -> Windows:
-    """Return the windows of a copy of the speech in which some utterances were recorded badly."""
+class _NoisyCopy(NamedTuple):
+    """The windows of some pieces of speech end to end, and the row that each has among all examples."""
+
+    windows: Windows
+    rows: Ints
+
+
+def _corrupted_windows(
+    pieces: Sequence[Floats], chosen: Ints, front_end: FrontEnd, recipe: Recipe, epoch: int, device: Device
+) -> Windows:
+    """Return the windows of a copy of the `chosen` pieces of speech, in which some were recorded badly."""
     config, asked, means = front_end.config, recipe.augmentation, []
     corrupter = Corrupter(config)
 
     def corrupt(number: int) -> tuple[Floats, Floats]:
         random = keyed_random(recipe.seed, "corruption", epoch, number)
-        power = np.exp(store.utterances[number].frames)
+        power = np.exp(pieces[number])
         if random.random() < asked.reverberation:
             power = corrupter.reverberate(power, random)
         if random.random() < asked.babble:
-            others = random.integers(len(store.utterances), size=random.integers(2, 7))
-            power = corrupter.add_babble(power, [store.utterances[other].frames for other in others], random)
+            others = random.integers(len(pieces), size=random.integers(2, 7))
+            power = corrupter.add_babble(power, [pieces[other] for other in others], random)
         if random.random() < asked.noise:
             power = corrupter.add_noise(power, random)
         power = corrupter.colour(power, random)
@@ -213,13 +278,12 @@ def corrupted_windows(store: Store, front_end: FrontEnd, recipe: Recipe, epoch: 
         reach = config.changed(mean_reach_s=0) if random.random() < _SHORT_CLIP_SHARE else config
         return frames, block_means(speech_sums(frames), front_end.training_mean, reach)
 
-    def corrupted() -> Iterator[Floats]:
-        for frames, own_means in parallel_map(corrupt, range(len(store.utterances))):
-            means.append(own_means)
-            yield frames
-
-    copy = with_frames(store, config, corrupted())
-    return store_windows(copy, front_end, device, np.concatenate(means))
+    lengths = np.array([len(pieces[number]) for number in chosen])
+    starts, copy = np.cumsum(lengths) - lengths, np.empty((lengths.sum(), config.bands), np.float32)
+    for start, (frames, own_means) in zip(starts, parallel_map(corrupt, chosen.tolist()), strict=True):
+        copy[start : start + len(frames)] = frames
+        means.append(own_means)
+    return Windows(copy, starts, lengths, np.concatenate(means), config.context, device)
 
 
 class Trained(NamedTuple):
@@ -236,12 +300,18 @@ def train_classifier(
     recipe: Recipe,
     *,
     start: Network | None = None,
+    is_weighted: bool = False,
+    soft_targets: SoftTargets | None = None,
     checkpoint: Path | None = None,
     workers: Workers = ALONE,
     progress: Progress = SILENT,
 ) -> Trained:
-    """Train a classifier of the store's states, from new weights or from `start`, on `inputs.trained`."""
-    examples, dev_examples = (SpeechExamples(each, inputs.trained, recipe, workers.device) for each in (train, dev))
+    """Train a classifier of the store's states, from new weights or from `start`, on `inputs.trained`.
+
+    `is_weighted` applies the weights of joined stores, and `soft_targets` are a teacher's for the frames of `train`.
+    """
+    examples = SpeechExamples(train, inputs.trained, recipe, workers.device, is_weighted=is_weighted)
+    examples.soft_targets, dev_examples = soft_targets, SpeechExamples(dev, inputs.trained, recipe, workers.device)
     state_count = train.inventory.state_count
     network, history = fit(
         start or recipe.architecture(inputs.trained.size, state_count),
@@ -252,5 +322,4 @@ def train_classifier(
         workers=workers,
         progress=progress,
     )
-    state_frames = np.bincount(to_host(examples.targets)[examples.labelled_rows], minlength=state_count)
-    return Trained(Classifier(inputs.trained, network, state_frames), history)
+    return Trained(Classifier(inputs.trained, network, examples.class_counts(state_count)), history)

@@ -1,8 +1,10 @@
 """From a store to a model."""
 
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +20,13 @@ from pipeline.store.relabelling import has_closures, in_terms_of
 from pipeline.store.splitting import train_and_dev
 from pipeline.store.store import Store
 from pipeline.training import adaptation
+from pipeline.training.joining import JoinedStore, by_store, held_out_elsewhere, weight_of
 from pipeline.training.loop import History
 from pipeline.training.phone_classifier import Inputs, Trained, train_classifier
 from pipeline.training.realignment import Relabelled, load_labels, needs_realignment, realign, save_labels
 from pipeline.training.recipe import Recipe
 from pipeline.training.run_folder import Request, RunFolder
+from pipeline.training.teaching import Taught, require_teachable, teach
 from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model, keeps_decoder
 from pipeline.training.workers import Workers
 
@@ -31,17 +35,34 @@ _LEAST_GAIN_NATS = 0.1
 
 
 class TrainingSpeech(NamedTuple):
-    """The speech to train and to tune on, a sentence on where the latter comes from, and its stores' digests."""
+    """The speech to train and to tune on, notes on how it was chosen, and its stores' digests."""
 
     training: Store
     tuning: Store
-    dev_origin: str
+    notes: list[str]
     digests: list[str]
 
     @classmethod
-    def of(cls, store: Store, dev: Store | None) -> "TrainingSpeech":
-        training, tuning, dev_origin = train_and_dev(store, dev)
-        return cls(training, in_terms_of(training, tuning), dev_origin, [each.digest for each in (store, dev) if each])
+    def of(cls, store: Store, dev: Store | None, teacher: Model | None = None) -> "TrainingSpeech":
+        """Choose the speech from a store, which may be several that are joined."""
+        training, tuning, dev_origin = train_and_dev(store, dev, has_teacher=bool(teacher))
+        notes = [dev_origin]
+        if repeated := held_out_elsewhere(store, training, tuning):
+            training = training.only(each for each in training.utterances if each.name not in repeated)
+            if not training.utterances:
+                raise CorpusError(f"All training speech of {store.path} is dev or test speech in another of them.")
+            notes.append(f"Not training on {counted(len(repeated), 'utterance')} that another store holds out.")
+        if not teacher and (unused := len(store.utterances) - len(store.transcribed().utterances)):
+            notes.append(f"Without --teacher, untranscribed speech is not used: {counted(unused, 'utterance')}.")
+        if teacher:
+            known = next((each for each in (store, tuning) if each.transcribed().utterances), None)
+            training = replace(training, inventory=(known or teacher).inventory)
+            require_teachable(teacher, training.inventory, training.path)
+            if not tuning.transcribed().utterances:
+                tuning = replace(tuning, inventory=training.inventory)
+                notes.append("Dev has no transcripts, so its labels are the teacher's and its figures are no score.")
+        members = store.members if isinstance(store, JoinedStore) else [store]
+        return cls(training, in_terms_of(training, tuning), notes, [each.digest for each in (*members, dev) if each])
 
 
 def train_together(
@@ -58,13 +79,13 @@ def train_together(
         is_finished = working.model.exists()
         workers.wait()
         if not is_finished:
-            _Run(speech.training, speech.tuning, request.start_from, working, workers).follow()
+            _Run(speech.training, speech.tuning, request.start_from, request.teacher, working, workers).follow()
     workers.wait()
 
 
 def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, workers: Workers, progress: Progress) -> None:
     """Lead the training in a folder from `Request.working_folder`."""
-    training, tuning, dev_origin, digests = speech
+    training, tuning, notes, digests = speech
     request.begin(folder, request.speech(training, tuning), digests)
     # The other workers look at the folder between these two.
     workers.wait()
@@ -72,8 +93,9 @@ def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, worker
     if folder.model.exists():
         progress.note(f"This run is already finished: {folder.home.model}")
     else:
-        _Run(training, tuning, request.start_from, folder, workers).lead(dev_origin, progress)
+        _Run(training, tuning, request.start_from, request.teacher, folder, workers).lead(notes, progress)
     folder.checkpoint.unlink(missing_ok=True)
+    shutil.rmtree(folder.teacher_outputs, ignore_errors=True)
 
 
 def shared_speakers(names: Iterable[str | None], others: Iterable[str | None]) -> list[str]:
@@ -87,6 +109,7 @@ class _Run:
     training: Store
     tuning: Store
     start_from: Model | None
+    teacher: Model | None
     folder: RunFolder
     workers: Workers
 
@@ -104,10 +127,14 @@ class _Run:
     def _stores(self) -> dict[str, Store]:
         return {"train": self.training, "dev": self.tuning}
 
-    def lead(self, dev_origin: str, progress: Progress) -> None:
+    def lead(self, notes: list[str], progress: Progress) -> None:
         recipe = self.recipe
-        progress.note(dev_origin)
+        for note in notes:
+            progress.note(note)
         progress.note(f"Training on {_extent(self.training)}; tuning on {_extent(self.tuning)}.")
+        if isinstance(self.training, JoinedStore):
+            for own in by_store(self.training):
+                progress.note(f"{own.path}: {_extent(own)}, at weight {weight_of(self.training, own.utterances[0]):g}.")
         if shared := shared_speakers(self.tuning.speakers, self.training.speakers):
             progress.note(f"Dev shares speakers with training ({some(shared)}), so its figures are too good.")
         architecture = recipe.architecture(self.inputs.full.size, self.training.inventory.state_count)
@@ -119,15 +146,19 @@ class _Run:
 
     def follow(self) -> None:
         self.workers.wait()
-        self._train_network(self._labelled(), SILENT)
+        self._train_network(self._labelled(SILENT), SILENT)
 
     def _make_model(self, progress: Progress) -> Model:
         folder = self.folder
-        if needs_realignment(self._stores, self.recipe) and not folder.labels.exists():
+        if not self.teacher and needs_realignment(self._stores, self.recipe) and not folder.labels.exists():
             realigned = realign(self._stores, self.recipe, progress, self.start_from, self.workers.device)
             folder.save_misfits(realigned.left_out)
             save_labels(folder.labels, realigned)
-        labelled = self._labelled()
+        taught = self._labelled(progress)
+        labelled = taught.labelled
+        if self.teacher:
+            folder.save_misfits(labelled.left_out)
+            save_labels(folder.labels, labelled)
         if left_out := labelled.left_out:
             progress.note(
                 f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.home.misfits}"
@@ -135,19 +166,22 @@ class _Run:
         _require_speech(labelled.stores["train"])
         self.workers.wait()
         try:
-            classifier, history = self._train_network(labelled, progress)
+            classifier, history = self._train_network(taught, progress)
         except DivergedError:
             folder.checkpoint.unlink(missing_ok=True)
             raise
         folder.save_history(history)
         return self._completed(classifier, history, labelled, progress)
 
-    def _labelled(self) -> Relabelled:
-        if needs_realignment(self._stores, self.recipe):
-            return load_labels(self.folder.labels, self._stores)
-        return Relabelled(self._stores, [])
+    def _labelled(self, progress: Progress) -> Taught:
+        stores, folder = self._stores, self.folder
+        if self.teacher:
+            return teach(self.teacher, stores, self.recipe, folder.teacher_outputs, self.workers.device, progress)
+        is_realigned = needs_realignment(stores, self.recipe)
+        return Taught(load_labels(folder.labels, stores) if is_realigned else Relabelled(stores, []), None)
 
-    def _train_network(self, labelled: Relabelled, progress: Progress) -> Trained:
+    def _train_network(self, taught: Taught, progress: Progress) -> Trained:
+        labelled = taught.labelled
         return train_classifier(
             labelled.stores["train"],
             labelled.stores["dev"],
@@ -156,6 +190,8 @@ class _Run:
             start=adaptation.network_for(self.start_from, self.training.inventory, self.recipe)
             if self.start_from
             else None,
+            is_weighted=True,
+            soft_targets=taught.soft_targets,
             checkpoint=self.folder.checkpoint,
             workers=self.workers,
             progress=progress,
@@ -185,14 +221,10 @@ class _Run:
         recognizer = build_recognizer(classifier.on(self.workers.device), table, tuning, progress, earlier)
 
         classifier = self.inputs.widened(classifier)
-        trained_on, tuned_on = (
-            record_in(store.corpus, SpeechRecord.of(store.utterances, store.hours)) for store in self._stores.values()
-        )
-        if self.start_from:
-            trained_on, tuned_on = (
-                self.start_from.provenance.train + trained_on,
-                self.start_from.provenance.dev + tuned_on,
-            )
+        trained_on, tuned_on = map(_record_of, self._stores.values())
+        # What a teacher has heard reaches the student through its posteriors.
+        for each in {model.digest(): model for model in (start_from, self.teacher) if model}.values():
+            trained_on, tuned_on = each.provenance.train + trained_on, each.provenance.dev + tuned_on
         # Times stay out of the model, so that the same seed gives the same file.
         curves = [{key: value for key, value in row.items() if key != "seconds"} for row in history]
         settings = self.recipe.resolved(classifier.network.architecture)
@@ -208,6 +240,10 @@ class _Run:
                 "speech. Train for more epochs, on more speech or at another rate, and check that the labels fit."
             )
         return classifier
+
+
+def _record_of(speech: Store) -> SpeechRecord:
+    return reduce(add, (record_in(own.corpus, SpeechRecord.of(own.utterances, own.hours)) for own in by_store(speech)))
 
 
 def _require_speech(store: Store) -> None:

@@ -19,9 +19,9 @@ from pipeline.model.classifier import Classifier
 from pipeline.model.model import Model
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store, StoredUtterance
-from pipeline.text.transcripts import Word
 from pipeline.training import adaptation
 from pipeline.training.flat_start import flat_start
+from pipeline.training.joining import by_store
 from pipeline.training.phone_classifier import Inputs, train_classifier
 from pipeline.training.recipe import Recipe, choose_recipe, load_recipe
 from pipeline.training.workers import Workers
@@ -86,21 +86,25 @@ def realign(
     aligner = _adapted_aligner(start_from, train, recipe, device, progress) if start_from else None
     is_well_trained = aligner is not None or train.frame_count >= _FRAMES_TO_JUDGE_TRANSCRIPTS
     aligner = (aligner or _train_aligner(train, recipe, device, progress)).on(device)
-    relabelled = Relabelled({}, [])
+    result = Relabelled({}, [])
     for role, store in stores.items():
-        if _ignores_transcripts(aligner, store):
+        if unfit := next((own for own in by_store(store) if ignores_transcripts(aligner, own)), None):
             if is_well_trained:
-                raise CorpusError(
-                    f"The {role} transcripts of {store.path} fit their audio no better than they do backwards. "
-                    f"{_CHECK_TRANSCRIPTS}"
-                )
+                raise foreign_transcripts(role, unfit)
             progress.note(
                 f"{duration(train.hours)} of speech taught the aligner too little to follow the {role} transcripts, "
                 f"so this model will be poor. {_HOW_MUCH}"
             )
-        relabelled.stores[role], left_out = _relabel(store, aligner, progress, f"Aligning the {role} part")
-        relabelled.left_out.extend(left_out)
-    return relabelled
+        result.stores[role], left_out = _relabel(store, aligner, progress, f"Aligning the {role} part")
+        result.left_out.extend(left_out)
+    return result
+
+
+def foreign_transcripts(role: str, store: Store) -> CorpusError:
+    """Return the error for a part whose transcripts a well-trained aligner cannot follow."""
+    return CorpusError(
+        f"The {role} transcripts of {store.path} fit their audio no better than they do backwards. {_CHECK_TRANSCRIPTS}"
+    )
 
 
 def _adapted_aligner(
@@ -139,7 +143,7 @@ def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progr
         )
     else:
         started = flat_start(train, inputs.full, progress).utterances
-        labelled = _require_some(train.only([*timed.utterances, *(u for u in started if u.detail == "none")]))
+        labelled = require_some(train.only([*timed.utterances, *(u for u in started if u.detail == "none")]))
     if not is_all_timed and train.frame_count < _FRAMES_LEARNT_BY_HEART:
         settings = settings.changed(dropout=_SMALL_CORPUS_DROPOUT)
 
@@ -161,49 +165,60 @@ def _trained(
     ).classifier
 
 
-def _require_some(store: Store) -> Store:
+def require_some(store: Store) -> Store:
+    """Return the aligned speech, or raise CorpusError if there is none."""
     if not store.utterances:
         raise CorpusError(f"No transcript of {store.path} could be aligned with its audio. {_CHECK_TRANSCRIPTS}")
     return store
 
 
-def _usual_confidence(classifier: Classifier, store: Store, *, backwards: bool = False) -> float:
+def probe(store: Store) -> Store:
+    """Return the few utterances by which the fit of a store's transcripts is judged."""
+    transcribed = store.only(u for u in store.utterances if u.detail == "none" and len(u.frames) <= _PROBED_FRAMES)
+    return transcribed.sample(_PROBED_FRAMES)
+
+
+def usual_confidence(classifier: Classifier, store: Store, *, backwards: bool = False) -> float:
     """Estimate the mean confidence of a well-fitting transcript: the upper quartile over some utterances, or 1."""
 
     def mean_confidence(utterance: StoredUtterance) -> float | None:
         words = utterance.words or ()
         if backwards:
-            words = tuple(Word(w.spelling, tuple(each[::-1] for each in w.pronunciations)) for w in words[::-1])
+            words = tuple(
+                w._replace(pronunciations=tuple(p[::-1] for p in w.pronunciations), is_tied=False) for w in words[::-1]
+            )
         transcript = AlignmentGraph(words, store.inventory, allow_untranscribed=False)
         if not (aligned := inference.align(classifier, transcript, utterance.frames)):
             return None
         is_speech = ~np.isin(aligned.labels.phones.phone, (IGNORED, store.inventory.silence))
         return float(aligned.confidences[is_speech].mean()) if is_speech.any() else None
 
-    transcribed = store.only(u for u in store.utterances if u.detail == "none" and len(u.frames) <= _PROBED_FRAMES)
-    means = [m for m in parallel_map(mean_confidence, transcribed.sample(_PROBED_FRAMES).utterances) if m is not None]
+    means = [m for m in parallel_map(mean_confidence, probe(store).utterances) if m is not None]
     return float(np.quantile(means, 0.75)) if means else 1.0
 
 
-def _ignores_transcripts(classifier: Classifier, store: Store) -> bool:
+def ignores_transcripts(classifier: Classifier, store: Store) -> bool:
     """Tell whether the transcripts fit hardly better than their phones do in reverse order, which is chance."""
-    usual = _usual_confidence(classifier, store)
-    return usual < _WEAK_CONFIDENCE and usual < _ABOVE_CHANCE * _usual_confidence(classifier, store, backwards=True)
+    usual = usual_confidence(classifier, store)
+    return usual < _WEAK_CONFIDENCE and usual < _ABOVE_CHANCE * usual_confidence(classifier, store, backwards=True)
 
 
 def _relabel(store: Store, classifier: Classifier, progress: Progress, task: str) -> tuple[Store, list[LeftOut]]:
-    usual = _usual_confidence(classifier, store)
+    usual: dict[str, float] = {}
+    for own in by_store(store):
+        usual |= dict.fromkeys((u.name for u in own.utterances), usual_confidence(classifier, own))
     results = []
-    for result in parallel_map(lambda u: _relabelled(u, classifier, store.inventory, usual), store.utterances):
+    for result in parallel_map(lambda u: relabelled(u, classifier, store.inventory, usual[u.name]), store.utterances):
         results.append(result)
         progress.advance(task, len(results), len(store.utterances))
     kept = store.only(result for result in results if isinstance(result, StoredUtterance))
-    return _require_some(kept), [result for result in results if isinstance(result, LeftOut)]
+    return require_some(kept), [result for result in results if isinstance(result, LeftOut)]
 
 
-def _relabelled(
-    utterance: StoredUtterance, classifier: Classifier, inventory: Inventory, usual_confidence: float
+def relabelled(
+    utterance: StoredUtterance, classifier: Classifier, inventory: Inventory, usual: float
 ) -> StoredUtterance | LeftOut:
+    """Place the utterance's states, with an aligner whose confidence on well-fitting transcripts is `usual`."""
     if utterance.detail == "states":
         return utterance
     if utterance.detail == "phones" and utterance.labels:
@@ -211,10 +226,8 @@ def _relabelled(
         scores = (classifier.alignment_scores(block, inventory.silence) for block in blocks)
         return replace(utterance, labels=refine_states(utterance.labels, scores, inventory.silence))
     # A weak aligner doubts all speakers that it has not heard, which says nothing against their transcripts.
-    lowest = min(LOWEST_CONFIDENCE, _DOUBTFUL_SHARE * usual_confidence)
-    transcript = AlignmentGraph(
-        utterance.words or (), inventory, allow_untranscribed=usual_confidence >= _WEAK_CONFIDENCE
-    )
+    lowest = min(LOWEST_CONFIDENCE, _DOUBTFUL_SHARE * usual)
+    transcript = AlignmentGraph(utterance.words or (), inventory, allow_untranscribed=usual >= _WEAK_CONFIDENCE)
     aligned = inference.align(classifier, transcript, utterance.frames)
     if aligned is None:
         return LeftOut(utterance.name, TOO_LONG)

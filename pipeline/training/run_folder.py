@@ -41,7 +41,8 @@ class RunRecord(NamedTuple):
     """The content of run.json.
 
     `recipe` has every setting, and `asked` those that the user chose. `speech` is a digest of the training and dev
-    speech and of any starting weights. `stores` has the digests of the stores. Version 1 lacks `asked` and `stores`.
+    speech and of any starting weights and teacher. `stores` has the digests of the stores. Version 1 lacks `asked`
+    and `stores`.
     """
 
     version: int = RUN_VERSION
@@ -68,6 +69,11 @@ class RunFolder:
     @property
     def labels(self) -> Path:
         return self.path / "labels.safetensors"
+
+    @property
+    def teacher_outputs(self) -> Path:
+        """The folder that holds what a teacher gave, until the run is finished."""
+        return self.path / ".teacher"
 
     @property
     def misfits(self) -> Path:
@@ -170,7 +176,7 @@ class RunFolder:
         try:
             yield new
         except PhonepipeError:
-            if not new.has_work:
+            if not (new.has_work or any(new.teacher_outputs.glob("[!.]*"))):
                 shutil.rmtree(new.path, ignore_errors=True)
             raise
         new.path.rename(self.path / _WHOLE_REPLACEMENT)
@@ -217,10 +223,12 @@ class Request:
     overwrite: bool
     config: FrontEndConfig
     state_count: int
+    teacher: Model | None = None
 
     def speech(self, training: Store, tuning: Store) -> str:
-        """Return the digest of the speech and of any starting weights."""
-        return speech_digest(training, tuning) + (adaptation.weights_digest(self.start_from) if self.start_from else "")
+        """Return the digest of the speech and of any starting weights and teacher."""
+        start = adaptation.weights_digest(self.start_from) if self.start_from else ""
+        return speech_digest(training, tuning) + start + (f"+{self.teacher.digest()}" if self.teacher else "")
 
     @contextmanager
     def working_folder(self, output: Path) -> Iterator[RunFolder]:
@@ -235,19 +243,23 @@ class Request:
             else:
                 yield folder
 
-    def check(self, folder: RunFolder, speech: str | None) -> bool:
+    def check(self, folder: RunFolder, speech: str | None, stores: Sequence[str] = ()) -> bool:
         """Tell whether `folder` holds this run, or else refuse unless a new one may begin there.
 
-        `speech` is None if it is not yet known.
+        `speech` is None if it is not yet known. `stores` are their digests, which help to say what differs.
         """
         record = folder.record
         changes = self._changes(record)
         if record.recipe and not changes and speech == record.speech:
             return True
         if folder.has_work and not self.overwrite:
-            difference = (
-                f"other settings ({', '.join(changes[:4])})" if changes else "other speech, labels or front end"
-            )
+            difference = "other speech, labels or front end"
+            if changes:
+                difference = f"other settings ({', '.join(changes[:4])})"
+            elif speech and (theirs := (record.speech or "").partition("+")[2]) != speech.partition("+")[2]:
+                difference = ("another teacher" if self.teacher else "a teacher") if theirs else "no teacher"
+            elif stores and stores == record.stores:
+                difference = "other --weights or another --from"
             raise SettingError(
                 f"{folder.path} holds a run with {difference}. Name another folder with -o, or add --overwrite."
             )
@@ -256,7 +268,7 @@ class Request:
 
     def begin(self, folder: RunFolder, speech: str, stores: list[str]) -> None:
         """Keep what an earlier start of the same run left, with its recipe, or record a new run."""
-        if not self.check(folder, speech):
+        if not self.check(folder, speech, stores):
             folder.claim()
             folder.begin(RunRecord(recipe=self._settings(self.choice), asked=self._asked, speech=speech, stores=stores))
 
@@ -275,6 +287,8 @@ class Request:
         )
         if start_from:
             recipe = adaptation.in_shape_of(start_from, recipe)
+        if self.teacher and (loss := recipe.optimization.loss) != "cross-entropy":
+            raise SettingError(f"--teacher needs the loss cross-entropy, not {loss}.")
         return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
 
     def _changes(self, record: RunRecord) -> list[str]:
@@ -302,13 +316,12 @@ class Request:
         return False
 
     def _require_other_folder(self, folder: RunFolder) -> None:
-        if not self.start_from or not folder.model.exists():
-            return
-        with suppress(FormatError):
-            held = Model.load(folder.model)
-            # Blending may leave a result with the same weights.
-            is_same = adaptation.weights_digest(held) == adaptation.weights_digest(self.start_from)
-            if is_same and held.provenance.train == self.start_from.provenance.train:
-                raise SettingError(
-                    f"{folder.path} holds the model to adapt, which would be lost. Name another with -o."
-                )
+        for given, role in ((self.start_from, "the model to adapt"), (self.teacher, "the teacher")):
+            if not given or not folder.model.exists():
+                continue
+            with suppress(FormatError):
+                held = Model.load(folder.model)
+                # Blending may leave a result with the same weights.
+                is_same = adaptation.weights_digest(held) == adaptation.weights_digest(given)
+                if is_same and held.provenance.train == given.provenance.train:
+                    raise SettingError(f"{folder.path} holds {role}, which would be lost. Name another with -o.")

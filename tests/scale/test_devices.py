@@ -10,7 +10,7 @@ from pipeline.base.arrays import HOST, Device
 from pipeline.base.parallel import threads
 from pipeline.optim import RULES
 from pipeline.training import loop
-from pipeline.training.batches import Shuffler
+from pipeline.training.batches import Shuffler, SoftTargets
 from pipeline.training.learner import Learner
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from pipeline.training.workers import Workers
@@ -68,6 +68,9 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, setti
     recipe, meta = tiny_recipe(**settings), Device("meta")
     front_end = Inputs.fit(tiny_store, recipe).trained
     examples = SpeechExamples(tiny_store, front_end, recipe, meta)
+    if settings is EVERY_PART:
+        top = np.tile([0, 1], (len(examples.targets), 1))
+        examples.soft_targets = SoftTargets(top, top.astype(np.uint8), np.ones(len(top), np.float16))
     runs = Shuffler(examples, 256, 0).runs(0)
     with threads(1) as pool:
         learner = Learner(recipe.architecture(front_end.size, 135), examples, recipe, pool, Workers(meta))

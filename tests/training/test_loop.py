@@ -27,7 +27,7 @@ class Points(Examples):
         self.spoilt_epoch, self.is_spoilt = spoilt_epoch, False
         super().__init__(np.where(np.arange(1024) % 9, self.inputs[:, 0].argmax(axis=1), IGNORED))
 
-    def begin_epoch(self, epoch):
+    def begin_pool(self, epoch, runs):
         self.is_spoilt = epoch == self.spoilt_epoch
 
     def batch(self, runs):

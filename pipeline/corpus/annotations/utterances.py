@@ -232,6 +232,7 @@ class Annotator:
         self._findings = findings
         self._for_alignment = for_alignment
         self._wants_times = not (for_alignment or options.ignore_times)
+        self._keeps_untranscribed = options.untranscribed
         self._prefers_phones = options.transcripts == "phones"
         self._sources: dict[str, Counter[str]] = {"Phone times": Counter(), "Transcripts": Counter()}
         self._by_channel: dict[str, dict[str, int]] = {}
@@ -270,6 +271,8 @@ class Annotator:
         whole = replace(entry.on(labels.recording, self._findings), text=None, labels=None)
         utterances = self._annotate_from(labels, entry, whole)
         if utterances is None and (utterances := self._annotate_from(guesses, entry, whole)) is None:
+            if self._keeps_untranscribed:
+                return [whole]
             raise CorpusError(labels.why_none(entry))
         return utterances
 
