@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, overload
 
 from pipeline.api import options
 from pipeline.api.options import AnyPath, Argument, Option
@@ -34,7 +34,13 @@ class ModelComparison(NamedTuple):
     differences: "dict[str, Difference]"
 
 
+@overload
+def score(model: "AnyPath | Model", store: AnyPath, *, against: None = None, **options: Any) -> "Scores": ...
+@overload
 def score(
+    model: "AnyPath | Model", store: AnyPath, *, against: "AnyPath | Model", **options: Any
+) -> ModelComparison: ...
+def score(  # type: ignore[misc]
     model: Annotated[
         "AnyPath | Model",
         Argument("A model file, a run folder or english; or a CTM, an MLF or a folder of TextGrids."),
@@ -59,6 +65,7 @@ def score(
     utterances: Annotated[AnyPath | None, Option("Also write each utterance's errors and phones as CSV.")] = None,
     report: options.Report = None,
     device: options.DeviceName = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
 ) -> "Scores | ModelComparison":
@@ -80,6 +87,7 @@ def score(
         utterances: A CSV file to write, with the errors and aligned phones of each utterance under `model`.
         report: An HTML page to write about `model`.
         device: Where the networks run.
+        scheduler: The address of a Dask cluster that runs the models.
         overwrite: Replace an earlier report or CSV file.
         progress: Receives progress and remarks.
 
@@ -96,6 +104,7 @@ def score(
     >>> print(pipeline.score("grids", "store").held_out)
     None
     """
+    from pipeline.base.parallel import cluster
     from pipeline.formats import ledger
     from pipeline.model.model import BUNDLED_MODEL, Model
     from pipeline.scoring.evaluation import evaluate
@@ -161,12 +170,13 @@ def score(
             write_system_report(page, shown, scores, speech)
         return scores
 
-    scores = scores_of(first, others, page)
-    if csv:
-        ledger.write_recorded(csv, scores.utterances_csv())
-    if not others:
-        return scores
-    both = scores, scores_of(others[0], [first])
+    with cluster(scheduler):
+        scores = scores_of(first, others, page)
+        if csv:
+            ledger.write_recorded(csv, scores.utterances_csv())
+        if not others:
+            return scores
+        both = scores, scores_of(others[0], [first])
     names = (
         "the first" if isinstance(model, Model) else str(model),
         "the second" if isinstance(against, Model) else str(against),

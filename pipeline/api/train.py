@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pipeline.api import options
 from pipeline.api.options import AnyPath, Argument, Option
@@ -222,7 +222,7 @@ def run(
         test_store = folder.path / ("test-store" if test else "store")
         scoring: dict[str, Any] = {"protocol": protocol, "by": columns, "progress": progress}
         if folds is None:
-            scores = cast("Scores", score(model, test_store, report=folder.report, **scoring))
+            scores = score(model, test_store, against=None, report=folder.report, **scoring)
         else:
             from pipeline.report.phones import write_system_report  # Matplotlib is slow to import.
 

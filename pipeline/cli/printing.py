@@ -14,6 +14,7 @@ from pipeline.api.compare import REPORT_FILE
 from pipeline.api.score import ModelComparison
 from pipeline.api.train import FinishedRun
 from pipeline.api.words import RecognizedWords, WordsDemo
+from pipeline.base.messages import counted
 
 if TYPE_CHECKING:
     from pipeline.api.recordings import Processed
@@ -133,8 +134,8 @@ def _print_scores(scores: "Scores", as_json: bool) -> None:
         bounds = f"  (95% interval {form.format(interval.low)} to {form.format(interval.high)})" if interval else ""
         print(f"  {title:<17}{_figure(scores, rate):>6}{bounds}")
     print(
-        f"  {scores.substitutions:,} substitutions, {scores.deletions:,} deletions and "
-        f"{scores.insertions:,} insertions in {scores.reference_phones:,} phones"
+        f"  {counted(scores.substitutions, 'substitution')}, {counted(scores.deletions, 'deletion')} and "
+        f"{counted(scores.insertions, 'insertion')} in {counted(scores.reference_phones, 'phone')}"
     )
     print(f"  {_unscored(scores)}")
     print(f"  Protocol {scores.protocol}: {scores.protocol_description}")
@@ -185,7 +186,8 @@ def _print_comparison(comparison: ModelComparison, names: tuple[str, str], as_js
         figures = form.format(one), form.format(two), signed.format(difference)
         rows.append([title, verdict, *figures, _bounds(interval, signed)])
     print_table(["", "Verdict", *names, "Difference", "95% interval"], rows, text_columns=2)
-    print(f"\nPaired over {len(first.speakers):,} speakers. Protocol {first.protocol}: {first.protocol_description}")
+    speakers = counted(len(first.speakers), "speaker")
+    print(f"\nPaired over {speakers}. Protocol {first.protocol}: {first.protocol_description}")
     print(_unscored(first))
     for name, scores in zip(names, (first, second), strict=True):
         state = _HELD_OUT[scores.held_out].replace("Held", "held").replace("Not", "not")

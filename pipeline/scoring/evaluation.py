@@ -1,7 +1,7 @@
 """Scoring a model, or any system's output, on a store."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -105,8 +105,8 @@ def evaluate(
             heard = each.provenance.train, each.provenance.dev
             overlap = find_overlap(*heard, _spoken_by(speakers, everything), store.corpus, whole.utterances)
             reasons, doubts = reasons + overlap.reasons, doubts + overlap.doubts
-        work = partial(_score, each, decoder, rules, times, rate)
-        for utterance, scored in zip(part, parallel_map(work, part), strict=True):
+        work, items = partial(_score, each, decoder, rules, rate), [(u, times.get(u.name, NO_TIMES)) for u in part]
+        for utterance, scored in zip(part, parallel_map(work, items, portable=isinstance(each, Model)), strict=True):
             total.add(scored.tally)
             edges.add(utterance.speaker, scored.edges)
             copies += [utterance] if scored.is_copy else []
@@ -163,7 +163,7 @@ def phone_error_rate(classifier: Classifier, recognizer: Recognizer, store: Stor
     )
     total = Tally(rules)
     for utterance in _with_references(store, model, (), rules)[0].utterances:
-        total.add(_score(model, None, rules, {}, store.config.frames_per_second, utterance).tally)
+        total.add(_score(model, None, rules, store.config.frames_per_second, (utterance, NO_TIMES)).tally)
     if (rate := total.scores(held_out=None, caveats=()).phone_error_rate) is None:
         raise CorpusError(f"{store.path} has no reference phones in the part that is to be scored.")
     return rate
@@ -177,11 +177,11 @@ def _score(
     system: System,
     decoder: Recognizer | None,
     rules: protocols.Protocol,
-    times: Mapping[str, LabelTimes],
     rate: float,
-    utterance: StoredUtterance,
+    with_times: tuple[StoredUtterance, LabelTimes],
 ) -> _Scored:
-    """Score one utterance. `times` has the exact times of references, and `rate` is the frames per second."""
+    """Score one utterance, which comes with the exact times of its reference. `rate` is the frames per second."""
+    utterance, times = with_times
     tally, name, speaker, frames = Tally(rules), utterance.name, utterance.speaker, utterance.frames
     if isinstance(system, Model):
         recognized, own_times = _recognize(system, decoder, utterance, tally), NO_TIMES
@@ -195,7 +195,7 @@ def _score(
     judged = PhoneSpans(*(column[recognized.phones_at_middles(reference) != IGNORED] for column in recognized))
     tally.add_phones(speaker, reference.phone, judged.phone, name)
     tally.add_time(states)
-    edges = edge_errors(rules, reference, times.get(name, NO_TIMES), judged, own_times, rate)
+    edges = edge_errors(rules, reference, times, judged, own_times, rate)
     if decoder and isinstance(system, Model):  # Labels are copied from what the model's own decoder gives.
         recognized = decode(system.recognizer, frames, system.classifier.log_posteriors(frames))
     theirs, ours = (_spoken(spans, system.inventory.silence) for spans in (reference, recognized))

@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pipeline
-from pipeline import run
 from pipeline.base.errors import WorkerError
 from pipeline.base.messages import Progress
 from pipeline.base.parallel import parallel_map
@@ -126,6 +125,12 @@ def test_work_that_kills_its_workers_is_given_up(client, monkeypatch):
         list(parallel_map(os._exit, [1], portable=True))
 
 
+def test_a_model_scores_the_same_on_the_cluster(client, tiny_model, tiny_store):
+    there, here = (pipeline.score(tiny_model, tiny_store.path, scheduler=at) for at in (client.scheduler.address, None))
+    assert (there.utterances, there.boundaries) == (here.utterances, here.boundaries)
+    assert there.cross_entropy == pytest.approx(here.cross_entropy)
+
+
 def test_folds_are_trained_on_the_cluster(client, tiny_corpus, tmp_path):
-    scores = run(tiny_corpus, tmp_path, folds=2, scheduler=client.scheduler.address, **TINY).scores
+    scores = pipeline.run(tiny_corpus, tmp_path, folds=2, scheduler=client.scheduler.address, **TINY).scores
     assert (scores.held_out, len(scores.speakers), len(scores.utterances)) == (True, 6, 48)
