@@ -175,7 +175,8 @@ class PhoneModel(Model):
         >>> pipeline.load().score(pipeline.prepare("corpus", "store").store.path).held_out
         True
         """
-        return score(self, store, **options)
+        scores: Scores | ModelComparison = score(self, store, **options)
+        return scores
 
     def export(self, path: AnyPath, **options: Any) -> None:
         """Call `pipeline.export_onnx` with this model. The arguments are described there.
