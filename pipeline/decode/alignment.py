@@ -29,7 +29,7 @@ _INTERRUPTION_COST = 100.0
 """Untranscribed speech costs more between words, or a partial text's first words would scatter to chance matches."""
 _RESUMING_COST = 10.0
 _UNTRANSCRIBED_FRAME_COST = 3.0
-_OPTIONAL_COST = 20.0
+_OPTIONAL_COST = 10.0
 _SKIP_COST = 150.0
 _SKIPPED_WORD_COST = 3.0
 """It only keeps a skip within the beam, so it is waived for the last `_FREE_WORDS` before an anchor."""
@@ -120,10 +120,11 @@ def _fewest_frames(word: Word) -> int:
     return STATES_PER_PHONE * min(map(len, word.pronunciations)) if word.pronunciations else _UNKNOWN_WORD_FRAMES
 
 
-def _is_filler(word: Word) -> bool:
+def is_filler(word: Word, inventory: Inventory) -> bool:
     """Tell whether this is an English "um" or "uh", and not the phone or a foreign word of that spelling."""
     is_phone = not word.symbols or word.symbols[0] == (word.spelling,)
-    return not (is_phone or word.is_mapped or word.is_optional) and bool(_FILLER.fullmatch(word.spelling))
+    is_english = inventory == ENGLISH and not word.is_mapped
+    return is_english and not (is_phone or word.is_optional) and bool(_FILLER.fullmatch(word.spelling))
 
 
 class _Paths:
@@ -144,7 +145,7 @@ class _Paths:
         may_skip: bool,
     ) -> None:
         self._silence, self._is_open, self._may_skip = inventory.silence, windows is not None, may_skip
-        self._has_fillers = self._is_open and inventory == ENGLISH
+        self._inventory = inventory
         self._required = np.flatnonzero(needs)
         states = inventory.state_count
         self._any_silence, self._unknown, self._untranscribed = range(states, states + 3)
@@ -236,11 +237,11 @@ class _Paths:
             column = self._untranscribed if word.is_optional else self._unknown
             frames = [(column, IGNORED, frame == 0) for frame in range(_UNKNOWN_WORD_FRAMES)]
             return [self._add_chain([entry], frames, cost, number)]
-        is_filler = self._has_fillers and _is_filler(word)
+        may_be_long = self._is_open and is_filler(word, self._inventory)
         exits = []
         for variant, phones in enumerate(word.pronunciations):
             states = [(STATES_PER_PHONE * p + s, p, s == 0) for p in phones for s in range(STATES_PER_PHONE)]
-            if is_filler:
+            if may_be_long:
                 states[1::STATES_PER_PHONE] = [
                     (self._filler_column(c), p, o) for c, p, o in states[1::STATES_PER_PHONE]
                 ]

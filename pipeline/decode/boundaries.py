@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.segments import Segment
@@ -26,6 +26,10 @@ _RELEASE_OFFSET = 0.7
 """From an obstruent to a sonorant, labellers wait for the voicing, which follows the greatest change."""
 _PAUSE_OFFSET = 1.0
 """Pauses grow at both ends, since speech reaches into the window of a frame before it reaches the frame."""
+_MAPPED = (0.1, -0.5)
+"""The weight and the pause offset for mapped phones, whose search favours pauses. Chosen on half of VoxAngeles."""
+
+_VOICE_BANDS_SHARE, _BACKGROUND_FRAMES, _LEAST_CONTRAST = 0.3, 300, 3.0
 
 
 PhoneSymbols = Literal["model", "lexicon", "ipa"]
@@ -76,7 +80,7 @@ class AlignedText(NamedTuple):
 
 
 def refined_starts(
-    spans: PhoneSpans, frames: Floats, phone_posteriors: Floats, manners: Sequence[str | None]
+    spans: PhoneSpans, frames: Floats, phone_posteriors: Floats, manners: Sequence[str | None], is_mapped: bool = False
 ) -> Floats:
     """Move each boundary to where the spectrum changes and one phone's posterior gives way to the next one's.
 
@@ -87,6 +91,7 @@ def refined_starts(
         frames: The log-Mel frames (frames, bands).
         phone_posteriors: Shape (frames, phones).
         manners: Each phone's broad class, such as `stop` or `silence`, where it is known.
+        is_mapped: Whether the phones are only the nearest to those of another language.
 
     Returns:
         Each span's start in fractional frames, (spans,).
@@ -108,15 +113,44 @@ def refined_starts(
     left, right = (phone_posteriors[passed, side[:, None]].astype(float) + _LEAST_POSTERIOR for side in (before, after))
     is_known = (before != IGNORED) & (after != IGNORED)
     evidence = np.where(is_known[:, None], np.cumsum(np.log(left / right), axis=1), -np.abs(_SHIFTS))
-    weights = np.exp(_POSTERIOR_WEIGHT * evidence) * change.take(places, mode="clip") ** _CHANGE_POWER
+    trust, pause_offset = _MAPPED if is_mapped else (_POSTERIOR_WEIGHT, _PAUSE_OFFSET)
+    weights = np.exp(trust * evidence) * change.take(places, mode="clip") ** _CHANGE_POWER
     weights *= (places > middles[:-1]) & (places <= middles[1:])
 
     manner = np.array([*map(str, manners), "noise"])[spans.phone]
     is_pause, is_obstruent = manner == "silence", np.isin(manner, ("stop", "affricate", "fricative"))
     is_release = is_obstruent[:-1] & ~is_obstruent[1:] & ~is_pause[1:]
-    offsets = _OFFSET + _RELEASE_OFFSET * is_release - _PAUSE_OFFSET * np.diff(is_pause.astype(int))
+    offsets = _OFFSET + _RELEASE_OFFSET * is_release - pause_offset * np.diff(is_pause.astype(int))
     starts = (weights * places).sum(axis=1) / weights.sum(axis=1) + offsets
     return np.append(0.0, np.clip(starts, middles[:-1, 0] + 0.5, middles[1:, 0]))
+
+
+def with_fillers_drawn_out(starts: Floats, aligned: Alignment, fillers: Bools, frames: Floats, silence: int) -> Floats:
+    """Let each filler take the hum that follows it. A model of read speech hears a long "m" as a pause.
+
+    The hum lasts while the low bands are nearer to the filler's level than to the quietest frames around.
+
+    Args:
+        starts: Each phone's start in fractional frames, (phones,).
+        aligned: The alignment of these phones.
+        fillers: Which words of the transcript are fillers, (words,).
+        frames: The log-Mel frames (frames, bands).
+        silence: The phone of pauses.
+
+    Returns:
+        The new starts.
+    """
+    (start, end, phone), word, starts = aligned.labels.phones, aligned.word_of_phone, starts.copy()
+    ends = np.append(starts[1:], len(frames))
+    low = frames[:, : round(_VOICE_BANDS_SHARE * frames.shape[1])]
+    for last in np.flatnonzero((word[:-1] != NO_WORD) & fillers[word[:-1]] & (phone[1:] == silence)):
+        pause = last + 1
+        around = low[max(start[pause] - _BACKGROUND_FRAMES, 0) : end[pause] + _BACKGROUND_FRAMES].mean(axis=1)
+        voice, background = np.median(low[start[last] : end[last]].mean(axis=1)), np.quantile(around, 0.02)
+        is_hum = low[start[pause] : end[pause]].mean(axis=1) > (voice + background) / 2
+        if voice - background > _LEAST_CONTRAST and (length := np.append(is_hum, False).argmin()):
+            starts[pause] = max(starts[pause], min(start[pause] + length, ends[pause] - 1))
+    return starts
 
 
 def phone_segments(

@@ -10,8 +10,15 @@ from pipeline.base.arrays import Floats, Ints
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import ENGLISH, ENGLISH_IPA, IGNORED, SILENCE, STATES_PER_PHONE, PhoneSpans
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import NO_WORD, Alignment, AlignmentGraph
-from pipeline.decode.boundaries import AlignedText, PhoneSymbols, aligned_text, phone_segments, refined_starts
+from pipeline.decode.alignment import NO_WORD, Alignment, AlignmentGraph, is_filler
+from pipeline.decode.boundaries import (
+    AlignedText,
+    PhoneSymbols,
+    aligned_text,
+    phone_segments,
+    refined_starts,
+    with_fillers_drawn_out,
+)
 from pipeline.decode.confidence import aligned_confidences
 from pipeline.decode.recognition import Recognizer
 from pipeline.features.detection import is_steady
@@ -50,12 +57,14 @@ def align_words(
         return None
     alignment, own_posteriors = found
     # Like phones count for each other here: a boundary is where one kind of sound gives way to another.
-    is_pooled = any(word.is_mapped for word in words)
-    blocks = (block.astype(np.float32) if is_pooled else pooled(block, model.inventory) for block in kept)
+    is_mapped = any(word.is_mapped for word in words)
+    blocks = (block.astype(np.float32) if is_mapped else pooled(block, model.inventory) for block in kept)
     alike = np.concatenate([sum_states(block).astype(np.float16) for block in blocks])
     kept.clear()
     manners = ["silence" if name == SILENCE else manner(name) for name in spellings(model, ipa=True)]
-    starts = refined_starts(alignment.labels.phones, frames, alike, manners)
+    starts = refined_starts(alignment.labels.phones, frames, alike, manners, is_mapped)
+    fillers = np.array([is_filler(word, model.inventory) for word in words] or [False])
+    starts = with_fillers_drawn_out(starts, alignment, fillers, frames, model.inventory.silence)
     confidences = aligned_confidences(alignment, own_posteriors)
     names, rate = spellings(model, symbols == "ipa"), model.config.frames_per_second
     return aligned_text(alignment, starts, confidences, words, names, symbols, start_s, end_s, rate)

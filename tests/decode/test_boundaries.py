@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from pipeline.base.phones import IGNORED, PhoneSpans
-from pipeline.decode.boundaries import refined_starts
+from pipeline.base.phones import IGNORED, FrameLabels, PhoneSpans
+from pipeline.decode.alignment import NO_WORD, Alignment
+from pipeline.decode.boundaries import refined_starts, with_fillers_drawn_out
 from tests.builders import spans
 
 MANNERS = ["stop", "vowel", "nasal", "silence"]
@@ -31,3 +32,14 @@ def test_boundaries_stay_in_order_and_within_the_frames():
     given = PhoneSpans(edges[:-1], edges[1:], rng.integers(IGNORED, 4, 2000))
     starts = refined_starts(given, rng.normal(size=(edges[-1], 40)), rng.random((edges[-1], 4)) ** 9, MANNERS)
     assert np.diff([*starts, edges[-1]]).min() >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("is_filler", "levels", "end"),
+    [(True, [-3, -5, -12], 90), (False, [-3, -5, -12], 20), (True, [-3, -11, -12], 20), (True, [-3, -3, -4], 20)],
+)
+def test_a_filler_takes_the_hum_after_it_but_no_background(is_filler, levels, end):
+    given = spans((0, 20, NASAL), (20, 150, PAUSE))
+    aligned = Alignment(FrameLabels(None, given), np.array([0, NO_WORD]), None, None, None)
+    frames = np.repeat(levels, [20, 70, 60])[:, None] * np.ones(40)
+    assert with_fillers_drawn_out(1.0 * given.start, aligned, np.array([is_filler]), frames, PAUSE).tolist() == [0, end]
