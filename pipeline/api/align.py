@@ -301,7 +301,7 @@ def _align_utterance(
     except AudioError as error:
         return LeftOut(utterance.name, str(error))
     aligned = inference.align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s, symbols)
-    return (aligned, model.is_unused_to(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
+    return (aligned, model.is_too_narrowband(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
 
 
 def _ingredients(utterance: "Utterance") -> tuple[object, ...]:

@@ -68,7 +68,7 @@ def posteriors(
         used.config,
         inference.columns(used, per),
         lambda frames: inference.posteriors(used, frames, per, log_likelihoods=log_likelihoods),
-        used.is_unused_to,
+        used.is_too_narrowband,
     )
     with cluster(scheduler):
         return matrices.write(audio, Path(output), format, channel, overwrite, progress)
@@ -127,7 +127,7 @@ def write_features(
         blocks = classifier.inputs if kind == "context" else partial(classifier.layer_outputs, layer=layer)
         columns = [f"{kind}_{number + 1}" for number in range(next(blocks(classifier.blank_frame())).shape[1])]
         settings = (kind, used.digest(), layer)
-        matrices = _Matrices("features", settings, used.config, columns, blocks, used.is_unused_to)
+        matrices = _Matrices("features", settings, used.config, columns, blocks, used.is_too_narrowband)
     with cluster(scheduler):
         return matrices.write(audio, Path(output), format, channel, overwrite, progress)
 

@@ -333,7 +333,7 @@ def _read_parts(
     With `folds` it has no parts, not even its own.
     """
     from pipeline.corpus.reading import read_corpus
-    from pipeline.store.splitting import with_test_split
+    from pipeline.store.splitting import with_test_speakers_marked
     from pipeline.training.cross_validation import scored_in_turn
 
     reading = options.corpus_options(keywords)
@@ -348,7 +348,7 @@ def _read_parts(
             (each.speaker for each in main.utterances if each.times or each.words or not each.speaker), folds
         )
         main = replace(main, utterances=[replace(each, split=None) for each in main.utterances])
-    corpora = {"store": main if test or folds else with_test_split(main)}
+    corpora = {"store": main if test or folds else with_test_speakers_marked(main)}
     corpora |= {name: read(path, main.inventory) for name, path in (("dev-store", dev), ("test-store", test)) if path}
     scored = corpora["test-store" if test else "store"].utterances
     for path, needed in (

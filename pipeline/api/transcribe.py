@@ -122,7 +122,7 @@ def _annotate(
         utterance = replace(listed, end_s=duration_s) if math.isinf(listed.end_s) else listed
         phones = inference.transcribe(model, frames, utterance.start_s, utterance.end_s, ipa=ipa)
         turns.append((utterance, {"phones": phones}))
-        narrow_count += model.is_unused_to(frames)
+        narrow_count += model.is_too_narrowband(frames)
         if picture and not number and len(frames):
             _plot(model, ipa, utterance, frames, picture)
     return annotation_of(name, turns), 2 * narrow_count > len(turns)

@@ -53,7 +53,7 @@ class Model:
         is_distorted = self.provenance.recipe.get("narrowband", 0) > 0
         return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None], self.config)
 
-    def is_unused_to(self, frames: Floats) -> bool:
+    def is_too_narrowband(self, frames: Floats) -> bool:
         """Tell whether these log-Mel frames are narrow-band, and the model has heard only wide-band speech."""
         return not self.has_heard_narrowband and is_narrowband(frames, self.config)
 

@@ -303,7 +303,7 @@ def _lacks_reference(utterance: StoredUtterance) -> bool:
 
 def _bandwidth_caveats(model: Model, store: Store) -> list[str]:
     """A warning, if much of the audio is narrow-band and the model was not trained on such."""
-    narrow = sum(model.is_unused_to(utterance.frames) for utterance in store.utterances)
+    narrow = sum(model.is_too_narrowband(utterance.frames) for utterance in store.utterances)
     caveat = (
         f"The audio seems to be narrow-band, as from a telephone or at 8 kHz, in {narrow:,} of "
         f"{counted(len(store.utterances), 'utterance')}. The model has heard only wide-band speech, and makes many "

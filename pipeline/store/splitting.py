@@ -74,7 +74,7 @@ def _choose(seconds: dict[str, float], target_s: float) -> set[str]:
     return chosen
 
 
-def with_test_split(corpus: Corpus) -> Corpus:
+def with_test_speakers_marked(corpus: Corpus) -> Corpus:
     """Return the corpus with some speakers marked for testing, unless it has a test part of its own."""
     if any(utterance.split == "test" for utterance in corpus.utterances):
         return corpus
@@ -105,7 +105,7 @@ def part_or_all(store: Store, split: Split) -> Store:
     return chosen if chosen.utterances else store
 
 
-def with_test_part(store: Store, test: Store | None) -> tuple[Store, Store]:
+def rest_and_test(store: Store, test: Store | None) -> tuple[Store, Store]:
     """Return the rest and the test speech: that of `test`, the store's own, or speakers who are held out."""
     store = _transcribed(store)
     if test is not None:

@@ -22,7 +22,7 @@ from pipeline.features.config import OPTIONS, FrontEndConfig
 from pipeline.model.classifier import Classifier
 from pipeline.store.building import with_front_end
 from pipeline.store.relabelling import in_terms_of
-from pipeline.store.splitting import train_and_dev, with_test_part
+from pipeline.store.splitting import rest_and_test, train_and_dev
 from pipeline.store.store import Store, StoredUtterance, open_store
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome, StudyFolder, curve_of, longest_seconds, thinned
@@ -68,7 +68,7 @@ class StudyStores:
     def open(self) -> dict[str, Store]:
         from pipeline.training.realignment import load_labels
 
-        rest, test = with_test_part(open_store(self.store), open_store(self.test) if self.test else None)
+        rest, test = rest_and_test(open_store(self.store), open_store(self.test) if self.test else None)
         train, dev, _ = train_and_dev(rest, open_store(self.dev) if self.dev else None)
         parts = {"train": train, "dev": in_terms_of(train, dev), "test": in_terms_of(train, test)}
         if self.hours:

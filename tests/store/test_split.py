@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.base.errors import CorpusError
-from pipeline.store.splitting import Candidate, hold_out, part, train_and_dev, with_test_split
+from pipeline.store.splitting import Candidate, hold_out, part, train_and_dev, with_test_speakers_marked
 from tests.builders import store_of, utterance
 from tests.corpus.builders import field, labelled, read
 
@@ -47,7 +47,7 @@ def test_without_speakers_utterances_are_set_aside_and_not_called_held_out():
 def test_a_corpus_that_comes_split_keeps_its_split(tmp_path):
     for folder in ("dev/a", "test/b", "train/c", "train/d"):
         labelled(tmp_path / folder)
-    assert field(with_test_split(read(tmp_path)), "split") == ["dev", "test", "train", "train"]
+    assert field(with_test_speakers_marked(read(tmp_path)), "split") == ["dev", "test", "train", "train"]
 
 
 def test_dev_speech_is_the_given_store_or_the_own_part_and_test_speech_is_never_used():
