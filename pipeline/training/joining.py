@@ -42,7 +42,8 @@ def join(stores: Sequence[Store], weights: Sequence[float] | None = None) -> Sto
     weights = _checked(stores, [1.0] * len(stores) if weights is None else weights)
     if weights == [1]:
         return stores[0]
-    first, paths = stores[0], {}
+    first = stores[0]
+    paths: dict[str, Path] = {}
     for store in stores:
         store.require_front_end(first.config, str(first.path))
         if store.digest in paths:

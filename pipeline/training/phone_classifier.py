@@ -62,7 +62,7 @@ class _JoinedWindows(Windows):
     """The windows of `speech` on the host, which are read from the frames of each of its `stores`."""
 
     def __init__(self, speech: Store, stores: Sequence[Store], windows: Sequence[Windows]) -> None:
-        places = {}
+        places: dict[str, tuple[int, int]] = {}
         for number, store in enumerate(stores):
             offsets = np.cumsum([0, *(len(each.frames) for each in store.utterances[:-1])])
             places |= {each.name: (number, offset) for each, offset in zip(store.utterances, offsets, strict=True)}
@@ -234,7 +234,7 @@ class _Distortions:
         random = keyed_random(recipe.seed, "distortions")
         config, asked = front_end.config, recipe.augmentation
         tempos = np.exp(random.uniform(-asked.tempo, asked.tempo, _DISTORTIONS))
-        bases = context_basis(config) @ tempo_changes(tempos, config.context)
+        bases: Floats = context_basis(config) @ tempo_changes(tempos, config.context)
         bases = bases if config.source else with_mean_removal(bases)
         warps = frequency_warps(np.exp(random.uniform(-asked.warp, asked.warp, _DISTORTIONS)), config)
         band_bases = warps * band_masks(_DISTORTIONS, config.bands, asked.mask_bands, random)[:, None, :]

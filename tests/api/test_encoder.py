@@ -171,3 +171,17 @@ def test_a_disk_that_is_too_small_is_named_first(encoder, few, tmp_path, encoded
     with pytest.raises(SettingError, match=r"The features need 0\.\d MB"):
         pipeline.prepare(few, tmp_path / "store", encoder=encoder)
     assert not encoded
+
+
+def test_a_model_with_an_encoder_teaches_log_mel_and_learns_from_several_stores(run, encoder, few, encoded, tmp_path):
+    quick = TINY | {"epochs": 3}
+    bare = shutil.copytree(few, tmp_path / "bare", ignore=shutil.ignore_patterns("*.TextGrid", "*.txt", "*.lab"))
+    plain = pipeline.prepare(bare, tmp_path / "plain", untranscribed=True).store
+    student = pipeline.train(plain.path, tmp_path / "student", teacher=run, **quick)
+    assert (student.config.source, len(encoded)) == (None, len(plain.utterances))
+    pipeline.prepare(bare, tmp_path / "more", untranscribed=True, encoder=encoder, encoder_layers=[1, 2])
+    stores = [run / "store", tmp_path / "more"]
+    second = pipeline.train(stores, tmp_path / "second", teacher=student, device="torch-cpu", **quick)
+    third = pipeline.train(stores, tmp_path / "third", teacher=student, **quick)
+    losses = [each.provenance.history[-1]["dev_loss"] for each in (second, third)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.05)
