@@ -228,8 +228,9 @@ def relabelled(
     # A weak aligner doubts all speakers that it has not heard, which says nothing against their transcripts.
     lowest = min(LOWEST_CONFIDENCE, _DOUBTFUL_SHARE * usual)
     transcript = AlignmentGraph(utterance.words or (), inventory, allow_untranscribed=usual >= _WEAK_CONFIDENCE)
-    aligned = inference.align(classifier, transcript, utterance.frames)
-    if aligned is None:
+    # The search may find some words of a text that is far too long by chance, which would be wrong labels.
+    fits = len(utterance.frames) >= transcript.fewest_frames
+    if not fits or (aligned := inference.align(classifier, transcript, utterance.frames)) is None:
         return LeftOut(utterance.name, TOO_LONG)
     states, phones = aligned.labels
     doubtful = doubtful_spans(aligned, lowest)
