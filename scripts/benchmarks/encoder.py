@@ -41,10 +41,10 @@ def test_part() -> Path:
 
 
 def encoder_ten_minutes() -> dict[str, object]:
-    """The run gets no label, and tests on other dev utterances. Its model is then scored on the usual reference."""
+    """The run gets no label, and tests on more of dev. Its model is then scored against the usual reference."""
     parts = ("--dev", transcribed("dev", DEV_UTTERANCES), "--test", transcribed("dev", DEV_UTTERANCES, 5))
     corpus = transcribed("train", TEN_MINUTES)
-    done = phonepipe("run", corpus, *parts, "-o", RUN, "--encoder", ENCODER, "--overwrite", "--json")
+    done = phonepipe("run", corpus, *parts, "-o", RUN, "--encoder", ENCODER, "--json")
     test, labels = SCRATCH / "encoder-test", LIBRISPEECH / "alignments/test.mlf.gz"
     phonepipe("prepare", test_part(), "-o", test, "--labels", labels, "--encoder", ENCODER)
     return {"dev_error_rate": round(json.loads(done.output)["phone_error_rate"], 3), "test": figures(RUN, test)}

@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -204,7 +205,7 @@ def test_a_download_is_announced_shown_and_cached(tmp_path):
             asked.append(self.path)
             if any("stop" in path for path in asked):
                 return self.send_error(403)
-            file = tmp_path / self.path.replace("/resolve/main", "").removeprefix("/some/")
+            file = tmp_path / re.sub(r"^/some/|/resolve/\w+", "", self.path)
             content = file.read_bytes() if file.is_file() else b""
             self.send_response(200 if content else 404)
             self.send_header("X-Repo-Commit", "a" * 40)
