@@ -28,14 +28,6 @@ from pipeline.training.workers import Workers
 
 _ROUND_FRAMES = 600_000
 _ROUND_SETTINGS = {"hidden": [256, 256], "batch_size": 1024, "epochs": 0.8, "min_steps": 200, "mask_bands": 0}
-_ENCODER_ROUND_SETTINGS = {
-    "hidden": [128],
-    "stack": [],
-    "run_length": 1,
-    "batch_size": 1024,
-    "epochs": 0.8,
-    "min_steps": 200,
-}
 _WATCHED_FRAMES = 2_000
 _ENOUGH_TIMED_FRAMES = 30_000
 _ADAPTING_SETTINGS = {"batch_size": 2304, "epochs": 0.5, "min_steps": 80}
@@ -126,11 +118,9 @@ def _adapted_aligner(
 
 def _train_aligner(train: Store, recipe: Recipe, device: Device, progress: Progress) -> Classifier:
     """Train a small classifier to align with, from the timed speech or from a flat start."""
-    if train.config.source and train.config.source.encoder:
-        settings = load_recipe("encoder", _ENCODER_ROUND_SETTINGS | {"seed": recipe.seed})
-    else:  # The user's own features may say too little about phones to align with.
-        train = replace(train, config=train.config.log_mel_only())
-        settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
+    # An encoder's rows know their neighbours, so on them the boundaries drift: by 30 ms in six rounds.
+    train = replace(train, config=train.config.log_mel_only())
+    settings = load_recipe(overrides=_ROUND_SETTINGS | {"seed": recipe.seed})
     inputs = Inputs.fit(train, settings)
     timed = train.labelled()
     is_all_timed = len(timed.utterances) == len(train.utterances)
