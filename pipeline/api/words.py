@@ -62,11 +62,12 @@ class WordModel:
             channel: The channel, counted from 1; by default all are mixed.
 
         Returns:
-            The `word`, which is always one of `vocabulary`, and its `confidence`.
+            The nearest `word` of `vocabulary` and its `confidence`, as a pair. Under 0.5 it means "not one of my
+            words", and `is_known` is False. `runners_up` has the next three such pairs.
 
         >>> model = pipeline.train_words("digits", "digit-model", epochs=1, copies=0)
         >>> word, confidence = model.recognize("hello.wav")
-        >>> word in model.vocabulary, 0 < confidence <= 1
+        >>> word in model.vocabulary, 0 <= confidence <= 1
         (True, True)
         """
         from pipeline.audio import array_to_mono, channel_index
@@ -239,6 +240,7 @@ def train_words(
     from pipeline.words.front_ends import front_end_of
     from pipeline.words.model import WordClassifier, fit_recognizer, stops_on_dev
     from pipeline.words.recipe import load_word_recipe
+    from pipeline.words.rejection import Verifier, sound_templates
     from pipeline.words.templates import make_fold, make_templates
 
     corpus, output, phone_model = Path(corpus), Path(output), options.model_source(phone_model)
@@ -260,8 +262,10 @@ def train_words(
             f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate."
         )
         trained_on, tuned_on = (record_in(corpus, templates.speech_record(rows)) for rows in (fold.train, fold.dev))
+        seed = method.training.seed
+        verifier = Verifier.fit(templates.labelled(), np.flatnonzero(~is_test), sound_templates(front_end, seed), seed)
         classifier = WordClassifier(
-            templates.vocabulary, front_end, fitted.recognizer, trained_on, tuned_on, method.settings()
+            templates.vocabulary, front_end, fitted.recognizer, trained_on, tuned_on, method.settings(), verifier
         )
         classifier.save(output / MODEL_FILE)
         summary.write_left_out(read.findings, output)
@@ -276,7 +280,7 @@ def recognize_words(
     scheduler: options.Scheduler = None,
     progress: Progress = SILENT,
 ) -> RecognizedWords:
-    """Name the word in each recording, with a confidence.
+    """Name the word in each recording, or say that it is none of the model's.
 
     Args:
         audio: Recordings, or folders to search.

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pipeline.studies.results import StudyResults
     from pipeline.studies.running import Forecast
     from pipeline.words.evaluation import WordScores
+    from pipeline.words.model import Candidate
 
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
@@ -253,12 +254,22 @@ def print_word_scores(scores: "WordScores", as_json: Json = False) -> None:
 
 def print_words(done: RecognizedWords, as_json: Json = False) -> None:
     if as_json:
-        rows = [{"file": str(file), "word": word, "confidence": round(sure, 4)} for file, (word, sure) in done.words]
+        rows = [
+            {"file": str(file), **_candidate(heard), "runners_up": [*map(_candidate, heard.runners_up)]}
+            for file, heard in done.words
+        ]
         print(json.dumps(rows, indent=2))
     else:
-        print("".join(f"{file}\t{word}\t{confidence:.2f}\n" for file, (word, confidence) in done.words), end="")
+        for file, heard in done.words:
+            word = heard.word if heard.is_known else f"not one of my words (nearest: {heard.word})"
+            print(f"{file}\t{word}\t{heard.confidence if heard.is_known else min(heard.confidence, 0.49):.2f}")
     if done.failures:
         raise typer.Exit(1)
+
+
+def _candidate(heard: "Candidate") -> dict[str, object]:
+    """The confidence is rounded down, so that it stays on its side of 0.5."""
+    return {"word": heard.word, "confidence": int(heard.confidence * 10_000) / 10_000}
 
 
 def print_words_demo(done: WordsDemo) -> None:

@@ -18,12 +18,16 @@ from pipeline.training.loop import History, train_on_rows
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.front_ends import WordFrontEnd, word_front_end
 from pipeline.words.recipe import Features, WordRecipe
+from pipeline.words.rejection import Verifier
 from pipeline.words.templates import Fold, Labelled
 
 WORD_MODEL_VERSION = 2
+UNDECIDED = 0.5
 
+_RUNNERS_UP = 3
 _KIND = "word model"
 _PHONES = "phones."
+_VERIFIER = "verifier."
 
 
 class KlTransform(NamedTuple):
@@ -151,16 +155,36 @@ def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
     return Fitted(WordRecognizer(kl, normalization, network), epoch, errors, history)
 
 
-class Recognition(NamedTuple):
-    """A recognized word. `confidence` is the network's posterior for it, among the words that it knows."""
+class Candidate(NamedTuple):
+    """A word of the vocabulary, and the confidence, from 0 to 1, that it was spoken."""
 
     word: str
     confidence: float
 
 
+class Recognition(Candidate):
+    """The nearest `word` of the vocabulary and its `confidence`, which unpack as a pair, and the `runners_up`.
+
+    A confidence under 0.5 means that the clip holds none of the words.
+
+    >>> Recognition("two", 0.1).is_known
+    False
+    """
+
+    runners_up: tuple[Candidate, ...] = ()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the clip holds a word of the vocabulary."""
+        return self.confidence >= UNDECIDED
+
+
 @dataclass(frozen=True)
 class WordClassifier:
-    """A trained word recognizer with its vocabulary and front end, and the `recipe` that it was trained with."""
+    """A trained word recognizer with its vocabulary and front end, and the `recipe` that it was trained with.
+
+    Format version 1 has no `verifier`, and its confidence is the network's posterior.
+    """
 
     vocabulary: list[str]
     front_end: WordFrontEnd
@@ -168,13 +192,25 @@ class WordClassifier:
     trained_on: SpeechRecord
     tuned_on: SpeechRecord
     recipe: dict[str, Any]
+    verifier: Verifier | None
 
     def recognize(self, samples: Floats) -> Recognition:
         """Recognize the word in `samples` (samples,), which are at the front end's rate and not silent."""
         unused = np.random.default_rng(0)
         template = self.front_end.templates(self.front_end.frames(samples, 0, unused), unused)
         (probabilities,) = self.recognizer.probabilities(template)
-        return Recognition(self.vocabulary[probabilities.argmax()], float(probabilities.max()))
+        if self.verifier:
+            (known,) = self.verifier.known(template)
+            # Doubt between two known words lowers the confidence towards 0.5, and never past it.
+            confidences = known * probabilities
+            confidences[probabilities.argmax()] = min(known, UNDECIDED + (known - UNDECIDED) * probabilities.max())
+        else:
+            confidences = probabilities
+        nearest = np.argsort(-probabilities, kind="stable")[: 1 + _RUNNERS_UP]
+        first, *others = (Candidate(self.vocabulary[number], float(confidences[number])) for number in nearest)
+        recognition = Recognition(*first)
+        recognition.runners_up = tuple(others)
+        return recognition
 
     def save(self, path: Path) -> None:
         """Write the model file. A phone model that is the front end goes into it too, so it needs no other."""
@@ -182,7 +218,7 @@ class WordClassifier:
         arrays = {f"kl.{name}": basis for name, basis in recognizer.kl._asdict().items() if basis is not None}
         arrays |= {"feature_mean": recognizer.normalization.mean, "feature_std": recognizer.normalization.std}
         arrays |= network_arrays(recognizer.network)
-        description = {
+        description: dict[str, Any] = {
             "vocabulary": self.vocabulary,
             "architecture": asdict(recognizer.network.architecture),
             "recipe": self.recipe,
@@ -193,6 +229,9 @@ class WordClassifier:
             of_phones, about_phones = classifier.contents()
             arrays |= {_PHONES + name: array for name, array in of_phones.items()}
             description |= {f"phone_{key}": value for key, value in about_phones.items()}
+        if self.verifier:
+            of_verifier, description["verifier"] = self.verifier.contents()
+            arrays |= {_VERIFIER + name: array for name, array in of_verifier.items()}
         tensors.write(path, _KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
@@ -216,7 +255,10 @@ class WordClassifier:
         )
         trained_on, tuned_on = (SpeechRecord(**description[use]) for use in ("trained_on", "tuned_on"))
         vocabulary = list(map(str, description["vocabulary"]))
-        model = cls(vocabulary, front_end, recognizer, trained_on, tuned_on, description["recipe"])
+        verifier = None
+        if "verifier" in description:
+            verifier = Verifier.of_contents(_under(_VERIFIER, arrays), description["verifier"])
+        model = cls(vocabulary, front_end, recognizer, trained_on, tuned_on, description["recipe"], verifier)
         if len(model.vocabulary) != recognizer.network.architecture.outputs:
             raise ValueError("the outputs are not one per word")
         if not np.isfinite(model.recognize(np.sin(np.arange(800, dtype=np.float32))).confidence):
