@@ -24,7 +24,7 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Features(BaseModel):
-    """The settings that turn a clip into features; docs/words.md explains each."""
+    """The settings that turn a clip into features and judge it; docs/words.md explains each."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -47,6 +47,7 @@ class Features(BaseModel):
     warp: Annotated[float, Field(ge=0, le=0.3)]
     colour_db: Annotated[float, Field(ge=0, le=20)]
     noise: _Share
+    strictness: Annotated[float, Field(ge=0, le=2)] = 1.0
 
 
 class WordRecipe(NamedTuple):

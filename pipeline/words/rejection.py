@@ -89,11 +89,15 @@ class Verifier:
     detector: Network
 
     @classmethod
-    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, seed: int) -> "Verifier":
-        """Fit it to the clips in `rows`, and to the templates of `sounds` that are no speech."""
+    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, *, seed: int = 0, strictness: float = 1.0) -> "Verifier":
+        """Fit it to the clips in `rows`, and to the templates of `sounds` that are no speech.
+
+        `strictness` multiplies the threshold.
+        """
         spoken = data.values[_some(rows, _MOST_ROWS // data.values.shape[1])].reshape(-1, *sounds.shape[1:])
         detector = _fit_detector(summaries(spoken), summaries(sounds), seed)
-        return cls(Prototypes.fit(data.values, data.targets, rows), *_calibrate(data, rows), *detector)
+        threshold, width = _calibrate(data, rows)
+        return cls(Prototypes.fit(data.values, data.targets, rows), strictness * threshold, width, *detector)
 
     def known(self, templates: Floats) -> Floats:
         """How sure it is (clips,), from 0 to 1, that each of `templates` (clips, frames, coefficients) is a word."""

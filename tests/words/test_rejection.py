@@ -87,3 +87,13 @@ def test_warping_finds_the_cheapest_path_within_the_band(length):
     for i, j in zip(*np.nonzero(rejection.warping_band(length)), strict=True):
         totals[i + 1, j + 1] = costs[i, j] + min(totals[i, j] + costs[i, j], totals[i, j + 1], totals[i + 1, j])
     assert rejection._warped_mean(costs) == pytest.approx(totals[-1, -1] / (2 * length))
+
+
+def test_strictness_scales_the_threshold():
+    random = np.random.default_rng(0)
+    targets = np.tile(np.arange(3), 4)
+    values = (random.normal(size=(3, 1, 6, 4))[targets] + random.normal(size=(12, 1, 6, 4))).astype(np.float32)
+    data, rows, sounds = Labelled(values, targets, np.arange(12) // 3), np.arange(12), 0.1 * values[:, 0]
+    usual, lenient = (rejection.Verifier.fit(data, rows, sounds, strictness=each) for each in (1, 0.5))
+    assert lenient.threshold == pytest.approx(usual.threshold / 2)
+    assert (lenient.known(values[:, 0]) > usual.known(values[:, 0])).all()
