@@ -18,11 +18,9 @@ def frame_count(op: OnnxGraph, waveform: Value, config: FrontEndConfig) -> Value
     return op("Div", op("Add", op.length(waveform), config.step // 2), config.step)
 
 
-def features(op: OnnxGraph, front_end: FrontEnd, waveform: Value, stride: int) -> Value:
-    """Return the network's inputs, (positions, features). There is always one, as ONNX cannot convolve nothing."""
-    config = front_end.config
-    count = op("Max", frame_count(op, waveform, config), 1)
-    frames = _relative_log(op, _mel_power(op, _mirrored(op, waveform, count, config), config), config)
+def context_features(op: OnnxGraph, front_end: FrontEnd, frames: Value, stride: int) -> Value:
+    """Return the network's inputs, (positions, features), for log-Mel frames."""
+    config, count = front_end.config, op.length(frames)
     last = op("Sub", count, 1)
     centres = op("Min", op("Add", op("Range", 0, count, stride), stride // 2), last)
     rows = op("Clip", op.around(centres, np.arange(config.context) - config.context // 2), 0, last)
@@ -44,8 +42,10 @@ def _mirrored(op: OnnxGraph, waveform: Value, count: Value, config: FrontEndConf
     return op("Gather", never_empty, op("Min", forward, backward))
 
 
-def _mel_power(op: OnnxGraph, samples: Value, config: FrontEndConfig) -> Value:
-    """DC removal, taper and DFT are linear, so together they are one convolution."""
+def mel_power(op: OnnxGraph, waveform: Value, config: FrontEndConfig) -> Value:
+    """Return the band powers, (frames, bands). There is always one frame, as ONNX cannot convolve nothing."""
+    samples = _mirrored(op, waveform, op("Max", frame_count(op, waveform, config), 1), config)
+    # DC removal, taper and DFT are linear, so together they are one convolution.
     response = np.fft.rfft((np.eye(config.window) - 1 / config.window) * np.hamming(config.window), config.fft_size)
     kernels = response.view(np.float64).T[:, None]
     parts = op("Conv", op("Reshape", samples, [1, 1, -1]), kernels, strides=[config.step])
@@ -53,7 +53,8 @@ def _mel_power(op: OnnxGraph, samples: Value, config: FrontEndConfig) -> Value:
     return op("MatMul", op("Mul", parts, parts), np.repeat(mel_filters(config), 2, axis=0))
 
 
-def _relative_log(op: OnnxGraph, power: Value, config: FrontEndConfig) -> Value:
+def relative_log(op: OnnxGraph, power: Value, config: FrontEndConfig) -> Value:
+    """Return the log of band powers (frames, bands) over each frame's level, floored."""
     log_power = op("Log", op("Max", power, LOWEST_BAND_POWER))
     levels = frame_levels(op, op("ReduceMean", power, axes=[1], keepdims=0), log_power, level_rule(config))
     return op("Max", op("Sub", log_power, op("Unsqueeze", levels, [1])), -config.floor_db * DECIBEL)

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable
 
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import STATES_PER_PHONE
-from pipeline.export.front_end import features, frame_count
+from pipeline.export.front_end import context_features, frame_count, mel_power, relative_log
 from pipeline.export.graph import OnnxGraph, Value
+from pipeline.features.config import FrontEndConfig
 from pipeline.model.model import Model
 from pipeline.network.layers import (
     RMS_EPSILON,
@@ -26,6 +27,7 @@ from pipeline.network.layers import (
     Squares,
     Tanh,
 )
+from pipeline.network.mlp import Network
 
 _OPSET = 17
 
@@ -34,29 +36,19 @@ def onnx_model(model: Model) -> ModelProto:
     """From `waveform` (samples,) to `posteriors` (frames, states) and `phone_posteriors` (frames, phones)."""
     network, phones, state_count = model.classifier.network, model.inventory.phones, model.inventory.state_count
     op, config = OnnxGraph(), model.config
-    if config.source:
-        raise SettingError(
-            f"A model on {config.source} cannot be exported: only the log-Mel front end has an ONNX form."
-        )
-    inputs = features(op, model.classifier.front_end, "waveform", network.architecture.stride)
-    logits = op("Reshape", forward(op, network.layers, inputs), [-1, state_count])
-    if network.architecture.output == "sigmoid":
-        logits = op("Neg", op("Softplus", op("Neg", logits)))
-    by_state = op("Softmax", logits)
+    require_log_mel(config)
+    log_mel = relative_log(op, mel_power(op, "waveform", config), config)
+    inputs = context_features(op, model.classifier.front_end, log_mel, network.architecture.stride)
+    by_state = posteriors(op, network, inputs)
     by_phone = op("ReduceSum", op("Reshape", by_state, [-1, len(phones), STATES_PER_PHONE]), [2], keepdims=0)
     frames = op("Unsqueeze", frame_count(op, "waveform", config), [0])
     op("Slice", by_state, [0], frames, name="posteriors")
     op("Slice", by_phone, [0], frames, name="phone_posteriors")
 
-    waveform = helper.make_tensor_value_info("waveform", TensorProto.FLOAT, ["samples"])
     outputs = [
         helper.make_tensor_value_info("posteriors", TensorProto.FLOAT, ["frames", state_count]),
         helper.make_tensor_value_info("phone_posteriors", TensorProto.FLOAT, ["frames", len(phones)]),
     ]
-    graph = helper.make_graph(op.nodes, "phonepipe", [waveform], outputs, op.constants)
-    exported = helper.make_model_gen_version(
-        graph, opset_imports=[helper.make_opsetid("", _OPSET)], producer_name="phonepipe"
-    )
     metadata = {
         "phones": phones,
         "states_per_phone": STATES_PER_PHONE,
@@ -64,8 +56,34 @@ def onnx_model(model: Model) -> ModelProto:
         "frames_per_second": int(rate) if (rate := config.frames_per_second).is_integer() else rate,
         "front_end": config.to_json(),
     }
+    return packaged(op, outputs, metadata)
+
+
+def require_log_mel(config: FrontEndConfig) -> None:
+    """Refuse a front end that has no ONNX form."""
+    if config.source:
+        raise SettingError(
+            f"A model on {config.source} cannot be exported: only the log-Mel front end has an ONNX form."
+        )
+
+
+def packaged(op: OnnxGraph, outputs: list[ValueInfoProto], metadata: dict[str, object]) -> ModelProto:
+    """Make a model of the nodes, with the input `waveform` and each value of `metadata` as JSON."""
+    waveform = helper.make_tensor_value_info("waveform", TensorProto.FLOAT, ["samples"])
+    graph = helper.make_graph(op.nodes, "phonepipe", [waveform], outputs, op.constants)
+    exported = helper.make_model_gen_version(
+        graph, opset_imports=[helper.make_opsetid("", _OPSET)], producer_name="phonepipe"
+    )
     helper.set_model_props(exported, {key: json.dumps(value) for key, value in metadata.items()})
     return exported
+
+
+def posteriors(op: OnnxGraph, network: Network, inputs: Value) -> Value:
+    """From `inputs` (positions, features) to the posteriors (positions * stride, outputs)."""
+    logits = op("Reshape", forward(op, network.layers, inputs), [-1, network.architecture.outputs])
+    if network.architecture.output == "sigmoid":
+        logits = op("Neg", op("Softplus", op("Neg", logits)))
+    return op("Softmax", logits)
 
 
 def forward(op: OnnxGraph, layers: Iterable[Layer], x: Value) -> Value:

@@ -52,6 +52,15 @@ def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[
         raise FormatError(f"{path} is a safetensors file, but not a phonepipe {kind}.") from None
 
 
+def holds(path: Path, kind: str) -> bool:
+    """Whether `path` is a readable file of this `kind`, in any version."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return bool(json.loads((file.metadata() or {})[_KEY])["kind"] == kind)
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        return False
+
+
 def model_file(path: Path) -> Path:
     """The model file that `path` names: itself, or the one in it if it is a folder."""
     return path / MODEL_FILE if (path / MODEL_FILE).is_file() else path

@@ -23,12 +23,13 @@ _NOISE_COLOUR_DB = 8.0
 _BELOW_PEAK_DB = (15, 45)
 
 _LPC_WARPS = 15
-_DB_PER_UNIT = 20
+DB_PER_UNIT = 20
 """Gives the energy about the spread of a low cepstrum."""
 
-_MARGIN_FRAMES = 15
-_CEPSTRA = 13
-_POWER_FLOOR = 0.003
+MARGIN_FRAMES = 15
+CEPSTRA = 13
+QUIET_SHARE = 0.05
+POWER_FLOOR = 0.003
 """Masks the faintest sounds, in which microphones differ most."""
 
 
@@ -83,7 +84,7 @@ class LpcFrontEnd(WordFrontEnd):
         if settings.mean_removal:
             vectors = vectors - settings.mean_removal * vectors.mean(axis=1, keepdims=True)
         if settings.energy:
-            vectors = np.concatenate([vectors, levels[..., None] / _DB_PER_UNIT], axis=2)
+            vectors = np.concatenate([vectors, levels[..., None] / DB_PER_UNIT], axis=2)
         return WordFrames(vectors, levels)
 
 
@@ -104,15 +105,15 @@ class PhoneFrontEnd(WordFrontEnd):
         samples = np.pad(samples / np.abs(samples).max(), (0, max(config.window - len(samples), 0)))
         power = mel_power([samples], config)
         word = find_word(levels_db(power[:, 2:].sum(axis=1)), 1 / config.frames_per_second)
-        power = _with_quiet_margins(power)[word.start : word.stop + 2 * _MARGIN_FRAMES]
+        power = _with_quiet_margins(power)[word.start : word.stop + 2 * MARGIN_FRAMES]
         powers = spectral_copies(power, copies, random, colour_db=settings.colour_db, noise=settings.noise)
         factors = np.exp(np.append(0, random.uniform(-2, 2, copies) * settings.warp))
         versions = np.stack([relative_log(each, config) for each in powers.astype(np.float32)])
         versions = versions @ frequency_warps(factors, config)
-        kept = slice(_MARGIN_FRAMES // stride, (len(power) - _MARGIN_FRAMES - 1) // stride + 1)
+        kept = slice(MARGIN_FRAMES // stride, (len(power) - MARGIN_FRAMES - 1) // stride + 1)
         if config.source:
             # An encoder hears samples, so the copies differ only in their spectrum and their timing.
-            margin, step = _MARGIN_FRAMES * config.step, config.step
+            margin, step = MARGIN_FRAMES * config.step, config.step
             clip = np.pad(samples, (margin, margin + step))[word.start * step :][: len(power) * step]
             vectors = np.stack(
                 [self._outputs(with_encoder_rows(versions[0], [clip], config), stride)[kept]] * len(versions)
@@ -120,7 +121,7 @@ class PhoneFrontEnd(WordFrontEnd):
         else:
             vectors = np.stack([self._outputs(frames, stride)[kept] for frames in versions])
         if settings.spectrum_weight:
-            cepstra = versions[:, ::stride][:, kept] @ band_cosines(power.shape[1], _CEPSTRA)
+            cepstra = versions[:, ::stride][:, kept] @ band_cosines(power.shape[1], CEPSTRA)
             vectors = np.concatenate([vectors, settings.spectrum_weight * cepstra], axis=2)
         levels = np.maximum(levels_db(np.exp(versions[:, ::stride]).sum(axis=2)), -RANGE_DB)
         return WordFrames(vectors, levels[:, kept])
@@ -172,9 +173,9 @@ def _with_quiet_margins(power: Floats) -> Floats:
 
     The phone model has only heard words begin and end in silence, which a tightly trimmed clip lacks.
     """
-    margin = np.tile(np.quantile(power, 0.05, axis=0), (_MARGIN_FRAMES, 1))
+    margin = np.tile(np.quantile(power, QUIET_SHARE, axis=0), (MARGIN_FRAMES, 1))
     mean = power.mean(axis=0)
-    padded: Floats = np.concatenate([margin, power, margin]) + _POWER_FLOOR * np.sqrt(mean * mean.max())
+    padded: Floats = np.concatenate([margin, power, margin]) + POWER_FLOOR * np.sqrt(mean * mean.max())
     return padded
 
 

@@ -20,10 +20,10 @@ FREQUENCIES = np.linspace(0, np.pi, FFT_SIZE // 2 + 1)
 
 Coefficients = Literal["cepstra", "log-area", "predictor"]
 
-_PRE_EMPHASIS = 0.95
+PRE_EMPHASIS = 0.95
 _HAMMING = np.hamming(WINDOW).astype(np.float32)
 _BIN_WEIGHTS = np.r_[1, np.full(len(FREQUENCIES) - 2, 2), 1] / FFT_SIZE
-_LARGEST_REFLECTION = 0.9999
+LARGEST_REFLECTION = 0.9999
 
 
 class Prediction(NamedTuple):
@@ -40,7 +40,7 @@ class Prediction(NamedTuple):
 def power_spectra(samples: Floats) -> Floats:
     """The power spectra (frames, bins) of the pre-emphasized signal. Less than one window is padded with zeros."""
     centred = samples - samples.mean() if len(samples) else samples
-    emphasized = np.append(centred[:1], centred[1:] - _PRE_EMPHASIS * centred[:-1])
+    emphasized = np.append(centred[:1], centred[1:] - PRE_EMPHASIS * centred[:-1])
     if len(emphasized) < WINDOW:
         emphasized = np.pad(emphasized, (0, WINDOW - len(emphasized)))
     spectra = np.fft.rfft(sliding_window_view(emphasized, WINDOW)[::STEP] * _HAMMING, FFT_SIZE)
@@ -83,7 +83,7 @@ def levinson(autocorrelation: Floats) -> Prediction:
 
 def log_area_ratios(reflections: Floats) -> Floats:
     """Turn reflection coefficients `k`, of any shape, into `log((1 - k) / (1 + k))`."""
-    ratios: Floats = -2 * np.arctanh(np.clip(reflections, -_LARGEST_REFLECTION, _LARGEST_REFLECTION))
+    ratios: Floats = -2 * np.arctanh(np.clip(reflections, -LARGEST_REFLECTION, LARGEST_REFLECTION))
     return ratios
 
 

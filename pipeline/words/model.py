@@ -22,10 +22,10 @@ from pipeline.words.rejection import Verifier
 from pipeline.words.templates import Fold, Labelled
 
 WORD_MODEL_VERSION = 2
+WORD_MODEL_KIND = "word model"
 UNDECIDED = 0.5
 
 _RUNNERS_UP = 3
-_KIND = "word model"
 _PHONES = "phones."
 _VERIFIER = "verifier."
 
@@ -232,13 +232,13 @@ class WordClassifier:
         if self.verifier:
             of_verifier, description["verifier"] = self.verifier.contents()
             arrays |= {_VERIFIER + name: array for name, array in of_verifier.items()}
-        tensors.write(path, _KIND, WORD_MODEL_VERSION, arrays, description)
+        tensors.write(path, WORD_MODEL_KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
     def load(cls, path: Path) -> "WordClassifier":
         """Load a model file, or the one in a folder."""
         path = tensors.model_file(path)
-        arrays, description = tensors.read(path, _KIND, WORD_MODEL_VERSION)
+        arrays, description = tensors.read(path, WORD_MODEL_KIND, WORD_MODEL_VERSION)
         with tensors.naming_damage(path):
             return cls._assemble(arrays, description)
 

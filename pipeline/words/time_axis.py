@@ -12,14 +12,14 @@ RANGE_DB = 35.0
 
 TimeAlignment = Literal["linear", "trace", "loudness"]
 
-_ALWAYS_SPEECH_DB = 10.0
-_DIGITAL_SILENCE_DB = 90.0
-_NOISE_S = 0.15
-_STEADY_DB = 2.5
-_ABOVE_NOISE_DB = 5.0
-_LONGEST_CLOSURE_S = 0.2
+ALWAYS_SPEECH_DB = 10.0
+DIGITAL_SILENCE_DB = 90.0
+NOISE_S = 0.15
+STEADY_DB = 2.5
+ABOVE_NOISE_DB = 5.0
+LONGEST_CLOSURE_S = 0.2
 
-_DB_PER_TENFOLD_STEP = 40
+DB_PER_TENFOLD_STEP = 40
 
 
 def levels_db(energies: Floats) -> Floats:
@@ -31,9 +31,9 @@ def levels_db(energies: Floats) -> Floats:
 
 def find_word(levels: Floats, step_s: float) -> slice:
     """The frames of the strongest stretch of sound, from `levels_db`. A click beyond a pause stays out."""
-    threshold = np.clip(_noise_level(levels, step_s) + _ABOVE_NOISE_DB, -RANGE_DB, -_ALWAYS_SPEECH_DB)
+    threshold = np.clip(_noise_level(levels, step_s) + ABOVE_NOISE_DB, -RANGE_DB, -ALWAYS_SPEECH_DB)
     loud = np.flatnonzero(levels >= threshold)
-    starts = np.flatnonzero(np.diff(loud, prepend=-np.inf) > _LONGEST_CLOSURE_S / step_s)
+    starts = np.flatnonzero(np.diff(loud, prepend=-np.inf) > LONGEST_CLOSURE_S / step_s)
     strongest = np.add.reduceat(levels[loud] - threshold, starts).argmax()
     ends = np.append(starts[1:], len(loud))
     return slice(int(loud[starts[strongest]]), int(loud[ends[strongest] - 1]) + 1)
@@ -52,7 +52,7 @@ def step_lengths(frames: Floats, levels: Floats, alignment: TimeAlignment) -> Fl
         case "trace":
             return np.asarray(np.linalg.norm(np.diff(frames, axis=-2), axis=-1))
         case "loudness":
-            return np.asarray(10 ** ((levels[..., 1:] + levels[..., :-1]) / 2 / _DB_PER_TENFOLD_STEP))
+            return np.asarray(10 ** ((levels[..., 1:] + levels[..., :-1]) / 2 / DB_PER_TENFOLD_STEP))
 
 
 def interpolate(frames: Floats, steps: Floats, places: Floats) -> Floats:
@@ -94,9 +94,9 @@ def _noise_level(levels: Floats, step_s: float) -> float:
 
     The quietest stretch is noise only if it is long and steady. In a tightly trimmed clip it is speech.
     """
-    count, audible = round(_NOISE_S / step_s), levels[levels > -_DIGITAL_SILENCE_DB]
+    count, audible = round(NOISE_S / step_s), levels[levels > -DIGITAL_SILENCE_DB]
     if len(audible) < count:
         return -np.inf
     stretches = sliding_window_view(audible, count)
     quietest = stretches[stretches.max(axis=1).argmin()]
-    return float(np.median(quietest)) if quietest.std() < _STEADY_DB else -np.inf
+    return float(np.median(quietest)) if quietest.std() < STEADY_DB else -np.inf
