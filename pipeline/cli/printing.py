@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pipeline.studies.results import StudyResults
     from pipeline.studies.running import Forecast
     from pipeline.words.evaluation import WordScores
-    from pipeline.words.model import Candidate
+    from pipeline.words.model import ScoredWord
 
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
@@ -255,7 +255,7 @@ def print_word_scores(scores: "WordScores", as_json: Json = False) -> None:
 def print_words(done: RecognizedWords, as_json: Json = False) -> None:
     if as_json:
         rows = [
-            {"file": str(file), **_candidate(heard), "runners_up": [*map(_candidate, heard.runners_up)]}
+            {"file": str(file), **_scored_word(heard), "runners_up": [*map(_scored_word, heard.runners_up)]}
             for file, heard in done.words
         ]
         print(json.dumps(rows, indent=2))
@@ -267,7 +267,7 @@ def print_words(done: RecognizedWords, as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-def _candidate(heard: "Candidate") -> dict[str, object]:
+def _scored_word(heard: "ScoredWord") -> dict[str, object]:
     """The confidence is rounded down, so that it stays on its side of 0.5."""
     return {"word": heard.word, "confidence": int(heard.confidence * 10_000) / 10_000}
 

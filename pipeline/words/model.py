@@ -155,14 +155,14 @@ def fit_recognizer(data: Labelled, fold: Fold, recipe: WordRecipe) -> Fitted:
     return Fitted(WordRecognizer(kl, normalization, network), epoch, errors, history)
 
 
-class Candidate(NamedTuple):
+class ScoredWord(NamedTuple):
     """A word of the vocabulary, and the confidence, from 0 to 1, that it was spoken."""
 
     word: str
     confidence: float
 
 
-class Recognition(Candidate):
+class Recognition(ScoredWord):
     """The nearest `word` of the vocabulary and its `confidence`, which unpack as a pair, and the `runners_up`.
 
     A confidence under 0.5 means that the clip holds none of the words.
@@ -171,7 +171,7 @@ class Recognition(Candidate):
     False
     """
 
-    runners_up: tuple[Candidate, ...] = ()
+    runners_up: tuple[ScoredWord, ...] = ()
 
     @property
     def is_known(self) -> bool:
@@ -207,7 +207,7 @@ class WordClassifier:
         else:
             confidences = probabilities
         nearest = np.argsort(-probabilities, kind="stable")[: 1 + _RUNNERS_UP]
-        first, *others = (Candidate(self.vocabulary[number], float(confidences[number])) for number in nearest)
+        first, *others = (ScoredWord(self.vocabulary[number], float(confidences[number])) for number in nearest)
         recognition = Recognition(*first)
         recognition.runners_up = tuple(others)
         return recognition

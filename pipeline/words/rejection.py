@@ -23,6 +23,8 @@ SHORTEST = 1e-9
 _SHRINKAGE = 0.2
 _KNOWN_REJECTED = 0.035
 _UNKNOWN_REJECTED = 0.98
+_CHANCE = 0.1
+"""An unknown word can match this well, even where a few very different words match each other far worse."""
 _FOLDS = 5
 _MOST_ROWS = 3000
 _PAIRS_AT_ONCE = 5000
@@ -172,12 +174,12 @@ def _calibrate(data: Labelled, rows: Ints) -> tuple[float, float]:
         known.append(similarities.max(axis=1)[is_own.any(axis=1)])
         unknown.append(np.where(is_own, -1, similarities).max(axis=1))
     right, wrong = np.concatenate(known), np.concatenate(unknown)
-    threshold = float(np.quantile(wrong, _UNKNOWN_REJECTED))
+    threshold = max(float(np.quantile(wrong, _UNKNOWN_REJECTED)), _CHANCE)
     if not len(right):
         return threshold, _WIDTHS[1]
     # The log odds between two normal distributions of one variance have this slope.
     width = (right.var() + wrong.var()) / 2 / max(right.mean() - wrong.mean(), SHORTEST)
-    return min(threshold, float(np.quantile(right, _KNOWN_REJECTED))), float(np.clip(width, *_WIDTHS))
+    return float(np.clip(np.quantile(right, _KNOWN_REJECTED), 0, threshold)), float(np.clip(width, *_WIDTHS))
 
 
 def _folds(data: Labelled, rows: Ints) -> Ints:
