@@ -262,9 +262,9 @@ def train_words(
             f"Kept epoch {fitted.epoch}. Errors: {', '.join(errors)}. For unheard speakers, see words evaluate."
         )
         trained_on, tuned_on = (record_in(corpus, templates.speech_record(rows)) for rows in (fold.train, fold.dev))
-        seed, strictness = method.training.seed, method.features.strictness
+        seed = method.training.seed
         heard, sounds = np.flatnonzero(~is_test), sound_templates(front_end, seed)
-        verifier = Verifier.fit(templates.labelled(), heard, sounds, seed=seed, strictness=strictness)
+        verifier = Verifier.fit(templates.labelled(), heard, sounds, method.features, seed)
         classifier = WordClassifier(
             templates.vocabulary, front_end, fitted.recognizer, trained_on, tuned_on, method.settings(), verifier
         )

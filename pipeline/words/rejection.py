@@ -12,7 +12,7 @@ from pipeline.training.batches import RowExamples, keyed_random
 from pipeline.training.loop import train_on_rows
 from pipeline.training.workers import ONE_THREAD
 from pipeline.words.front_ends import WordFrontEnd
-from pipeline.words.recipe import load_word_recipe
+from pipeline.words.recipe import Features, load_word_recipe
 from pipeline.words.sounds import random_sound
 from pipeline.words.templates import Labelled
 
@@ -21,7 +21,8 @@ SHARPNESS = 4.0
 SHORTEST = 1e-9
 
 _SHRINKAGE = 0.2
-_KNOWN_REJECTED = 0.035
+_KNOWN_REJECTED = {"lpc": 0.035, "posteriors": 0.018}
+"""These shares of the training speakers' words kept that of new English speakers under 5%."""
 _UNKNOWN_REJECTED = 0.98
 _CHANCE = 0.1
 """An unknown word can match this well, even where a few very different words match each other far worse."""
@@ -91,15 +92,12 @@ class Verifier:
     detector: Network
 
     @classmethod
-    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, *, seed: int = 0, strictness: float = 1.0) -> "Verifier":
-        """Fit it to the clips in `rows`, and to the templates of `sounds` that are no speech.
-
-        `strictness` multiplies the threshold.
-        """
+    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, settings: Features, seed: int = 0) -> "Verifier":
+        """Fit it to the clips in `rows`, and to the templates of `sounds` that are no speech."""
         spoken = data.values[_some(rows, _MOST_ROWS // data.values.shape[1])].reshape(-1, *sounds.shape[1:])
         detector = _fit_detector(summaries(spoken), summaries(sounds), seed)
-        threshold, width = _calibrate(data, rows)
-        return cls(Prototypes.fit(data.values, data.targets, rows), strictness * threshold, width, *detector)
+        threshold, width = _calibrate(data, rows, _KNOWN_REJECTED[settings.front_end])
+        return cls(Prototypes.fit(data.values, data.targets, rows), settings.strictness * threshold, width, *detector)
 
     def known(self, templates: Floats) -> Floats:
         """How sure it is (clips,), from 0 to 1, that each of `templates` (clips, frames, coefficients) is a word."""
@@ -157,7 +155,7 @@ def _warped_mean(costs: Floats) -> Floats:
     return totals[..., -1] / (2 * length)
 
 
-def _calibrate(data: Labelled, rows: Ints) -> tuple[float, float]:
+def _calibrate(data: Labelled, rows: Ints, known_rejected: float) -> tuple[float, float]:
     """Find the threshold and the width, by matching clips with prototypes that their speaker had no part in.
 
     A clip's best match among the other words stands for an unknown word. The threshold rises no further than it takes
@@ -179,7 +177,7 @@ def _calibrate(data: Labelled, rows: Ints) -> tuple[float, float]:
         return threshold, _WIDTHS[1]
     # The log odds between two normal distributions of one variance have this slope.
     width = (right.var() + wrong.var()) / 2 / max(right.mean() - wrong.mean(), SHORTEST)
-    return float(np.clip(np.quantile(right, _KNOWN_REJECTED), 0, threshold)), float(np.clip(width, *_WIDTHS))
+    return float(np.clip(np.quantile(right, known_rejected), 0, threshold)), float(np.clip(width, *_WIDTHS))
 
 
 def _folds(data: Labelled, rows: Ints) -> Ints:

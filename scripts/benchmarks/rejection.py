@@ -40,7 +40,7 @@ def measure(name: str) -> dict[str, object]:
         rejected = defaultdict(list)
         for speaker in np.unique(data.speakers):
             is_new, is_known = data.speakers == speaker, (data.targets - 3 * speaker) % 10 >= 3
-            verifier = Verifier.fit(data, np.flatnonzero(is_known & ~is_new), background)
+            verifier = Verifier.fit(data, np.flatnonzero(is_known & ~is_new), background, front_end.settings)
             words = {"known": data.values[is_new & is_known, 0], "unknown": data.values[is_new & ~is_known, 0]}
             for kind, templates in (words | others).items():
                 rejected[kind].extend(verifier.known(np.array(templates)) < 0.5)
