@@ -9,7 +9,7 @@ from pipeline.base.text_files import files_read, read_text
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_unicode_encodings_and_line_ends(saved, encoding):
     data = "a ʃ\r\nb\rc\n".encode(encoding)
-    assert read_text(saved(data)) == read_text(saved(gzip.compress(data), "a.GZ")) == "a ʃ\nb\nc\n"
+    assert read_text(saved(data)) == read_text(saved(gzip.compress(data, mtime=0), "a.GZ")) == "a ʃ\nb\nc\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
@@ -36,9 +36,9 @@ def test_windows_1252_is_read_and_noted(saved, text):
         ("cut short".encode("utf-16")[:-1], "a", "UTF-8"),
         (b"PK\x03\x04\x14\x00\xe9", "a", "UTF-8"),
         (b"plain", "a.gz", "gzip"),
-        (gzip.compress(b"x" * 50)[:-9], "a.gz", "gzip"),
+        (gzip.compress(b"x" * 50, mtime=0)[:-9], "a.gz", "gzip"),
         (b"x" * 101, "a", "limit"),
-        (gzip.compress(b"x" * 101), "a.gz", "limit"),
+        (gzip.compress(b"x" * 101, mtime=0), "a.gz", "limit"),
     ],
 )
 def test_refusals(saved, data, name, cause):
