@@ -13,7 +13,7 @@ def kernel(tmp_path, monkeypatch):
     path = tmp_path / "a_kernel.py"
 
     def load(term):
-        source = f"from pipeline.compiled import compiled\n@compiled()\ndef add(x): return x + {term}\n"
+        source = f"from pipeline.base.compiled import compiled\n@compiled()\ndef add(x): return x + {term}\n"
         if not path.exists() or path.read_text() != source:
             path.write_text(source)
         return runpy.run_path(str(path))["add"]

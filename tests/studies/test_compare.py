@@ -225,7 +225,7 @@ def test_score_compares_two_models_on_the_same_speakers(phonepipe, tiny_store, t
         "differences"
     ]
     assert {each["verdict"] for each in differences.values()} == {f"{tiny_run} is better"}
-    assert phonepipe("score", tiny_run, tiny_store.path, "--against", tiny_run).out.count("no clear difference") == 4
+    assert phonepipe("score", tiny_run, tiny_store.path, "--against", tiny_run).out.count("no clear difference") == 5
 
 
 @pytest.mark.parametrize(
