@@ -152,7 +152,7 @@ def _warped_mean(costs: Floats) -> Floats:
         entering = np.where(allowed, np.minimum(totals[..., :-1] + row, totals[..., 1:]) + row, np.inf)
         totals[..., 1:] = np.where(allowed, np.minimum.accumulate(entering - along, axis=-1) + along, np.inf)
         totals[..., 0] = np.inf
-    return totals[..., -1] / (2 * length)
+    return np.asarray(totals[..., -1] / (2 * length))
 
 
 def _calibrate(data: Labelled, rows: Ints, known_rejected: float) -> tuple[float, float]:

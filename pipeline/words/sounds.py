@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import Floats, Ints
 
 _SECONDS = (0.1, 1.2)
 _PITCH_HZ = (40, 3600)
@@ -48,7 +48,7 @@ def _tone(time: Floats, sample_rate: int, random: np.random.Generator) -> Floats
     return tone
 
 
-def _coloured(sound: Floats, random: np.random.Generator) -> Floats:
+def _coloured(sound: Floats | Ints, random: np.random.Generator) -> Floats:
     """Filter `sound` by a random slope and a few broad bumps, and give it unit power."""
     size = 1 << len(sound).bit_length()
     places = np.linspace(0, 1, size // 2 + 1)
