@@ -12,11 +12,13 @@ from pipeline.base.messages import Progress
 if TYPE_CHECKING:
     from pipeline.api.align import align
     from pipeline.api.compare import add_optimizer, compare
+    from pipeline.api.export import export_onnx
     from pipeline.api.model import PhoneModel, load
-    from pipeline.api.posteriors import export_onnx, posteriors, write_features
+    from pipeline.api.posteriors import posteriors, write_features
     from pipeline.api.prepare import download, prepare
+    from pipeline.api.run import demo, run
     from pipeline.api.score import score
-    from pipeline.api.train import demo, run, train
+    from pipeline.api.train import train
     from pipeline.api.transcribe import transcribe
     from pipeline.api.words import WordModel, demo_words, evaluate_words, load_words, recognize_words, train_words
     from pipeline.base.parallel import cluster
@@ -25,11 +27,13 @@ else:
     _NAMES = {
         "api.align": ("align",),
         "api.compare": ("add_optimizer", "compare"),
+        "api.export": ("export_onnx",),
         "api.model": ("PhoneModel", "load"),
-        "api.posteriors": ("export_onnx", "posteriors", "write_features"),
+        "api.posteriors": ("posteriors", "write_features"),
         "api.prepare": ("download", "prepare"),
+        "api.run": ("demo", "run"),
         "api.score": ("score",),
-        "api.train": ("demo", "run", "train"),
+        "api.train": ("train",),
         "api.transcribe": ("transcribe",),
         "api.words": ("WordModel", "demo_words", "evaluate_words", "load_words", "recognize_words", "train_words"),
         "base.parallel": ("cluster",),

@@ -292,7 +292,7 @@ def _align_utterance(
     model: "Model", symbols: "PhoneSymbols | None", utterance: "Utterance"
 ) -> "tuple[AlignedText, bool] | LeftOut":
     """Return an utterance's times and whether it is narrow-band for the model, or why it cannot be aligned."""
-    from pipeline.decode.alignment import TOO_LONG
+    from pipeline.decode.mismatches import TOO_LONG
     from pipeline.features.reading import read_frames
     from pipeline.model import inference
 

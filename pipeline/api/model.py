@@ -6,16 +6,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from pipeline.api.align import AlignmentSummary, align
+from pipeline.api.export import export_onnx
 from pipeline.api.options import AnyPath, Paths, model_source
-from pipeline.api.posteriors import export_onnx, posteriors
+from pipeline.api.posteriors import posteriors
 from pipeline.api.recordings import Processed
 from pipeline.api.score import ModelComparison, score
 from pipeline.api.transcribe import transcribe
 from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import TOO_LONG
 from pipeline.decode.boundaries import AlignedText, PhoneSymbols, checked_symbols
+from pipeline.decode.mismatches import TOO_LONG
 from pipeline.features.reading import Audio, read_frames
 from pipeline.model import inference
 from pipeline.model.model import Model

@@ -1,15 +1,13 @@
-"""The commands that serve other tools: posteriors and features per frame, and the model as an ONNX file."""
+"""The commands that write a matrix per utterance for other tools: posteriors, or features."""
 
-import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pipeline.api import options
-from pipeline.api.options import AnyPath, Argument, Option
-from pipeline.api.words import WordModel, load_words
-from pipeline.base.errors import SettingError, import_extra
+from pipeline.api.options import Option
+from pipeline.base.errors import SettingError
 from pipeline.base.messages import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
     from pipeline.base.arrays import Floats
     from pipeline.corpus.records import Utterance
     from pipeline.features.config import FrontEndConfig
-    from pipeline.model.model import Model
+
 
 COLUMNS_FILE = "columns.txt"
 _MOST_HTK_COLUMNS = 8191
@@ -192,48 +190,6 @@ class _Matrices(NamedTuple):
                 if has_index:
                     ledger.update(index_file, render_scp(written.results))
         return written
-
-
-def export_onnx(
-    output: Annotated[AnyPath, Option("The ONNX file to write.", "--output", "-o")],
-    *,
-    model: Annotated[
-        "AnyPath | Model | WordModel | None",
-        Argument("A phone or word model, or its folder. [default: the bundled English one]"),
-    ] = None,
-    overwrite: options.Overwrite = False,
-) -> Path:
-    """Write a model as one ONNX file, from waveform to posteriors or to the word.
-
-    Args:
-        output: The file. Its input is a waveform (samples,), and its outputs are (frames, states) and (frames, phones),
-            or a word's number and the confidences (words,).
-        model: A phone model, a word model or its path; by default the bundled English one.
-        overwrite: Replace an earlier export.
-
-    Returns:
-        The file's path.
-
-    >>> pipeline.export_onnx("english.onnx").is_file()
-    True
-    """
-    import_extra("onnx", "onnx", "Exporting")
-    from pipeline.export.model import onnx_model
-    from pipeline.export.words import onnx_word_model
-    from pipeline.formats import ledger, tensors
-    from pipeline.words.model import WORD_MODEL_KIND
-
-    if isinstance(model, str | os.PathLike) and tensors.holds(tensors.model_file(Path(model)), WORD_MODEL_KIND):
-        model = load_words(model)
-    used, file = model if isinstance(model, WordModel) else options.loaded(model), Path(output)
-    if file.is_dir():
-        raise SettingError(f"{file} is a folder. Name a file with -o, such as {file / 'model.onnx'}.")
-    ledger.require_no_model(file)
-    ledger.require_replaceable([file], overwrite=overwrite)
-    with ledger.recorded_file(file) as scratch:
-        exported = onnx_word_model(used.classifier) if isinstance(used, WordModel) else onnx_model(used)
-        scratch.write_bytes(exported.SerializeToString())
-    return file
 
 
 def _require_no_other_matrices(folder: Path, replaced: Container[Path]) -> None:

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ForwardRef, Union, get_args, get_origin
 
 import typer
 
-from pipeline.api import align, compare, posteriors, prepare, score, train, transcribe, words
+from pipeline.api import align, compare, export, posteriors, prepare, run, score, train, transcribe, words
 from pipeline.api.options import Argument, Option
 from pipeline.base.errors import PhonepipeError
 from pipeline.cli import printing
@@ -100,8 +100,8 @@ def _is_given(value: object) -> bool:
     return value is not None and value is not False and value != []
 
 
-_add_command(app, "demo", train.demo, printing.print_demo, resumes=True)
-_add_command(app, "run", train.run, printing.print_run, resumes=True)
+_add_command(app, "demo", run.demo, printing.print_demo, resumes=True)
+_add_command(app, "run", run.run, printing.print_run, resumes=True)
 _add_command(app, "prepare", prepare.prepare, printing.print_summary)
 _add_command(app, "train", train.train, printing.print_model_path, resumes=True)
 _add_command(app, "score", score.score, printing.print_score)
@@ -110,7 +110,7 @@ _add_command(app, "align", align.align, printing.print_summary, resumes=True)
 _add_command(app, "posteriors", posteriors.posteriors, printing.print_processed, resumes=True)
 _add_command(app, "features", posteriors.write_features, printing.print_processed, resumes=True)
 _add_command(app, "compare", compare.compare, printing.print_study, resumes=True)
-_add_command(app, "export", posteriors.export_onnx, printing.print_export)
+_add_command(app, "export", export.export_onnx, printing.print_export)
 _add_command(app, "download", prepare.download, printing.print_download)
 _add_command(_words_app, "evaluate", words.evaluate_words, printing.print_word_scores)
 _add_command(_words_app, "train", words.train_words, printing.print_model_path)

@@ -11,14 +11,15 @@ import typer
 
 from pipeline.api.align import AlignmentSummary
 from pipeline.api.compare import REPORT_FILE
+from pipeline.api.run import FinishedRun
 from pipeline.api.score import ModelComparison
-from pipeline.api.train import FinishedRun
 from pipeline.api.words import RecognizedWords, WordsDemo
 from pipeline.base.messages import counted
 
 if TYPE_CHECKING:
     from pipeline.api.recordings import Processed
-    from pipeline.scoring.results import Figures, Interval, Scores
+    from pipeline.scoring.intervals import Interval
+    from pipeline.scoring.results import Figures, Scores
     from pipeline.store.planning import Prepared
     from pipeline.studies.results import StudyResults
     from pipeline.studies.running import Forecast

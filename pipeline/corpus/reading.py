@@ -13,8 +13,9 @@ from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted,
 from pipeline.base.phones import Inventory
 from pipeline.base.text_files import files_read
 from pipeline.corpus.annotations.label_files import COLLECTIONS, LabelMatcher, kind_of
+from pipeline.corpus.annotations.sources import RecordingLabels
 from pipeline.corpus.annotations.tiers import TierClassifier
-from pipeline.corpus.annotations.utterances import Annotator, RecordingLabels
+from pipeline.corpus.annotations.utterances import Annotator
 from pipeline.corpus.encoding import encode
 from pipeline.corpus.layouts import list_corpus, list_manifests
 from pipeline.corpus.options import CorpusOptions

@@ -10,8 +10,9 @@ from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.base.segments import Segment
-from pipeline.decode.alignment import NO_WORD, Alignment, Mismatch, misfit, mismatches
+from pipeline.decode.alignment import NO_WORD, Alignment
 from pipeline.decode.confidence import Confidences
+from pipeline.decode.mismatches import Mismatch, misfit, mismatches
 from pipeline.features.logmel import band_cosines
 from pipeline.text.phone_sets import NOISE, stress_of
 from pipeline.text.transcripts import Word

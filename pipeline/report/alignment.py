@@ -17,8 +17,8 @@ from pipeline.audio import read
 from pipeline.base.arrays import Floats
 from pipeline.base.segments import Segment
 from pipeline.corpus.records import Utterance
-from pipeline.decode.alignment import NOT_SPOKEN, POOR_FIT
 from pipeline.decode.boundaries import AlignedText
+from pipeline.decode.mismatches import NOT_SPOKEN, POOR_FIT
 from pipeline.report.page import write_page
 from pipeline.text.phone_sets import NOISE
 

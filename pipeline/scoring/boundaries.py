@@ -11,9 +11,10 @@ from pipeline.base.arrays import Floats, Ints
 from pipeline.base.phones import IGNORED, PhoneSpans
 from pipeline.corpus.annotations.intervals import Track
 from pipeline.scoring import edits
+from pipeline.scoring.intervals import has_interval, ratio_interval
 from pipeline.scoring.label_times import LabelTimes
 from pipeline.scoring.protocols import Protocol
-from pipeline.scoring.results import Boundaries, EdgeAccuracy, has_interval, ratio_interval
+from pipeline.scoring.results import Boundaries, EdgeAccuracy
 from pipeline.text.normalization import strip_punctuation
 
 _TOLERANCES_MS = (10, 20, 25, 50)

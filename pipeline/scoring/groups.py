@@ -11,16 +11,8 @@ from pipeline.base.errors import SettingError
 from pipeline.base.messages import some
 from pipeline.corpus.records import Utterance
 from pipeline.formats.table import column_name
-from pipeline.scoring.results import (
-    Breakdown,
-    Group,
-    GroupDifference,
-    UtteranceErrors,
-    difference_interval,
-    error_interval,
-    has_interval,
-    verdict,
-)
+from pipeline.scoring.intervals import difference_interval, error_interval, has_interval, verdict
+from pipeline.scoring.results import Breakdown, Group, GroupDifference, UtteranceErrors
 from pipeline.store.store import Store, StoredUtterance
 
 _MOST_NUMBERS_KEPT_APART = 6

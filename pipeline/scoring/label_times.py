@@ -23,8 +23,8 @@ from pipeline.base.messages import Findings, counted, some
 from pipeline.base.phones import ENGLISH, IGNORED, SILENCE, Inventory, PhoneSpans
 from pipeline.corpus.annotations.intervals import Track, centred_in
 from pipeline.corpus.annotations.label_files import FileMatcher, kind_of
+from pipeline.corpus.annotations.sources import RecordingLabels
 from pipeline.corpus.annotations.tiers import TierClassifier
-from pipeline.corpus.annotations.utterances import RecordingLabels
 from pipeline.corpus.encoding import encode
 from pipeline.corpus.layouts import list_manifests
 from pipeline.corpus.options import CorpusOptions

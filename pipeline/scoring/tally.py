@@ -12,20 +12,9 @@ from pipeline.base.phones import IGNORED, STATES_PER_PHONE
 from pipeline.features.config import DEFAULT_FRONT_END
 from pipeline.scoring import edits
 from pipeline.scoring.edits import closest_reading
+from pipeline.scoring.intervals import Interval, error_interval, has_interval, ratio_interval, share_interval
 from pipeline.scoring.protocols import Edits, Protocol, count_edits
-from pipeline.scoring.results import (
-    Confusion,
-    Interval,
-    Intervals,
-    PhoneErrors,
-    Scores,
-    SpeakerFigures,
-    UtteranceErrors,
-    error_interval,
-    has_interval,
-    ratio_interval,
-    share_interval,
-)
+from pipeline.scoring.results import Confusion, Intervals, PhoneErrors, Scores, SpeakerFigures, UtteranceErrors
 from pipeline.text.transcripts import Word
 
 LOG_POSTERIOR_FLOOR = float(np.log(1e-20))

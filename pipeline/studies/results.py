@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.formats import table
-from pipeline.scoring.results import Interval, mean_interval, verdict
+from pipeline.scoring.intervals import Interval, mean_interval, verdict
 from pipeline.studies.runs import STUDY_VERSION, Outcome, RateSearch, SearchState
 from pipeline.studies.study import Settings, describe
 

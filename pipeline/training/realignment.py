@@ -12,7 +12,8 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.messages import LeftOut, Progress, duration
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, FrameLabels, Inventory, PhoneSpans
-from pipeline.decode.alignment import LOWEST_CONFIDENCE, TOO_LONG, AlignmentGraph, doubtful_spans, misfit, refine_states
+from pipeline.decode.alignment import AlignmentGraph, refine_states
+from pipeline.decode.mismatches import LOWEST_CONFIDENCE, TOO_LONG, doubtful_spans, misfit
 from pipeline.formats import tensors
 from pipeline.model import inference
 from pipeline.model.classifier import Classifier

@@ -16,7 +16,8 @@ from pipeline.base.provenance import Provenance
 from pipeline.corpus.speakers import spelling_key
 from pipeline.scoring.folds import over_folds
 from pipeline.scoring.held_out import find_overlap
-from pipeline.scoring.results import Confusion, Interval, has_interval, share_interval
+from pipeline.scoring.intervals import Interval, has_interval, share_interval
+from pipeline.scoring.results import Confusion
 from pipeline.words.corpus import Clip
 from pipeline.words.model import Fitted, WordClassifier, fit_recognizer, stops_on_dev
 from pipeline.words.recipe import WordRecipe

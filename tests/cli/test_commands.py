@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.api import train as demo
+from pipeline.api import run as demo
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
 from tests.builders import TINY_OPTIONS, copy_corpus, files_in

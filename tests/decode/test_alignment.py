@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels
-from pipeline.decode.alignment import NO_WORD, AlignmentGraph, misfit, refine_states
+from pipeline.decode.alignment import NO_WORD, AlignmentGraph, refine_states
+from pipeline.decode.mismatches import misfit
 from pipeline.text.transcripts import Word
 from pipeline.training.flat_start import fit_gaussians, with_squares
 from tests.builders import ABC, normal, peak_bytes, planted, rows_of, spans

@@ -4,7 +4,8 @@ import soundfile
 import soxr
 
 from pipeline import audio
-from pipeline.decode.alignment import AlignmentGraph, misfit
+from pipeline.decode.alignment import AlignmentGraph
+from pipeline.decode.mismatches import misfit
 from pipeline.features.logmel import log_mel
 from pipeline.model import inference
 from pipeline.scoring import protocols

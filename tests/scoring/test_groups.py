@@ -5,7 +5,8 @@ import pytest
 
 from pipeline.base.errors import SettingError
 from pipeline.scoring.groups import breakdown, require_columns
-from pipeline.scoring.results import UtteranceErrors, difference_interval
+from pipeline.scoring.intervals import difference_interval
+from pipeline.scoring.results import UtteranceErrors
 from tests.builders import store_of, utterance
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.scoring.results import ratio_interval, share_interval
+from pipeline.scoring.intervals import ratio_interval, share_interval
 
 TRIALS = 400
 CASES = {

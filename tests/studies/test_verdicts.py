@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from pipeline.scoring.results import NO_CLEAR_DIFFERENCE, mean_interval
+from pipeline.scoring.intervals import NO_CLEAR_DIFFERENCE, mean_interval
 from pipeline.studies.results import paired
 from pipeline.studies.runs import next_rates
 
