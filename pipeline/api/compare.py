@@ -49,8 +49,8 @@ def compare(
     tries: Annotated[int | None, Option("Rates that each arm may try on dev. [default: 4]")] = None,
     hours: Annotated[float | None, Option("Train on this much of the store.")] = None,
     measure: Annotated[
-        Literal["cross-entropy", "phone-error-rate"] | None,
-        Option("What ranks the arms on a store. [default: cross-entropy]"),
+        Literal["cross-entropy", "phone-error-rate", "both"] | None,
+        Option("What is compared on a store. [default: cross-entropy]"),
     ] = None,
     scale_width: Annotated[float, Option("Multiply every layer's width by this.")] = 1,
     recipe: Annotated[
@@ -79,7 +79,7 @@ def compare(
         seeds: How many seeds each arm is run with.
         tries: How many rates each arm may try on dev.
         hours: Train on this much of the store.
-        measure: What ranks the arms and chooses their rates, on a store.
+        measure: What ranks the arms and chooses their rates, on a store. With `both`, cross-entropy chooses.
         scale_width: Multiply every layer's width by this.
         recipe: The recipe to start from.
         dev: A store to tune on; by default, speakers are held out.

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -14,10 +14,10 @@ from pipeline.base.messages import Progress, counted
 from pipeline.base.parallel import parallel_map, worker_count
 from pipeline.corpus import summary
 from pipeline.store.store import read_header
-from pipeline.studies.results import StudyResults, cell_result, pairs_of_interest
-from pipeline.studies.runs import Outcome, Packed, RateSearch, StudyFolder, run_packed
-from pipeline.studies.study import Cell, Study
-from pipeline.studies.tasks import PhoneTask, ToyTask, WordTask
+from pipeline.studies.results import CellResult, StudyResults, cell_result, pairs_of_interest
+from pipeline.studies.runs import Outcome, Packed, RateSearch, SearchState, StudyFolder, run_packed
+from pipeline.studies.study import MAX_SEEDS, Cell, Study, describe
+from pipeline.studies.tasks import PHONE_ERRORS, PhoneTask, ToyTask, WordTask
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from pipeline.words.front_ends import front_end_of
 
@@ -53,14 +53,16 @@ class Forecast(NamedTuple):
 def forecast(searches: Sequence[RateSearch], folder: StudyFolder, progress: Progress) -> Forecast:
     """Time a few steps of each kind of run. Nothing is written."""
     left = [search.state(folder).runs_left for search in searches]
-    paces: dict[str, float] = {}
+    paces: dict[tuple[str, int], float] = {}
     seconds = longest = 0.0
     for done, (search, count) in enumerate(zip(searches, left, strict=True), 1):
-        if count:
-            kind = repr({key: value for key, value in search.cell.settings.items() if key != "rate"})
-            if kind not in paces:
-                paces[kind] = search.job({}).pace()
-            seconds, longest = seconds + count * paces[kind], max(longest, paces[kind])
+        settings = repr({key: value for key, value in search.cell.settings.items() if key != "rate"})
+        tries = max(count - search.study.seeds, 0) if search.study.search_hours else 0
+        for seed, runs in ((0, count - tries), (search.choosing_seed, tries)):
+            if runs:
+                if (kind := (settings, seed)) not in paces:
+                    paces[kind] = search.job({}, seed).pace()
+                seconds, longest = seconds + runs * paces[kind], max(longest, paces[kind])
         progress.advance("Timing a few steps", done, len(searches))
     workers = 1 if _is_on_device(searches) else worker_count()
     return Forecast(sum(search.run_count for search in searches), sum(left), max(seconds / workers, longest), workers)
@@ -68,12 +70,16 @@ def forecast(searches: Sequence[RateSearch], folder: StudyFolder, progress: Prog
 
 def gather_results(study: Study, searches: Sequence[RateSearch], folder: StudyFolder) -> StudyResults:
     """Sum up the finished runs in `folder`."""
-    cells, trials = [], {}
+    cells, decoded, trials = [], [], {}
     for _, group in groupby(searches, lambda search: search.cell):
         parts = list(group)
         states = [search.state(folder) for search in parts]
         cells.append(cell_result(parts[0], states))
         trials[cells[-1].name] = states[0].trials
+        if study.measure == "both" and isinstance(parts[0].task, PhoneTask):
+            decoded.append(_by_phone_errors(parts[0], states[0]))
+            trials[decoded[-1].name] = states[0].trials
+    cells += decoded
     tasks = list(dict.fromkeys(search.task for search in searches))
     caveats = [caveat for task in tasks for caveat in task.caveats]
     if folder.choosing_seed < study.seeds and any(
@@ -82,6 +88,13 @@ def gather_results(study: Study, searches: Sequence[RateSearch], folder: StudyFo
         caveats.append(_SEED_CAVEAT)
     data = " ".join(task.description for task in tasks)
     return StudyResults(study.title, study.claim, data, caveats, study.seeds, cells, pairs_of_interest(cells, trials))
+
+
+def _by_phone_errors(search: RateSearch, state: SearchState) -> CellResult:
+    """A cell's phone error rates, as a condition of their own."""
+    cell = cell_result(search, [state._replace(outcomes=[each.decoded or Outcome() for each in state.outcomes])])
+    condition = cell.of_condition | {"measure": "phone errors"}
+    return replace(cell, measure=PHONE_ERRORS, of_condition=condition, condition=describe(condition))
 
 
 def plan_searches(
@@ -141,6 +154,7 @@ def _corpus_task(data: StudyData, study: Study, folder: StudyFolder, progress: P
         "--dev": data.dev,
         "--test": data.test,
         "--hours": study.hours,
+        "search_hours": study.search_hours,
         "--measure": study.measure,
     }
     if needing := [name for name, is_given in needs.items() if is_given]:
@@ -175,6 +189,7 @@ def run_missing(searches: Sequence[RateSearch], folder: StudyFolder, progress: P
     while jobs := list({job.key: job for state in states for job in state.missing}.values()):
         done = total - sum(state.runs_left for state in states)
         progress.advance("Runs", done, total)
+        jobs.sort(key=lambda job: job.recipe.seed % MAX_SEEDS)  # A study that is cut short then has whole seeds.
         numbered = [(number, job.packed()) for number, job in enumerate(jobs)]
         for number, outcome in (
             map(_run_numbered, numbered)

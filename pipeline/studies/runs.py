@@ -56,7 +56,8 @@ _FIRST_TRIES = 3
 class Outcome(BaseModel):
     """The measures of one run, where lower is better.
 
-    `test` is None if the run diverged. `weight` is its share among a seed's parts.
+    `test` is None if the run diverged. `weight` is its share among a seed's parts. `decoded` has the phone error
+    rates, where they are measured beside the cross-entropy.
     """
 
     test: float | None = None
@@ -65,6 +66,7 @@ class Outcome(BaseModel):
     weight: float = 1
     seconds: float | None = None
     curves: dict[str, Curve] = {}
+    decoded: "Outcome | None" = None
 
     def rank_on_dev(self) -> tuple[float, float]:
         return (math.inf, 0) if self.dev is None else (self.dev, self.dev_loss or 0)

@@ -41,8 +41,9 @@ class Study(BaseModel):
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 3
     tries: Annotated[int, Field(ge=1, le=100)] = 4
     hours: Annotated[float, Field(gt=0)] | None = None
+    search_hours: Annotated[float, Field(gt=0)] | None = None
     speaker_dependent: bool = False
-    measure: Literal["cross-entropy", "phone-error-rate"] | None = None
+    measure: Literal["cross-entropy", "phone-error-rate", "both"] | None = None
     settings: Settings = {}
     conditions: list[Settings] = []
     vary: Settings = {}

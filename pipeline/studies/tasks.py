@@ -26,7 +26,7 @@ from pipeline.store.splitting import rest_and_test, train_and_dev
 from pipeline.store.store import Store, StoredUtterance, open_store
 from pipeline.studies.defaults import Defaults
 from pipeline.studies.runs import Job, Outcome, StudyFolder, curve_of, longest_seconds, thinned
-from pipeline.studies.study import Settings, Study
+from pipeline.studies.study import MAX_SEEDS, Settings, Study
 from pipeline.training.batches import RowExamples
 from pipeline.training.loop import train_on_rows
 from pipeline.training.phone_classifier import Inputs, SpeechExamples, train_classifier
@@ -37,6 +37,8 @@ from pipeline.words.front_ends import WordFrontEnd
 from pipeline.words.model import fit_recognizer, fold_rows
 from pipeline.words.recipe import Features, WordRecipe
 from pipeline.words.templates import Fold, Labelled, Plan, make_templates, plan_folds
+
+PHONE_ERRORS = "phone error rate (%)"
 
 _FEWEST_FRAMES = {"dev": 20_000, "test": 60_000}
 _SHARE_OF_TRAINING = 1 / 6
@@ -55,6 +57,7 @@ class StudyStores:
     """Names the training, dev and test speech of a study, so that a worker can open the same parts.
 
     `digest` keeps it from remembering older ones, and `config` asks for other frames than the stored ones.
+    `part_hours` takes a part of all that, for the runs that choose settings.
     """
 
     store: Path
@@ -64,22 +67,29 @@ class StudyStores:
     labels: Path | None = None
     digest: str = ""
     config: FrontEndConfig | None = None
+    part_hours: float | None = None
 
     def open(self) -> dict[str, Store]:
         from pipeline.training.realignment import load_labels
 
+        if self.part_hours:
+            return _sampled(_opened(replace(self, part_hours=None)), self.part_hours)
         rest, test = rest_and_test(open_store(self.store), open_store(self.test) if self.test else None)
         train, dev, _ = train_and_dev(rest, open_store(self.dev) if self.dev else None)
         parts = {"train": train, "dev": in_terms_of(train, dev), "test": in_terms_of(train, test)}
-        if self.hours:
-            frames = round(self.hours * 3600 * train.config.frames_per_second)
-            sizes = {role: max(round(frames * _SHARE_OF_TRAINING), fewest) for role, fewest in _FEWEST_FRAMES.items()}
-            parts = {role: store.sample(sizes.get(role, frames)) for role, store in parts.items()}
+        parts = _sampled(parts, self.hours) if self.hours else parts
         parts = load_labels(self.labels, parts).stores if self.labels else parts
         return {role: with_front_end(store, self.config or store.config) for role, store in parts.items()}
 
 
 _opened = lru_cache(maxsize=4)(StudyStores.open)
+
+
+def _sampled(parts: dict[str, Store], hours: float) -> dict[str, Store]:
+    """So many hours of the training speech, with dev and test speech in proportion."""
+    frames = round(hours * 3600 * parts["train"].config.frames_per_second)
+    sizes = {role: max(round(frames * _SHARE_OF_TRAINING), fewest) for role, fewest in _FEWEST_FRAMES.items()}
+    return {role: store.sample(sizes.get(role, frames)) for role, store in parts.items()}
 
 
 class PhoneTask:
@@ -93,8 +103,8 @@ class PhoneTask:
         from pipeline.training.run_folder import speech_digest
 
         self._recipe, self._defaults, self.device = study.recipe, defaults, device
-        self._decodes = study.measure == "phone-error-rate"
-        self.measure = "phone error rate (%)" if self._decodes else "test cross-entropy"
+        self._asked, self._search_hours = study.measure or "cross-entropy", study.search_hours
+        self.measure = PHONE_ERRORS if self._asked == "phone-error-rate" else "test cross-entropy"
         speech = StudyStores(reachable(store), dev and reachable(dev), test and reachable(test), study.hours)
         self._stores = speech.open()
         self._speech = replace(speech, digest=speech_digest(*self._stores.values()))
@@ -133,9 +143,12 @@ class PhoneTask:
             speech, inputs = replace(speech, config=config), f"{inputs} {options}"
         if self.device != HOST:  # PyTorch draws other distortions, so its runs cannot be paired with NumPy's.
             inputs += f" --device {'cuda' if self.device.is_cuda else 'torch-cpu'}"
-        if self._decodes:
-            inputs = f"{inputs} phone error rate"
-        work = partial(_run_phones, speech, recipe, self.device, self._decodes)
+        only_chooses = recipe.seed == MAX_SEEDS
+        if only_chooses and self._search_hours:
+            speech, inputs = replace(speech, part_hours=self._search_hours), f"{inputs} {self._search_hours:g} h"
+        measure = "cross-entropy" if only_chooses and self._asked == "both" else self._asked
+        inputs += {"cross-entropy": "", "phone-error-rate": " phone error rate", "both": " both measures"}[measure]
+        work = partial(_run_phones, speech, recipe, self.device, measure)
         pace = partial(self._pace, replace(speech, labels=None), recipe)
         return Job(self._defaults.phonepipe, recipe, known_by, rate, inputs, work, pace)
 
@@ -270,21 +283,26 @@ def _with_any_labels(utterance: StoredUtterance) -> StoredUtterance:
     )
 
 
-def _run_phones(speech: StudyStores, recipe: Recipe, device: Device, decodes: bool) -> Outcome:
+def _run_phones(speech: StudyStores, recipe: Recipe, device: Device, measure: str) -> Outcome:
     from pipeline.scoring.evaluation import cross_entropy
 
     train, dev, test = _opened(speech).values()
     inputs = _inputs(speech, recipe.inputs.context, recipe.inputs.bases, recipe.inputs.cepstra)
     classifier, history = train_classifier(train, dev, inputs, recipe, workers=replace(ONE_THREAD, device=device))
 
-    on_test, on_dev = (cross_entropy(classifier.on(device), store) for store in (test, dev))
+    classifier = classifier.on(device)
+    on_test, on_dev = (cross_entropy(classifier, store) for store in (test, dev))
     if not np.isfinite(on_test + on_dev):
         raise DivergedError
     curves = {"dev loss": curve_of(history, "dev_loss")}
-    if not decodes:
-        return Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    by_loss = Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    if measure == "cross-entropy":
+        return by_loss
     dev_errors, test_errors = _phone_error_rates(speech, classifier, recipe)
-    return Outcome(test=test_errors, dev=dev_errors, dev_loss=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    by_errors = Outcome(test=test_errors, dev=dev_errors, dev_loss=on_dev, seconds=by_loss.seconds)
+    if measure == "both":
+        return by_loss.model_copy(update={"decoded": by_errors})
+    return by_errors.model_copy(update={"curves": curves})
 
 
 def _phone_error_rates(speech: StudyStores, classifier: Classifier, recipe: Recipe) -> list[float]:
