@@ -106,7 +106,7 @@ def score(  # type: ignore[misc]
     """
     from pipeline.base.parallel import cluster
     from pipeline.formats import ledger
-    from pipeline.model.model import BUNDLED_MODEL, Model
+    from pipeline.model.model import BUNDLED_MODELS, Model
     from pipeline.scoring.evaluation import evaluate
     from pipeline.scoring.groups import require_columns
     from pipeline.scoring.label_times import is_output, read_output
@@ -116,7 +116,7 @@ def score(  # type: ignore[misc]
     from pipeline.store.store import open_store
 
     def opened(source: "AnyPath | Model") -> "Model | Path":
-        if isinstance(source, str | os.PathLike) and source != BUNDLED_MODEL.stem and is_output(Path(source)):
+        if isinstance(source, str | os.PathLike) and source not in BUNDLED_MODELS and is_output(Path(source)):
             return Path(source)
         return options.loaded(source, device)
 

@@ -23,6 +23,7 @@ from pipeline.network.mlp import Arrays
 
 MODEL_VERSION = 2
 BUNDLED_MODEL = Path(__file__).with_name("english.safetensors")
+BUNDLED_MODELS = {name: BUNDLED_MODEL.with_stem(name) for name in ("english", "english-large")}
 _KIND = "phone model"
 
 ModelSource: TypeAlias = str | PathLike[str]
@@ -50,7 +51,7 @@ class Model:
     @property
     def has_heard_narrowband(self) -> bool:
         """Whether its training speech was narrow-band, or was made so by the recipe."""
-        is_distorted = self.provenance.recipe.get("narrowband", 0) > 0
+        is_distorted = any(self.provenance.recipe.get(key) for key in ("narrowband", "copies"))
         return is_distorted or is_narrowband(self.classifier.front_end.training_mean[None], self.config)
 
     def is_too_narrowband(self, frames: Floats) -> bool:
@@ -78,7 +79,7 @@ class Model:
 
     @classmethod
     def load(cls, source: ModelSource | None = None) -> Self:
-        """Read a model file, or the run folder that holds one. None or the text `english` is the bundled model."""
+        """Read a model file, or the run folder that holds one. None is `english`, one of the `BUNDLED_MODELS`."""
         path = _model_file(source)
         arrays, description = tensors.read(path, _KIND, MODEL_VERSION)
         with tensors.naming_damage(path):
@@ -115,11 +116,11 @@ def _model_file(source: ModelSource | None) -> Path:
     if source is None:
         return BUNDLED_MODEL
     path = tensors.model_file(Path(source))
-    if source != BUNDLED_MODEL.stem:
+    if not isinstance(source, str) or source not in BUNDLED_MODELS:
         return path
     if path.is_file() or (path / "run.json").exists():
         raise SettingError(
             f"{source} is both the bundled model's name and a model or run in this folder. "
-            f"Write ./{source} for yours, or {BUNDLED_MODEL} for the bundled one."
+            f"Write ./{source} for yours, or {BUNDLED_MODELS[source]} for the bundled one."
         )
-    return BUNDLED_MODEL
+    return BUNDLED_MODELS[source]

@@ -84,6 +84,7 @@ class TargetSettings(_Settings):
 
     neighbour_targets: bool
     hints: Annotated[float, Field(ge=0)]
+    teacher_share: _Share = 0.5
 
 
 class WeightSettings(_Settings):
@@ -104,6 +105,7 @@ class AugmentationSettings(_Settings):
     babble: _Share
     reverberation: _Share
     narrowband: _Share
+    copies: Annotated[int, Field(ge=0, le=100)] = 0
 
 
 class OptimizationSettings(_Settings):

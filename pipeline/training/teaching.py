@@ -34,8 +34,6 @@ from pipeline.training.joining import by_store
 from pipeline.training.recipe import Recipe
 
 TOP_STATES = 6
-TEACHER_SHARE = 0.5
-"""The teacher's part in the target of a frame that has a label of its own."""
 _FILE_FRAMES = 60_000
 _KIND, _VERSION = "set of a teacher's outputs", 1
 
@@ -115,19 +113,21 @@ def teach(
             labels = FrameLabels(output["states"], PhoneSpans(*output["phones"])) if "states" in output else None
             kept.append(replace(utterance, labels=labels or utterance.labels))
             if role == "train":
-                kept[-1], targets = _with_soft_targets(kept[-1], output)
+                kept[-1], targets = _with_soft_targets(kept[-1], output, recipe.targets.teacher_share)
                 soft.append(targets)
         labelled.stores[role] = realignment.require_some(store.only(kept))
     return Taught(labelled, SoftTargets(*map(np.concatenate, zip(*soft, strict=True))))
 
 
-def _with_soft_targets(utterance: StoredUtterance, output: _Output) -> tuple[StoredUtterance, SoftTargets]:
+def _with_soft_targets(
+    utterance: StoredUtterance, output: _Output, share: float
+) -> tuple[StoredUtterance, SoftTargets]:
     """Give the frames that lack a label the teacher's best state. Their target is the teacher's alone."""
     assert utterance.labels
     states, phones = utterance.labels
     is_open = (states == IGNORED) | (utterance.detail == "untranscribed")
     labels = FrameLabels(np.where(is_open, output["top"][:, 0], states).astype(np.int16), phones)
-    shares = np.where(is_open, 1, TEACHER_SHARE).astype(np.float16)
+    shares = np.where(is_open, 1, share).astype(np.float16)
     return replace(utterance, labels=labels), SoftTargets(output["top"], output["posteriors"], shares)
 
 
