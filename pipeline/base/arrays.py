@@ -4,9 +4,11 @@ Such code keeps to the operators, methods and functions that both libraries have
 """
 
 import re
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -20,6 +22,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
 
 Array = TypeVar("Array", bound=NDArray[Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOST_TYPES = (np.ndarray, np.generic, float, int)
 
@@ -72,6 +75,36 @@ def filled(like: Floats, shape: int | tuple[int, ...], value: float) -> Floats:
     return cast("Floats", namespace(like).full(sizes, value, dtype=like.dtype, device=like.device))
 
 
+def affine(left: Floats, right: Floats, offset: Floats, scales: tuple[float, float] = (1, 1)) -> Floats:
+    """`scales[0] * left @ right + scales[1] * offset`, which PyTorch does in one pass."""
+    if not is_on_host(left):
+        return cast("Floats", namespace(left).addmm(offset, left, right, alpha=scales[0], beta=scales[1]))
+    result = left @ right
+    if scales[0] != 1:
+        result *= scales[0]
+    result += offset if scales[1] == 1 else scales[1] * offset
+    return result
+
+
+def fused(function: Function) -> Function:
+    """Have PyTorch compile a function, which must leave its arguments as they are, when they are in bfloat16.
+
+    Beside products that fast, separate passes over memory would take most of the time.
+    """
+
+    @cache
+    def compiled(device_type: str) -> Any:
+        can_compile = device_type != "meta" and sys.platform != "win32" and shutil.which("g++")
+        return sys.modules["torch"].compile(function, dynamic=False) if can_compile else function
+
+    @wraps(function)
+    def dispatch(first: Any, *others: Any) -> Any:
+        is_fast = not is_on_host(first) and first.dtype == namespace(first).bfloat16
+        return (compiled(first.device.type) if is_fast else function)(first, *others)
+
+    return cast("Function", dispatch)
+
+
 @dataclass(frozen=True)
 class Device:
     """Where arrays live and are computed. `of_torch` is PyTorch's name for it, or None for NumPy."""
@@ -97,6 +130,16 @@ class Device:
 
 
 HOST = Device()
+
+
+def has_bfloat16(device: Device) -> bool:
+    """Whether the device multiplies bfloat16 in hardware. NumPy has no such type."""
+    if not device.of_torch:
+        return False
+    torch = sys.modules["torch"]
+    if device.is_cuda:
+        return bool(torch.cuda.get_device_capability(device.of_torch) >= (8, 0))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
 def find_device(name: str, local_rank: int = 0) -> Device:

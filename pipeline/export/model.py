@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from pipeline.base.errors import SettingError
@@ -28,8 +29,21 @@ from pipeline.network.layers import (
     Tanh,
 )
 from pipeline.network.mlp import Network
+from pipeline.network.sequence import (
+    ATTENTION_AHEAD,
+    ATTENTION_BACK,
+    FILTER_AHEAD,
+    FILTER_BACK,
+    HEAD_SLOPES,
+    MASKED,
+    Attention,
+    Filter,
+    Gate,
+    distance_penalties,
+)
 
 _OPSET = 17
+_QUERIES_AT_ONCE = 32
 
 
 def onnx_model(model: Model) -> ModelProto:
@@ -118,6 +132,34 @@ def _layer(op: OnnxGraph, layer: Layer, x: Value) -> Value:
         case Join(distance):
             padded = op.pad_rows(x, distance, distance)
             return op("Concat", op.rows(padded, 0, -2 * distance), x, op.rows(padded, 2 * distance), axis=1)
+        case Gate():
+            halves = op("Reshape", x, [0, 2, -1])
+            return op("Mul", op("Gather", halves, 0, axis=1), op("Sigmoid", op("Gather", halves, 1, axis=1)))
+        case Filter(parameters):
+            by_unit, taps = op("Unsqueeze", op("Transpose", x), [0]), parameters[:-1].T[:, None]
+            filtered = op("Conv", by_unit, taps, parameters[-1], group=len(taps), pads=[FILTER_BACK, FILTER_AHEAD])
+            return op("Transpose", op("Squeeze", filtered, [0]))
+        case Attention():
+            return _attention(op, x)
         case Residual(layers):
             return op("Add", x, forward(op, layers, x))
     raise TypeError(f"The layer {type(layer).__name__} has no ONNX form.")
+
+
+def _attention(op: OnnxGraph, x: Value) -> Value:
+    """Each chunk of queries meets only the keys near it, so that memory grows linearly with the recording."""
+    length, table = op.length(x), op("Reshape", x, [0, 3, len(HEAD_SLOPES), -1])
+    own, near = np.arange(_QUERIES_AT_ONCE), np.arange(-ATTENTION_BACK, _QUERIES_AT_ONCE + ATTENTION_AHEAD)
+    firsts = op("Range", 0, length, _QUERIES_AT_ONCE)
+    places = [op.around(firsts, offsets) for offsets in (own, near, near)]
+    inside = [op("Clip", each, 0, op("Sub", length, 1)) for each in places]
+    queries, keys, values = (
+        op("Transpose", op("Gather", op("Gather", table, part, axis=1), inside[part]), perm=order)
+        for part, order in enumerate([(0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)])
+    )
+    root = op("Sqrt", op("Cast", op("Gather", op("Shape", table), 3), to=TensorProto.FLOAT))
+    scores = op("Add", op("Div", op("MatMul", queries, keys), root), distance_penalties(near - own[:, None]))
+    outside = op("Unsqueeze", op("Where", op("Equal", inside[1], places[1]), 0.0, MASKED), [1, 2])
+    mixed = op("MatMul", op("Softmax", op("Add", scores, outside)), values)
+    rows = op("Flatten", op("Transpose", mixed, perm=(0, 2, 1, 3)), axis=2)
+    return op("Slice", rows, [0], op("Unsqueeze", length, [0]))

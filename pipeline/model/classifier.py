@@ -121,11 +121,11 @@ class Classifier:
             return
         front_end, network = self._placed
         windows = front_end.windows(frames)
-        stride, margin = network.architecture.stride, sum(network.architecture.stack)
+        stride, (back, ahead) = network.architecture.stride, network.architecture.reach
         centres = self.device.put(np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1))
         for first in range(0, len(centres), _BLOCK_POSITIONS):
-            lead = min(first, margin)
-            run = centres[None, first - lead : first + _BLOCK_POSITIONS + margin]
+            lead = min(first, back)
+            run = centres[None, first - lead : first + _BLOCK_POSITIONS + ahead]
             block = outputs(network, front_end.features(windows[run]))
             release_rows(frames)
             yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])

@@ -100,7 +100,7 @@ def _weight_std(shape: LayerShape, initialization: _Normal) -> float:
             return float(np.sqrt(2 / (shape.inputs + shape.outputs)))
         case "he":
             # A small output layer starts from nearly even posteriors.
-            gain = {"hidden": 2, "output": 0.01}.get(shape.role, 1)
+            gain = {"hidden": 2, "output": 0.01, "filter": 4, "closing": 0.1}.get(shape.role, 1)
             return float(np.sqrt(gain / shape.inputs))
 
 

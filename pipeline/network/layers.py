@@ -7,11 +7,11 @@ overwrite the array they are given.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, copy_of, filled, namespace
+from pipeline.base.arrays import Floats, affine, copy_of, filled, fused, is_on_host, namespace
 
 
 @dataclass
@@ -23,6 +23,8 @@ class Sums:
 
     A rule that sees the whole network also gets the batch's summed loss as `cost`, and `cost_after`, which
     gives that of the same batch if a change were added to the parameters.
+
+    `precision` is the type in which the products were made. The sums have that of the parameters.
     """
 
     gradient: Floats
@@ -31,6 +33,7 @@ class Sums:
     energy: Floats | None = None
     cost: float = 0.0
     cost_after: Callable[[Floats], float] | None = None
+    precision: Any = None
 
     @classmethod
     def for_layer(cls, parameters: Floats, *, with_inputs: bool = False, with_energy: bool = False) -> "Sums":
@@ -44,7 +47,7 @@ class Sums:
 
     def record(self, inputs: Floats, delta: Floats) -> None:
         """Take the sums of a layer's inputs (rows, inputs) and its output's gradient (rows, outputs)."""
-        xp, self.rows = namespace(inputs), len(inputs)
+        xp, self.rows, self.precision = namespace(inputs), len(inputs), inputs.dtype
         if self.energy is not None:
             flat = inputs.reshape(-1)
             self.energy[0] = flat @ flat
@@ -55,7 +58,7 @@ class Sums:
             xp.multiply(inputs.T, delta, out=self.gradient[:-1])
             self.gradient[-1] = delta[0]
         else:
-            xp.matmul(inputs.T, delta, out=self.gradient[:-1])
+            _multiply(inputs.T, delta, self.gradient[:-1])
             _sum_rows(delta, self.gradient[-1])
 
     def add(self, other: "Sums") -> None:
@@ -76,7 +79,14 @@ def _sum_rows(rows: Floats, out: Floats) -> None:
 
     The ones are a matrix, as PyTorch would resize `out` for a vector.
     """
-    namespace(rows).matmul(filled(rows, (1, len(rows)), 1), rows, out=out[None])
+    _multiply(filled(rows, (1, len(rows)), 1), rows, out[None])
+
+
+def _multiply(left: Floats, right: Floats, out: Floats) -> None:
+    if left.dtype == out.dtype:
+        namespace(left).matmul(left, right, out=out)
+    else:
+        out[...] = left @ right
 
 
 @dataclass
@@ -108,9 +118,7 @@ class Affine:
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         if tape:
             tape.saved.append(_rows(x))
-        y = _rows(x) @ self.parameters[:-1]
-        y += self.parameters[-1]
-        return y.reshape(*x.shape[:-1], -1)
+        return affine(_rows(x), self.parameters[:-1], self.parameters[-1]).reshape(*x.shape[:-1], -1)
 
     def record_sums(self, delta: Floats, tape: Tape) -> None:
         tape.sums[self.index].record(tape.saved.pop(), _rows(delta))
@@ -133,9 +141,12 @@ class Elementwise:
         return delta
 
 
-def _logistic(x: Floats, out: Floats | None = None) -> Floats:
-    # Through tanh, which cannot overflow.
+def logistic(x: Floats, out: Floats | None = None) -> Floats:
+    """Return `1 / (1 + exp(-x))`. NumPy goes through tanh, which cannot overflow."""
     xp = namespace(x)
+    if not is_on_host(x):
+        squashed: Floats = xp.sigmoid(x) if out is None else xp.sigmoid(x, out=out)
+        return squashed
     y: Floats = xp.multiply(x, 0.5, out=out)
     xp.tanh(y, out=y)
     y *= 0.5
@@ -150,7 +161,7 @@ class Sigmoid(Elementwise):
     slope_offset: float = 0.0
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
-        y = _logistic(x, out=x)
+        y = logistic(x, out=x)
         if tape:
             slope = 1 - y
             slope *= y
@@ -185,14 +196,22 @@ class Silu(Elementwise):
     """`x sigmoid(x)`, a smooth ReLU."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
-        gate = _logistic(x)
-        x *= gate
-        if tape:
-            slope = 1 - gate
-            slope *= x
-            slope += gate
-            tape.saved.append(slope)
-        return x
+        if not tape:
+            x *= logistic(x)
+            return x
+        y, slope = _silu_and_slope(x)
+        tape.saved.append(slope)
+        return y
+
+
+@fused
+def _silu_and_slope(x: Floats) -> tuple[Floats, Floats]:
+    gate = logistic(x)
+    y = x * gate
+    slope = 1 - gate
+    slope *= y
+    slope += gate
+    return y, slope
 
 
 @dataclass(frozen=True)
@@ -249,17 +268,28 @@ class RmsNorm:
     """Scales each position to a mean square of 1. It leaves its input as it is."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
-        scale = 1 / namespace(x).sqrt(_mean_product(x, x) + RMS_EPSILON)
-        y: Floats = x * scale
+        y, scale = _normalized(x)
         if tape:
             tape.saved += [y, scale]
         return y
 
     def backward(self, delta: Floats, tape: Tape) -> Floats:
         scale, y = tape.saved.pop(), tape.saved.pop()
-        delta -= y * _mean_product(delta, y)
-        delta *= scale
-        return delta
+        return _norm_gradient(delta, y, scale)
+
+
+@fused
+def _normalized(x: Floats) -> tuple[Floats, Floats]:
+    scale = 1 / namespace(x).sqrt(_mean_product(x, x) + RMS_EPSILON)
+    return x * scale, scale
+
+
+@fused
+def _norm_gradient(delta: Floats, y: Floats, scale: Floats) -> Floats:
+    gradient = y * -_mean_product(delta, y)
+    gradient += delta
+    gradient *= scale
+    return gradient
 
 
 def _mean_product(a: Floats, b: Floats) -> Floats:

@@ -24,19 +24,33 @@ from pipeline.network.layers import (
     Tape,
 )
 from pipeline.network.losses import OutputName, log_softmax
+from pipeline.network.sequence import (
+    ATTENTION_AHEAD,
+    ATTENTION_BACK,
+    FILTER_AHEAD,
+    FILTER_BACK,
+    FILTER_TAPS,
+    HEAD_SLOPES,
+    Attention,
+    Filter,
+    Gate,
+)
 
 ActivationName = Literal["sigmoid", "tanh", "relu", "silu"]
+_BranchRole = Literal["gate", "filter", "attention", "expanding", "closing"]
+_EXPANSION = 3
 
 
 class LayerShape(NamedTuple):
     """The size and the role of one affine layer.
 
     A stacked block is a `narrowing` layer followed by a `widening` one. A `feedback` layer links hidden units.
+    Each branch of a gated block opens with a `gate`, `attention` or `expanding` layer, and has a `closing` one.
     """
 
     inputs: int
     outputs: int
-    role: Literal["hidden", "feedback", "bottleneck", "narrowing", "widening", "output"]
+    role: Literal["hidden", "feedback", "bottleneck", "narrowing", "widening", "output", _BranchRole]
 
 
 @dataclass(frozen=True)
@@ -57,6 +71,9 @@ class Architecture:
         output: Sigmoid outputs give posteriors when they are scaled to add up to 1.
         quadratic: The first layer also takes the square of each input.
         recurrent: The units of the last hidden layer feed each other.
+        blocks: The number of gated blocks, which follow any stacked ones. Each adds to its input a filter over time
+            of gated units, then perhaps attention, and then an MLP.
+        attention_every: Every such gated block has attention; with 0, none has.
 
     Example:
         >>> architecture = Architecture(640, (1024, 1024), 135, "sigmoid", bottlenecks=(0, 0, 80))
@@ -77,6 +94,26 @@ class Architecture:
     output: OutputName = "softmax"
     quadratic: bool = False
     recurrent: bool = False
+    blocks: int = 0
+    attention_every: int = 0
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many positions before and after its own an output depends on."""
+        stacked, attending = sum(self.stack), self.attention_every and self.blocks // self.attention_every
+        return (
+            stacked + self.blocks * FILTER_BACK + attending * ATTENTION_BACK,
+            stacked + self.blocks * FILTER_AHEAD + attending * ATTENTION_AHEAD,
+        )
+
+    def _gated_block(self, number: int, width: int) -> list[LayerShape]:
+        shapes = [LayerShape(width, 2 * width, "gate"), LayerShape(FILTER_TAPS, width, "filter")]
+        shapes.append(LayerShape(width, width, "closing"))
+        if self.attention_every and number % self.attention_every == 0:
+            attended = len(HEAD_SLOPES) * max(width // 4, 1)
+            shapes += [LayerShape(width, 3 * attended, "attention"), LayerShape(attended, width, "closing")]
+        inner = _EXPANSION * width
+        return [*shapes, LayerShape(width, inner, "expanding"), LayerShape(inner, width, "closing")]
 
     def layer_shapes(self) -> list[LayerShape]:
         """List the affine layers, in the order of a network's parameters."""
@@ -88,6 +125,7 @@ class Architecture:
                 narrowing = LayerShape(width, self.stack_width, "narrowing")
                 widening = LayerShape(JOINED_POSITIONS * self.stack_width, width, "widening")
                 shapes += [narrowing, widening] * len(self.stack)
+                shapes += [shape for number in range(self.blocks) for shape in self._gated_block(number + 1, width)]
             if index < len(self.bottlenecks) and self.bottlenecks[index]:
                 shapes.append(LayerShape(width, self.bottlenecks[index], "bottleneck"))
                 width = self.bottlenecks[index]
@@ -102,7 +140,8 @@ class Architecture:
         text = f"{'-'.join(map(str, [self.inputs, *inner, self.outputs]))}, {self.activation}"
         text += ", quadratic" * self.quadratic + ", recurrent" * self.recurrent
         text += ", sigmoid outputs" * (self.output == "sigmoid")
-        return f"{text}, {len(self.stack)} blocks stacked over time" if self.stack else text
+        text += f", {len(self.stack)} blocks stacked over time" * bool(self.stack)
+        return text + f", {self.blocks} gated blocks" * bool(self.blocks)
 
 
 _SIGMOID_SLOPE = 0.25
@@ -132,7 +171,8 @@ class Network:
         self.layers: list[Layer] = [Squares()] if architecture.quadratic else []
         activation = [units or ACTIVATIONS[architecture.activation], Dropout()]
         distances = list(architecture.stack)
-        for index, shape in enumerate(architecture.layer_shapes()):
+        branch: list[Layer] = []
+        for index, shape in enumerate(shapes := architecture.layer_shapes()):
             affine = Affine(parameters[index], index)
             match shape.role:
                 case "hidden":
@@ -145,6 +185,17 @@ class Network:
                     narrowing = self.layers.pop()
                     self.layers.append(Residual([RmsNorm(), narrowing, Join(distances.pop(0)), affine, *activation]))
                     self.layers += [] if distances else [RmsNorm()]
+                case "gate":
+                    branch = [affine, Gate()]
+                case "filter":
+                    branch += [Filter(parameters[index], index), activation[0]]
+                case "attention":
+                    branch = [affine, Attention()]
+                case "expanding":
+                    branch = [affine, activation[0]]
+                case "closing":
+                    self.layers.append(Residual([RmsNorm(), *branch, affine, Dropout()]))
+                    self.layers += [RmsNorm()] if shapes[index + 1].role in ("bottleneck", "output") else []
                 case _:
                     self.layers.append(affine)
 

@@ -2,6 +2,7 @@
 
 from pipeline.optim.adamw import AdamW
 from pipeline.optim.backpropagation import Ambp, Franzini, Momentum, NormalizedBackpropagation, Quickprop, Vogl
+from pipeline.optim.muon import Muon
 from pipeline.optim.rule import Rule
 from pipeline.optim.sgd import MeanNormalizedSgd, Sgd
 from pipeline.optim.soap import Soap
@@ -11,6 +12,7 @@ RULES: dict[str, type[Rule]] = {
     "mn-sgd": MeanNormalizedSgd,
     "adamw": AdamW,
     "soap": Soap,
+    "muon": Muon,
     "nbp": NormalizedBackpropagation,
     "momentum": Momentum,
     "franzini": Franzini,

@@ -32,6 +32,9 @@ class AdamW(Rule):
     def initial_state(self, parameters: Floats) -> State:
         return {"momentum": filled(parameters, parameters.shape, 0), "energy": filled(parameters, parameters.shape, 0)}
 
+    def is_replayable(self, step: int) -> bool:
+        return True
+
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         change = self._change(sums.gradient, state, rate, step)
         parameters[:-1] *= 1 - rate * self.weight_decay

@@ -85,3 +85,10 @@ class Rule(ABC):
             rate: This step's learning rate, from the schedule.
             step: The number of this update, from 1.
         """
+
+    def is_replayable(self, step: int) -> bool:
+        """Tell whether a GPU may replay a recording of `update` in this step, which is much faster.
+
+        `rate` and `step` are then tensors. The update must change all state in place, and branch on no value.
+        """
+        return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.base.arrays import Floats, filled, is_on_host
+from pipeline.base.arrays import Floats, filled, is_on_host, namespace, number
 from pipeline.network.layers import Sums
 from pipeline.network.mlp import Architecture
 from pipeline.optim.rule import Decay, Rule, State
@@ -23,6 +23,9 @@ class Sgd(Rule):
         rate, largest_batch = _RATES[architecture.activation]
         rate *= min(1, largest_batch / batch_size)
         return rate / 10 if architecture.activation == "sigmoid" and any(architecture.bottlenecks) else rate
+
+    def is_replayable(self, step: int) -> bool:
+        return True
 
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         sums.gradient *= rate
@@ -56,7 +59,7 @@ class MeanNormalizedSgd(Sgd):
     def update(self, parameters: Floats, sums: Sums, state: State, *, rate: float, step: int) -> None:
         assert sums.inputs is not None
         mean = state["mean"]
-        mean += max(self.mean_rate, 1 / step) * (sums.inputs / sums.rows - mean)
+        mean += number(namespace(step).clip(1 / step, self.mean_rate, None)) * (sums.inputs / sums.rows - mean)
         weight_gradient, bias_gradient = sums.gradient[:-1], sums.gradient[-1]
         if self.printed_sign:
             mean = -mean

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from pipeline.base.arrays import Floats, namespace
+from pipeline.base.arrays import Floats, is_on_host, namespace
 from pipeline.network.mlp import Architecture
 from pipeline.optim.adamw import AdamW
 from pipeline.optim.rule import Decay, State
@@ -37,14 +37,22 @@ class Soap(AdamW):
         identity = namespace(parameters).eye(len(parameters), dtype=parameters.dtype, device=parameters.device)
         return super().initial_state(parameters) | {"basis": identity, "covariance": 0 * identity}
 
+    def is_replayable(self, step: int) -> bool:
+        return not (_is_due(step, _COVARIANCE_EVERY) or _is_due(step, self.basis_every))
+
     def _change(self, gradient: Floats, state: State, rate: float, step: int) -> Floats:
-        if step in _EARLY_STEPS or step % _COVARIANCE_EVERY == 0:
+        if _is_due(step, _COVARIANCE_EVERY):
             state["covariance"] *= _COVARIANCE_DECAY
             state["covariance"] += gradient @ gradient.T
-        if step in _EARLY_STEPS or step % self.basis_every == 0:
+        if _is_due(step, self.basis_every):
             _renew_basis(state, exactly=step == 1)
         basis: Floats = state["basis"]
         return basis @ super()._change(basis.T @ gradient, state, rate, step)
+
+
+def _is_due(step: int, period: int) -> bool:
+    """The step is a tensor only in a replay, when nothing is due."""
+    return is_on_host(step) and (step in _EARLY_STEPS or step % period == 0)
 
 
 def _renew_basis(state: State, *, exactly: bool) -> None:

@@ -31,7 +31,8 @@ def in_shape_of(model: Model, recipe: Recipe) -> Recipe:
     architecture = model.classifier.network.architecture
     shape |= {"context": model.config.context, "bases": model.config.bases}
     shape |= {"quadratic": architecture.quadratic, "recurrent": architecture.recurrent}
-    return recipe.changed(**shape, cepstra=0, neighbour_targets=False)
+    shape |= {"blocks": architecture.blocks, "attention_every": architecture.attention_every}
+    return recipe.changed(**shape, cepstra=0, neighbour_targets=False, ctc=0)
 
 
 def weights_digest(model: Model) -> str:

@@ -24,10 +24,13 @@ def keyed_random(seed: int, purpose: str, *place: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *place])
 
 
-def step_random(device: Device, seed: int, purpose: str, *place: int) -> np.random.Generator:
-    """Return a keyed generator that draws on `device`. It has only `random` and `integers`."""
+def step_random(device: Device, seed: int, purpose: str, *place: int, source: Any = None) -> np.random.Generator:
+    """Return a keyed generator that draws on `device`. It has only `random` and `integers`.
+
+    `source` is a generator of PyTorch's to seed now and to draw from, in place of a new one.
+    """
     draws = _Draws(seed, purpose, *place)
-    return cast("np.random.Generator", _TensorDraws(draws, device.of_torch) if device.of_torch else draws)
+    return cast("np.random.Generator", _TensorDraws(draws, device.of_torch, source) if device.of_torch else draws)
 
 
 class _Draws:
@@ -47,12 +50,16 @@ class _Draws:
 class _TensorDraws:
     """PyTorch's generator behind the methods of NumPy's."""
 
-    def __init__(self, seeds: _Draws, device: str) -> None:
+    def __init__(self, seeds: _Draws, device: str, generator: Any) -> None:
         self._seeds, self._device, self._torch = seeds, device, sys.modules["torch"]
+        if generator is not None:
+            self._source = self._seeded(generator)
 
     @cached_property
     def _source(self) -> dict[str, Any]:
-        generator = self._torch.Generator(self._device if self._device.startswith("cuda") else "cpu")
+        return self._seeded(self._torch.Generator(self._device if self._device.startswith("cuda") else "cpu"))
+
+    def _seeded(self, generator: Any) -> dict[str, Any]:
         return {"generator": generator.manual_seed(int(self._seeds.integers(2**63))), "device": self._device}
 
     def random(self, size: tuple[int, ...], _dtype: object) -> Any:
@@ -109,11 +116,13 @@ class Examples(ABC):
         soft_targets: A teacher's, on the host, if there is one.
         pool_rows: The most labelled rows that can be in use at a time.
         piece_edges: The rows on which pieces begin that should stay in one pool, and then the count of rows.
+        renewals: How often the arrays that training batches come from have been replaced, as they are for such pools.
     """
 
     soft_targets: SoftTargets | None = None
     pool_rows: float = math.inf
     piece_edges: Ints | None = None
+    renewals = 0
 
     def __init__(
         self, targets: Ints, run_rows: int = 1, device: Device = HOST, weights: Sequence[tuple[int, float]] = ()
@@ -226,6 +235,7 @@ class Shuffler:
                     self._deal_pieces()
             order = self._shuffled_pool(epoch, pool)
             self._examples.begin_pool(epoch, order)
+            self._examples.renewals += self._examples.piece_edges is not None
             self._place, self._order = (epoch, pool), self._examples.device.put(order)
         return self._order[number * self._batch_runs : (number + 1) * self._batch_runs]
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from pipeline.base.arrays import Floats, Ints, copy_of, namespace, number, take_rows, to_host
 from pipeline.base.errors import SettingError
+from pipeline.base.phones import STATES_PER_PHONE
+from pipeline.network.ctc import ctc_loss
 from pipeline.network.losses import Fit
 from pipeline.network.mlp import Architecture, Network
 from pipeline.training.batches import Batch, Examples, SoftTargets
@@ -56,9 +58,18 @@ def heads_for(examples: Examples, recipe: Recipe) -> list[Head]:
         heads.append(_neighbour_head(examples, recipe))
     if recipe.targets.hints:
         heads.append(_speaker_head(examples, recipe))
+    if recipe.targets.ctc:
+        heads.append(Head(lambda batch: batch.targets, _phone_string_loss, recipe.targets.ctc, rows=1))
     if examples.soft_targets:
         heads.append(_teacher_head(SoftTargets(*map(examples.device.put, examples.soft_targets))))
     return heads
+
+
+def _phone_string_loss(logits: Floats, states: Ints) -> tuple[Fit, Floats]:
+    """Apply the CTC loss to the first columns of a row that is as wide as the classifier's."""
+    used, gradient = logits.shape[-1] // STATES_PER_PHONE + 2, namespace(logits).zeros_like(logits)
+    fit, gradient[:, :, 0, :used] = ctc_loss(logits[:, :, 0, :used], states.reshape(len(states), -1))
+    return fit, gradient
 
 
 def _teacher_head(soft: SoftTargets) -> Head:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Floats, Ints, is_on_host, namespace, on_device_of, to_host
+from pipeline.base.arrays import Floats, Ints, has_bfloat16, is_on_host, namespace, on_device_of, to_host
 from pipeline.base.parallel import Threads
+from pipeline.base.replay import Replay, Streams
 from pipeline.network.initialization import initial_network
 from pipeline.network.layers import Sums, Tape
 from pipeline.network.losses import Fit
@@ -53,6 +54,7 @@ class Learner:
     Attributes:
         network: The network with the outputs of all heads, on the workers' device.
         outputs: The heads, and where each has its outputs.
+        is_in_bfloat16: Steps go through a rounded copy of the network, as the recipe asks and the device can.
     """
 
     def __init__(
@@ -72,7 +74,14 @@ class Learner:
             start if isinstance(start, Network) else new_network(outputs.drawn, recipe, examples, *key)
         )
         network = Network(outputs.architecture, list(map(workers.device.put, layers)), recipe.activation_layer())
-        self.network = network
+        self.network = self._working = network
+        self.is_in_bfloat16 = recipe.optimization.precision == "bfloat16" and has_bfloat16(workers.device)
+        # Such a layer settles only as exactly as it computes, and such a rule compares losses that differ little.
+        self.is_in_bfloat16 &= not (shape.recurrent or recipe.update_rule().sees_whole_network)
+        if self.is_in_bfloat16:
+            xp = namespace(network.parameters[0])
+            rounded = [xp.asarray(layer, dtype=xp.bfloat16) for layer in network.parameters]
+            self._working = Network(outputs.architecture, rounded, recipe.activation_layer())
         self._threads = threads
         self._step_threads = threads._replace(size=1) if 0 < self._batch_size < _FEWEST_ROWS_FOR_THREADS else threads
         self._rule = recipe.update_rule()
@@ -84,12 +93,16 @@ class Learner:
         self._sums = [self._new_sums() for _ in range(shares)]
         sizes = [math.prod(parameters.shape) for parameters in network.parameters]
         self._largest_first = sorted(range(len(sizes)), key=lambda layer: -sizes[layer])
+        is_regular = self._batch_size and not shape.recurrent and not self._rule.sees_whole_network
+        self._replays = _Replays(self) if workers.device.is_cuda and workers.size == 1 and is_regular else None
 
     # An overflow shows as a loss that is not finite, which the loop reports.
     @np.errstate(all="ignore")
     def step(self, runs: Ints, *, rate: float, step: int) -> Fit:
         """Update the weights on one batch, and return its fit before the update. Its figures stay on the device."""
         self._updates += 1
+        if self._replays:
+            return self._replays.step(runs, rate, step)
         fit = self._run_batch(runs, step, backward=True)
         if is_on_host(fit.nats) and not math.isfinite(fit.nats):
             return fit
@@ -99,7 +112,7 @@ class Learner:
         if self._rule.sees_whole_network:
             self._update_network(rate, fit, partial(self._run_batch, runs, step, backward=False))
         else:
-            self._step_threads.map(partial(self._update_layer, rate), self._largest_first)
+            self._step_threads.map(partial(self._update_layer, rate, self._updates.item()), self._largest_first)
         return fit
 
     def _run_batch(self, runs: Ints, step: int, *, backward: bool) -> Fit:
@@ -158,15 +171,23 @@ class Learner:
     def _run_piece(self, runs: Ints, sums: list[Sums], random: np.random.Generator, backward: bool) -> Fit:
         batch = self.examples.training_batch(runs, random)
         tape = Tape(sums, random, self._recipe.augmentation.dropout)
-        fit, delta = self.outputs.loss(self.network.logits(batch.inputs, tape), batch)
+        xp, network = namespace(batch.inputs), self._working
+        precision = network.parameters[0].dtype if self.is_in_bfloat16 else batch.inputs.dtype
+        logits = network.logits(xp.asarray(batch.inputs, dtype=precision), tape)
+        fit, delta = self.outputs.loss(xp.asarray(logits, dtype=xp.float32) if self.is_in_bfloat16 else logits, batch)
         if backward:
-            self.network.backward(delta, len(runs), tape)
+            network.backward(xp.asarray(delta, dtype=logits.dtype), len(runs), tape)
         return fit
 
     @np.errstate(all="ignore")
-    def _update_layer(self, rate: float, layer: int) -> None:
+    def _update_layer(self, rate: float, step: int, layer: int) -> None:
         parameters, total = self.network.parameters[layer], self._sums[0][layer]
-        self._rule.update(parameters, total, self._states[layer], rate=rate, step=self._updates.item())
+        self._rule.update(parameters, total, self._states[layer], rate=rate, step=step)
+        self._round(layer)
+
+    def _round(self, layer: int) -> None:
+        if self.is_in_bfloat16:
+            self._working.parameters[layer][...] = self.network.parameters[layer]
 
     def _update_network(self, rate: float, fit: Fit, run_again: Callable[[], Fit]) -> None:
         layers, totals = self.network.parameters, self._sums[0]
@@ -222,6 +243,35 @@ class Learner:
         """Go back to the weights and the rule's state of a snapshot."""
         for name, array in self._arrays().items():
             array[...] = on_device_of(array, snapshot[name])
+        for layer in self._largest_first:
+            self._round(layer)
+
+
+class _Replays:
+    """A learner's steps on one GPU, as two CUDA graphs: the gradient, and the update where the rule allows it."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._streams, self._renewals = learner, Streams(), learner.examples.renewals
+        device = str(learner._workers.device.of_torch)
+        self._gradient, self._update = Replay(self._run_batch, device), Replay(self._update_layers, device)
+
+    def step(self, runs: Ints, rate: float, step: int) -> Fit:
+        learner, source = self._learner, self._gradient.generator
+        if self._renewals != learner.examples.renewals:
+            self._renewals = learner.examples.renewals
+            self._gradient.forget()
+        self._random = step_random(learner._workers.device, learner._recipe.seed, "step", step, 0, source=source)
+        figures = self._gradient(runs).clone()
+        updates = learner._updates.item()
+        (self._update if learner._rule.is_replayable(updates) else self._update_layers)(rate, updates)
+        return Fit(*figures)
+
+    def _run_batch(self, runs: Ints) -> Any:
+        fit, xp = self._learner._run_piece(runs, self._learner._sums[0], self._random, True), namespace(runs)
+        return xp.stack([xp.asarray(figure, dtype=xp.float64) for figure in fit])
+
+    def _update_layers(self, rate: float, updates: int) -> None:
+        self._streams.map(partial(self._learner._update_layer, rate, updates), self._learner._largest_first)
 
 
 def _split(runs: Ints, count: int) -> list[Ints]:

@@ -147,6 +147,11 @@ class _Loop:
             train_loss=self._untrained.loss,
             dev_loss=learner.evaluate(dev, SAMPLE_ROWS).loss,
         )
+        if recipe.optimization.precision == "bfloat16" and not learner.is_in_bfloat16:
+            progress.note(
+                "Training in float32. bfloat16 needs --device cuda or torch-cpu on hardware that has it, and suits "
+                "neither a recurrent layer nor an optimizer that compares losses."
+            )
         self._state = LoopState(schedule, {"accepted": learner.snapshot()})
 
     def resume(self, checkpoint: Path) -> None:

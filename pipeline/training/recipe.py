@@ -25,6 +25,7 @@ from pipeline.network.initialization import SUITED_TO, Initialization
 from pipeline.network.layers import ACTIVATIONS, Layer, Sigmoid
 from pipeline.network.losses import ClassLoss, CrossEntropy, LossName, SigmoidLoss
 from pipeline.network.mlp import ActivationName, Architecture
+from pipeline.network.sequence import FILTER_TAPS
 from pipeline.optim import RULES
 from pipeline.optim.rule import Rule
 
@@ -77,6 +78,8 @@ class NetworkSettings(_Settings):
     activation: ActivationName
     quadratic: bool
     recurrent: bool
+    blocks: Annotated[int, Field(ge=0, le=100)] = 0
+    attention_every: _Count = 0
 
 
 class TargetSettings(_Settings):
@@ -85,6 +88,7 @@ class TargetSettings(_Settings):
     neighbour_targets: bool
     hints: Annotated[float, Field(ge=0)]
     teacher_share: _Share = 0.5
+    ctc: Annotated[float, Field(ge=0)] = 0.0
 
 
 class WeightSettings(_Settings):
@@ -118,6 +122,7 @@ class OptimizationSettings(_Settings):
     rule: dict[str, Any]
     batch_size: Annotated[int, Field(ge=0, le=65536)]
     run_length: Annotated[int, Field(ge=1, le=4096)]
+    precision: Literal["float32", "bfloat16"] = "float32"
 
 
 class ScheduleSettings(_Settings):
@@ -342,6 +347,13 @@ def layered_recipe(
             f"The stacked blocks reach {sum(network.stack)} positions to each side, so run_length must be "
             f"longer than that, not {optimization.run_length}."
         )
+    if (network.blocks or recipe.targets.ctc) and optimization.run_length < FILTER_TAPS:
+        raise SettingError(
+            f"Gated blocks and ctc work on runs of positions, so run_length must be at least {FILTER_TAPS}, "
+            f"not {optimization.run_length}."
+        )
+    if network.blocks and not network.hidden:
+        raise SettingError("Gated blocks are as wide as the last hidden layer, but hidden is empty.")
     if network.recurrent and not network.hidden:
         raise SettingError("recurrent links the units of the last hidden layer, but hidden is empty.")
     if network.quadratic and (cepstra := recipe.inputs.cepstra):

@@ -16,7 +16,7 @@ DEFAULT_RECIPE = "lpc"
 FRONT_ENDS = ("lpc", "posteriors")
 
 _FOR_PHONES_ONLY = {*InputSettings.model_fields, *DecodingSettings.model_fields, "neighbour_targets", "blend"}
-_FOR_PHONES_ONLY |= {"stack", "stack_width", "stride", "run_length"}
+_FOR_PHONES_ONLY |= {"stack", "stack_width", "stride", "run_length", "blocks", "attention_every", "ctc"}
 _FOR_PHONES_ONLY |= {"tempo", "mask_bands", "babble", "reverberation", "narrowband"}
 
 _Count = Annotated[int, Field(ge=0)]

@@ -59,6 +59,7 @@ def test_silence_and_nothing(session, model):
         {"activation": "tanh", "stride": 2},
         {"activation": "relu", "bottlenecks": (8,)},
         {"activation": "silu", "stack": (1, 3), "stack_width": 8, "stride": 3},
+        {"activation": "silu", "blocks": 2, "attention_every": 1, "stride": 2},
     ],
 )
 def test_every_kind_of_network(model, samples, tmp_path, shape):

@@ -20,6 +20,8 @@ SHAPES = {
     "stacked": {"stack": (1, 2), "stack_width": 2, "stride": 3},
     "stacked first": {"hidden": (), "stack": (1,), "stack_width": 2},
     "stacked wider than a run": {"stack": (7,), "stack_width": 2, "bottlenecks": (0, 0, 2)},
+    "gated": {"blocks": 2, "attention_every": 2, "stride": 2},
+    "stacked and gated": {"stack": (1,), "stack_width": 2, "blocks": 1, "bottlenecks": (0, 0, 2)},
 }
 INPUTS = normal(2, 5, 3)
 
