@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pipeline
-from pipeline.base.arrays import HOST, Device
+from pipeline.base.arrays import HOST, Device, find_device, has_bfloat16
 from pipeline.base.parallel import threads
 from pipeline.optim import RULES
 from pipeline.training import loop
@@ -22,6 +22,8 @@ torch.set_num_threads(1)  # On a busy machine, its threads spend minutes waiting
 pytestmark = pytest.mark.filterwarnings("error:An output with one or more elements was resized")
 TENSORS = Device("cpu")
 EVERY_PART = STACKED | {"dropout": 0.1, "neighbour_targets": True, "hints": 0.5}
+GATED = {"blocks": 2, "attention_every": 2, "ctc": 1, "run_length": 12, "dropout": 0.1}
+EVERY_PART |= GATED
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,52 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, setti
         learner = Learner(recipe.architecture(front_end.size, 135), examples, recipe, pool, Workers(meta))
         with NothingFromTheHost():
             assert all(learner.step(runs, rate=0.1, step=step).nats.is_meta for step in range(2))
+
+
+def stepped(store, device, *, replayed=True, **settings):
+    """The losses of 24 steps, over several epochs, and the weights after them."""
+    recipe = tiny_recipe(batch_size=384, hidden=[32], **settings)
+    store = store.sample(3000)
+    front_end = Inputs.fit(store, recipe).trained
+    examples = SpeechExamples(store, front_end, recipe, device)
+    shuffler, shape = Shuffler(examples, 384, 0), recipe.architecture(front_end.size, 135)
+    with threads(1) as pool:
+        learner = Learner(shape, examples, recipe, pool, Workers(device))
+        learner._replays = learner._replays if replayed else None
+        rate = recipe.initial_rate(shape)
+        fits = [learner.step(shuffler.runs(step), rate=rate * (1 - step / 30), step=step) for step in range(24)]
+    return [fit.on_host().loss for fit in fits], learner.classifier().parameters
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    "settings",
+    [{"optimizer": name} for name in ("sgd", "mn-sgd", "adamw", "soap", "muon", "nbp")]
+    + [EVERY_PART | {"optimizer": "adamw", "noise": 0.5}],
+    ids=str,
+)
+def test_replayed_steps_are_the_steps_that_they_record(tiny_store, settings):
+    plain, replayed = (stepped(tiny_store, find_device("cuda"), replayed=each, **settings) for each in (False, True))
+    assert_allclose(replayed[0], plain[0], atol=0.01)
+    assert replayed[0][-1] < replayed[0][0]
+
+
+@pytest.mark.parametrize("name", ["torch-cpu", *["cuda"] * torch.cuda.is_available()])
+def test_bfloat16_follows_float32_and_keeps_float32_weights(tiny_store, name, monkeypatch):
+    if not has_bfloat16(device := find_device(name)):
+        pytest.skip("needs bfloat16 in hardware")
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)  # Compiling takes a minute.
+    (exact, _), (rounded, weights) = (
+        stepped(tiny_store, device, optimizer="muon", precision=each, **GATED) for each in ("float32", "bfloat16")
+    )
+    assert rounded != exact
+    assert_allclose(rounded, exact, atol=0.05)
+    assert weights[0].dtype == np.float32
+
+
+def test_numpy_says_that_it_has_no_bfloat16(tiny_store, tmp_path):
+    pipeline.train(tiny_store.path, tmp_path, progress=(listener := Listener()), precision="bfloat16", **TINY)
+    assert "Training in float32" in listener.notes
 
 
 @pytest.mark.usefixtures("_quick_aligner")
