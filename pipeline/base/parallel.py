@@ -30,6 +30,11 @@ def core_count() -> int:
     return int(joblib.cpu_count())
 
 
+def is_on_cluster() -> bool:
+    """Whether portable items go to a cluster."""
+    return _CLUSTER.get() is not None
+
+
 def worker_count() -> int:
     """How many portable items `parallel_map` works on at once."""
     client = _CLUSTER.get()

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.base.arrays import Bytes, Floats, Ints
 from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.messages import SILENT, LeftOut, Progress
-from pipeline.base.parallel import parallel_map
+from pipeline.base.parallel import is_on_cluster, parallel_map
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, FrameLabels, PhoneSpans
 from pipeline.base.provenance import fingerprint_of
 from pipeline.corpus.records import USUAL_COVERAGE, Corpus, LabelsEnd, PhoneTimes, Recording, Utterance
@@ -47,6 +47,8 @@ _SPEECH_RANGE_DB, _ABOVE_NOISE_DB = 20.0, 6.0
 _PADDED_RANGE_DB = 12.0
 """An empty label may mean silence, so only louder sound contradicts it."""
 _LEAST_SPEECH_FRAMES, _AMPLE_SPEECH_FRAMES, _LEAST_SPEECH_SHARE = 15, 200, 0.05
+_MOST_BATCHED_FRAMES = 12_000
+"""A longer utterance is not decoded ahead, but read as the encoder goes."""
 
 
 def hash_recordings(corpus: Corpus) -> dict[Path, SourceFile]:
@@ -174,7 +176,7 @@ def add_features(
         known = {(u.fingerprint, len(u.frames)): u.frames.own_rows for u in same if isinstance(u.frames, PairedFrames)}
         left = [utterance for utterance in corpus.utterances if utterance.name in stored][done:]
         new = [(u, stored[u.name][1]) for u in left if stored[u.name] not in known]
-        computed = parallel_map(partial(_encoded, config=config), new, portable=True)
+        computed = _all_encoded(new, config)
         rows = (known[stored[u.name]] if stored[u.name] in known else next(computed) for u in left)
     with file.open("ab") as opened:
         opened.truncate(ends[done])
@@ -189,12 +191,29 @@ def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
-def _encoded(job: tuple[Utterance, int], config: FrontEndConfig) -> NDArray[Any]:
-    """Return the encoder's rows for an utterance with that many frames."""
+def _all_encoded(jobs: Sequence[tuple[Utterance, int]], config: FrontEndConfig) -> Iterator[NDArray[Any]]:
+    """Yield the encoder's rows for each utterance with that many frames. A GPU gets them in batches."""
+    source = config.source
+    assert source
+    if not source.device.is_cuda or is_on_cluster():
+        yield from parallel_map(partial(_encoded, config=config), jobs, portable=True)
+        return
+
+    def decoded(utterance: Utterance) -> Floats:
+        return np.concatenate([np.empty(0, np.float32), *sample_blocks(utterance, config)])
+
+    short = [utterance for utterance, length in jobs if length <= _MOST_BATCHED_FRAMES]
+    batched = load_encoder(source).rows_of_each(parallel_map(decoded, short))
+    for job in jobs:
+        yield _encoded(job, config, [next(batched)] if job[1] <= _MOST_BATCHED_FRAMES else None)
+
+
+def _encoded(job: tuple[Utterance, int], config: FrontEndConfig, ready: Iterable[Bytes] | None = None) -> NDArray[Any]:
+    """Return the encoder's rows for an utterance with that many frames. They are computed unless they are `ready`."""
     (utterance, length), source = job, config.source
     assert source
     shape = source.row_count(length), source.width
-    rows = joined(load_encoder(source).rows(sample_blocks(utterance, config)), shape, source.dtype)
+    rows = joined(ready or load_encoder(source).rows(sample_blocks(utterance, config)), shape, source.dtype)
     if len(rows) < shape[0] - 1:
         raise AudioError(f"{utterance.audio} has become shorter")
     # At another rate, the last frame may fall on the other side of the rounding.

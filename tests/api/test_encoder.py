@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.base.arrays import Device
 from pipeline.base.errors import CorpusError, FormatError, SettingError
 from pipeline.features.encoder import Encoder
 from pipeline.store.store import open_store
@@ -163,6 +164,18 @@ def test_features_are_computed_once(encoder, few, tmp_path, encoded):
     fewer = pipeline.prepare(few, tmp_path / "store", encoder=encoder).store
     assert not encoded
     np.testing.assert_array_equal(fewer.utterances[0].frames.own_rows, whole.utterances[1].frames.own_rows)
+
+
+def test_the_batches_for_a_gpu_give_the_same_store(encoder, few, tmp_path, encoded, monkeypatch):
+    alone = pipeline.prepare(few, tmp_path / "alone", encoder=encoder).store.utterances
+    limit = sorted(len(each.frames) for each in alone)[-3]
+    monkeypatch.setattr(Device, "is_cuda", property(lambda device: not device.of_torch))
+    monkeypatch.setattr("pipeline.store.building._MOST_BATCHED_FRAMES", limit)
+    encoded.clear()
+    batched = pipeline.prepare(few, tmp_path / "batched", encoder=encoder).store.utterances
+    assert len(encoded) == sum(len(each.frames) > limit for each in alone) > 0
+    for first, second in zip(alone, batched, strict=True):
+        np.testing.assert_allclose(first.frames.own_rows.astype(int), second.frames.own_rows, atol=2)
 
 
 def test_a_disk_that_is_too_small_is_named_first(encoder, few, tmp_path, encoded, monkeypatch):

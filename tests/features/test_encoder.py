@@ -16,12 +16,19 @@ from pipeline.features import encoder as encoders
 from pipeline.features import paired as pairs
 from pipeline.features.config import FeatureSource, FrontEndConfig
 from pipeline.features.encoder import choose_encoder, load_encoder
+from pipeline.features.encoder_files import Weights, read_config
 from pipeline.features.paired import paired, paired_windows
 from pipeline.features.reading import read_frames
 from tests.builders import normal
 from tests.encoders import FAMILIES, WIDTH, tiny_encoder
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+
+
+@pytest.fixture
+def in_float32(monkeypatch):
+    monkeypatch.setattr(encoders, "has_bfloat16", lambda _: False)
+    encoders._loaded.cache_clear()
 
 
 def rows_of(source, samples):
@@ -39,7 +46,7 @@ def standardized(count):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_rows_are_the_hidden_states_of_transformers(family, tmp_path):
+def test_rows_are_the_hidden_states_of_transformers(family, tmp_path, in_float32):
     model, samples = tiny_encoder(tmp_path, family), standardized(16000)
     rows = rows_of(choose_encoder(str(tmp_path), [1, 3]), samples)
     assert rows.shape == (50, 2 * WIDTH)
@@ -54,7 +61,49 @@ def test_rows_are_the_hidden_states_of_transformers(family, tmp_path):
         else:
             states = model(torch.tensor(np.pad(samples, 40))[None], output_hidden_states=True).hidden_states
             expected = as_bytes(states, [1, 3])
-    assert np.abs(rows - expected).max() < 1
+    assert np.abs(rows - expected).max() < (1 if family == "whisper" else 0.6)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_batches_give_the_rows_of_one_at_a_time(family, tmp_path, monkeypatch, in_float32):
+    tiny_encoder(tmp_path, family)
+    for name, value in {"_BATCH_ROWS": 100, "_SORTED_BATCHES": 2, "_PIECE_ROWS": 40, "_MARGIN_ROWS": 5}.items():
+        monkeypatch.setattr(encoders, name, value)
+    source, counts = choose_encoder(str(tmp_path)), [9000, 1, 320, 40000, 7777, 15000, 641, 3000, 12000]
+    utterances = [standardized(20000 + count)[-count:] * count + 5 for count in counts]
+    *batched, empty = load_encoder(source).rows_of_each([*utterances, np.empty(0, np.float32)])
+    assert empty.shape == (0, 2 * WIDTH)
+    for rows, samples in zip(batched, utterances, strict=True):
+        differences = np.abs(rows.astype(int) - rows_of(source, samples))
+        assert differences.max() <= 1
+        assert differences.mean() < 0.02
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_batch_stays_on_its_device_and_bfloat16_is_close(family, tmp_path):
+    from pipeline.features.encoder_network import EncoderNetwork
+
+    def last_layer(device, dtype):
+        network = EncoderNetwork(read_config(tmp_path), Weights(tmp_path), [2], torch.device(device), dtype)
+        return next(network(samples.to(device), [3200, 1600]))
+
+    tiny_encoder(tmp_path, family)
+    samples = torch.tensor(np.stack([standardized(3200), np.pad(standardized(1600), (0, 1600))]))
+    exact = last_layer("cpu", torch.float32)
+    assert (last_layer("cpu", torch.bfloat16) - exact).abs().mean() < 0.03 * exact.abs().mean()
+    assert last_layer("meta", torch.bfloat16).shape == exact.shape
+
+
+def test_a_copy_in_bfloat16_without_the_unused_layers_is_the_same_encoder(tmp_path):
+    from safetensors.torch import save_file
+
+    weights = tiny_encoder(tmp_path).state_dict()
+    source = choose_encoder(str(tmp_path))
+    before = rows_of(source, standardized(8000))
+    kept = {name: weight.bfloat16() for name, weight in weights.items() if "encoder.layers.3" not in name}
+    save_file(kept, tmp_path / "model.safetensors")
+    assert choose_encoder(str(tmp_path)) == source
+    assert np.abs(rows_of(source, standardized(8000)).astype(int) - before).mean() < 0.5
 
 
 @pytest.mark.parametrize("family", ["wav2vec2", "whisper"])
@@ -63,7 +112,7 @@ def test_any_length_has_a_row_for_every_two_frames_at_any_gain(family, count, sa
     config, samples = FrontEndConfig(source=saved(family)), normal(count, dtype=np.float32) / 10
     loud, quiet = (read_frames(gain * samples, config, sample_rate=16000)[0] for gain in (1, 0.01))
     assert loud.own_rows.shape == (-(-len(loud) // 2), 2 * WIDTH)
-    np.testing.assert_allclose(loud.own_rows, quiet.own_rows.astype(int), atol=1)
+    np.testing.assert_allclose(loud.own_rows, quiet.own_rows.astype(int), atol=2)
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +131,10 @@ def saved(tmp_path_factory):
 def test_a_long_recording_is_heard_in_pieces_with_margins(seconds, saved, monkeypatch):
     lengths, count = [], round(16000 * seconds)
 
-    def first_samples(_, piece):
+    def first_samples(_, pieces):
+        (piece,) = pieces
         lengths.append(len(piece))
-        return np.stack([piece[::320], np.arange(0, len(piece), 320), np.arange(len(piece), 0, -320)], axis=1)
+        return [np.stack([piece[::320], np.arange(0, len(piece), 320), np.arange(len(piece), 0, -320)], axis=1)]
 
     monkeypatch.setattr(encoders.Encoder, "_encode", first_samples)
     blocks = np.array_split(np.arange(count, dtype=np.float32), 17)
@@ -171,7 +221,7 @@ def test_a_bad_folder_is_named(damage, message, tmp_path):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SettingError, match=r'pip install "\.\[encoder\]"'):
         choose_encoder("some/model")
 
@@ -236,10 +286,10 @@ def test_a_download_is_announced_shown_and_cached(tmp_path):
 
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="It downloads 380 MB, so it runs only where CI is set.")
-def test_the_real_encoder_gives_its_hidden_states():
+def test_the_real_encoder_gives_its_hidden_states(in_float32):
     name, samples = "facebook/wav2vec2-base-960h", standardized(32000)
     source = choose_encoder(name)
-    assert (source.layers, source.width, source.sha256[:12]) == ((7, 9), 1536, "f694c8639437")
+    assert (source.layers, source.width, source.sha256[:12]) == ((7, 9), 1536, "4cc3c244b893")
     with torch.no_grad():
         model = transformers.Wav2Vec2Model.from_pretrained(name).eval()
         states = model(torch.tensor(np.pad(samples, 40))[None], output_hidden_states=True).hidden_states
