@@ -1,6 +1,6 @@
 """Finding recordings, and checking, mixing down and resampling what the decoders deliver."""
 
-import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -123,7 +123,12 @@ def inspect(path: Path) -> AudioInfo:
     >>> inspect(Path("hello.wav"))
     AudioInfo(duration_s=..., sample_rate=16000, channels=1)
     """
-    with _open(path) as source:
+    return _inspect(_whole_file(path))
+
+
+@once_per_version
+def _inspect(whole: Link) -> AudioInfo:
+    with _open(whole.path) as source:
         return AudioInfo(source.sample_count / source.sample_rate, source.sample_rate, source.channels)
 
 
@@ -210,18 +215,28 @@ def _open(path: Path) -> Iterator[AudioSource]:
         yield source
 
 
+def _whole_file(path: Path) -> Link:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise AudioError(f"{path}: no such file") from None
+    except OSError as error:
+        raise AudioError(f"{path}: {error.strerror}") from error
+    if not stat.S_ISREG(status.st_mode):
+        raise AudioError(f"{path}: not a regular file")
+    return Link(path, 0, status.st_size, is_whole_file=True)
+
+
 def _open_source(path: Path, stack: ExitStack) -> AudioSource:
-    if not path.is_file():
-        raise AudioError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    whole = _whole_file(path)
     with path.open("rb", buffering=0) as file:
-        head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+        head = file.read(_HEAD_BYTES)
     if not head:
         raise AudioError(f"{path}: the file is empty")
     if head.startswith(b"NIST_1A") and b"law,embedded-shorten" in head:
         raise AudioError(f"{path}: shorten-compressed µ-law cannot be decoded; convert it with sph2pipe")
     if path.suffix.lower() == ".raw":
         raise AudioError(f"{path}: raw samples do not state their rate; convert them to WAV")
-    whole = Link(path, 0, size, is_whole_file=True)
     links = find_links(whole, head)
     source = _open_link(links[0], head, stack) if len(links) == 1 else _open_chain(whole)
     # Some SPHERE writers count the samples of all channels together.

@@ -22,6 +22,7 @@ MAX_MAGNITUDE = 2.0**44
 MAX_LOST_S, MAX_LOST_SHARE = 0.5, 0.001
 """So much damaged sound is read as silence, plus this share of the time before it."""
 
+_FILES_REMEMBERED = 1 << 14
 _QUIETEST_PEAK, _LOUDEST_MEDIAN = 2.0**-12, 2.0**30
 
 
@@ -91,7 +92,7 @@ class LinkFile(io.RawIOBase):
 
 def once_per_version(examine: Callable[[Link], _Result]) -> Callable[[Link], _Result]:
     """Cache a pass over a link until its file changes, since a long recording is opened once per utterance."""
-    cached = lru_cache(maxsize=256)(lambda link, *version: examine(link))
+    cached = lru_cache(maxsize=_FILES_REMEMBERED)(lambda link, *version: examine(link))
 
     def lookup(link: Link) -> _Result:
         status = link.path.stat()
