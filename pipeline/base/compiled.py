@@ -6,12 +6,19 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
 class _OptionalCache(FunctionCache):
     """Keeps compiled code on disk if there is room. Numba's own cache fails the call otherwise."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load compiled code with only the runtime. Numba would first import all that it can compile, and SciPy."""
+        rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
