@@ -7,7 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import Path
 
 from pipeline.base.errors import FormatError
@@ -23,6 +24,7 @@ MLF_HEADER = "#!MLF!#"
 _ENTRY_START = re.compile(r"\s*(?:#!MLF!#\s*)*(.*)")
 _ENTRY_END = re.compile(r"\n[ \t]*\.[ \t]*$", re.MULTILINE)
 _TIMED_LINE = re.compile(r"\n[ \t]*[\d.]+[ \t]+\d")
+_PLAIN_LINES = re.compile(r"""\n*+(?:\d{1,18} \d{1,18} [^\s"'\\]++\n++)*+""")
 _BARE_STATE = re.compile(r"s\d")
 _QUOTED_LABEL = re.compile(r"""\s*(\S+)\s+(\S+)\s+("(?:[^"\\]|\\.)*")(?!\S)(.*)""")
 _READS_AS_NUMBER = re.compile(r"[-+.]*\d")
@@ -61,6 +63,11 @@ def parse_labels(lines: list[str]) -> list[Segment]:
     >>> parse_labels(["0 2500000 sil"])
     [Segment(start_s=0.0, end_s=0.25, label='sil', confidence=None)]
     """
+    if _PLAIN_LINES.fullmatch(text := "\n".join([*lines, ""])):  # The usual case, several times as fast by columns.
+        fields = text.split()
+        times_s = ([ticks / TICKS_PER_SECOND for ticks in map(float, fields[column::3])] for column in (0, 1))
+        rows = zip(*times_s, fields[2::3], repeat(None))
+        return without_biphone_contexts(list(map(tuple.__new__, repeat(Segment), rows)))
     segments = []
     model = None
     for index, line in enumerate(lines):
@@ -89,7 +96,7 @@ def without_biphone_contexts(segments: list[Segment]) -> list[Segment]:
     A phone's own symbol may hold a hyphen or a plus sign too. So labels count as biphones only beside triphones,
     or where most labels have a context and each context names its neighbour.
     """
-    labels = {segment.label for segment in segments}
+    labels = set(map(itemgetter(2), segments))
     if not any("-" in label or "+" in label for label in labels):
         return segments
     parsed = {label: match for label in labels if (match := _IN_CONTEXT.fullmatch(label))}
@@ -158,9 +165,10 @@ def _entry_name(pattern: str) -> str:
 
 
 def _parse_entry(lines: list[str]) -> list[Segment]:
-    end = next((index for index, line in enumerate(lines) if line.strip() == "."), None)
-    if end is None:
-        raise BadLineError(0, "the entry has no closing '.', so the file is cut short")
+    try:
+        end = list(map(str.strip, lines)).index(".")
+    except ValueError:
+        raise BadLineError(0, "the entry has no closing '.', so the file is cut short") from None
     if end + 1 < len(lines):
         raise BadLineError(end + 1, f"a second entry for {lines[0].strip()}")
     return parse_labels(["", *lines[1:end]])  # the blank stands for the name, to keep line numbers
