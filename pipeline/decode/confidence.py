@@ -31,14 +31,11 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, features: Floats, phones: Floats, is_right: Bools) -> "Calibration":
         """Fit `features` (spans, 4) and one-hot `phones` (spans, phones). It needs both right and wrong phones."""
-        from sklearn.linear_model import LogisticRegression  # Using a model must not import scikit-learn.
-
         if len(np.unique(is_right)) < 2:
             return cls.neutral(phones.shape[1])
-        fitted = LogisticRegression(solver="newton-cholesky").fit(np.hstack([features, phones]), is_right)
-        weights = fitted.coef_[0].astype(np.float32)
-        weights[_FEATURES:] += fitted.intercept_
-        return cls(weights)
+        fitted = fit_logistic(np.column_stack([features, phones, np.ones(len(phones))]), is_right)
+        fitted[_FEATURES:-1] += fitted[-1]
+        return cls(fitted[:-1].astype(np.float32))
 
     def confidences(self, spans: PhoneSpans, mean_posteriors: Floats) -> Floats:
         """Return the probability that each span's phone is right, (spans,)."""
@@ -47,6 +44,29 @@ class Calibration(NamedTuple):
             + self.weights[_FEATURES:][spans.phone]
         )
         return _probabilities(logits)
+
+
+def fit_logistic(features: Floats, is_right: Bools) -> Floats:
+    """Return the weights of a logistic regression on `features` (cases, columns), whose last column is 1.
+
+    All other weights have a standard normal prior. Importing scikit-learn would take many times as long as this fit.
+    """
+    from scipy.optimize import minimize  # Slow to import.
+
+    prior = np.append(np.ones(features.shape[1] - 1), 0)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = features @ weights
+        value = np.logaddexp(0, np.where(is_right, -odds, odds)).sum() + prior @ weights**2 / 2
+        return value, (_probabilities(odds) - is_right) @ features + prior * weights
+
+    def curvature(weights: Floats) -> Floats:
+        chances = _probabilities(features @ weights)
+        matrix: Floats = (features.T * (chances * (1 - chances))) @ features + np.diag(prior)
+        return matrix
+
+    weights: Floats = minimize(loss, np.zeros(len(prior)), jac=True, hess=curvature, method="trust-exact").x
+    return weights
 
 
 def confidence_features(spans: PhoneSpans, mean_posteriors: Floats) -> Floats:
