@@ -1,10 +1,9 @@
 """Finding the pronunciations of words as people write them."""
 
-import importlib.metadata
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, islice, product, zip_longest
@@ -15,7 +14,7 @@ from pipeline.base.errors import SettingError
 from pipeline.base.phones import ENGLISH
 from pipeline.base.text_files import files_read
 from pipeline.formats import ledger, lexicon
-from pipeline.formats.lexicon import Entries, Pronunciation
+from pipeline.formats.lexicon import Cmudict, Entries, Pronunciation
 from pipeline.text.guessing import Guesser, english_guesser
 from pipeline.text.normalization import strip_punctuation
 from pipeline.text.phone_sets import Symbols, fits
@@ -61,8 +60,9 @@ class Lexicon:
         self.entries, self.name = entries, name
         self.files: dict[Path, bool] = {}
         self.has_cmudict = False
+        self._parts = entries.maps if isinstance(entries, ChainMap) else [entries]
         self._by_folded: dict[str, list[str]] = {}
-        for word in entries:
+        for word in chain.from_iterable(part for part in self._parts if not isinstance(part, Cmudict)):
             if (folded := fold(word)) != word:
                 self._by_folded.setdefault(folded, []).append(word)
 
@@ -80,7 +80,13 @@ class Lexicon:
     @cached_property
     def label_counts(self) -> Counter[str]:
         """How often each symbol occurs in the pronunciations."""
-        return Counter(chain.from_iterable(chain.from_iterable(self.entries.values())))
+        counts: Counter[str] = Counter()
+        for part in self._parts:
+            if isinstance(part, Cmudict):
+                counts += part.label_counts()
+            else:
+                counts.update(chain.from_iterable(chain.from_iterable(part.values())))
+        return counts
 
     @cached_property
     def guesser(self) -> Guesser | None:
@@ -181,19 +187,20 @@ class Lexicon:
 @lru_cache(maxsize=3)
 def _load(paths: tuple[Path | None, ...], file_states: tuple[object, ...]) -> Lexicon:
     """Read lexicons, and keep them until `file_states` change: reading takes far longer than aligning a sentence."""
-    # The package's code is under the GPL and its data is not, so it is never imported.
-    cmudict = Path(str(importlib.metadata.distribution("cmudict").locate_file("cmudict/data/cmudict.dict")))
     with files_read() as files:
-        parts = [lexicon.read(path) if path else Lexicon.load().entries if paths[1:] else {} for path in paths]
-    entries = lexicon.read(cmudict) if paths == (None,) else dict(parts[0])
+        parts = [lexicon.read(path) if path else Lexicon.load().entries if paths[1:] else Cmudict() for path in paths]
+    entries = parts[0]
     if len(parts) > 1:
         # Letter case must not let one lexicon hide another's entry.
-        entries = {}
-        for word, variants in chain.from_iterable(part.items() for part in parts):
-            word = fold(word) if None in paths or word.isupper() else word
-            entries[word] = _merged([entries[word], variants]) if word in entries else variants
+        merged: dict[str, Variants] = {}
+        own = {fold(word) for path, part in zip(paths, parts, strict=True) if path for word in part}
+        for path, part in zip(paths, parts, strict=True):
+            for word in part if path else filter(part.__contains__, sorted(own)):
+                key = fold(word) if None in paths or word.isupper() else word
+                merged[key] = _merged([merged[key], part[word]]) if key in merged else part[word]
+        entries = ChainMap(merged, parts[paths.index(None)]) if None in paths else merged  # type: ignore[arg-type]
     loaded = Lexicon(entries, " and ".join(str(path or "CMUdict") for path in paths))
-    loaded.files = {file: is_unicode for file, is_unicode in files.items() if file != cmudict}
+    loaded.files = dict(files)
     loaded.has_cmudict = None in paths
     return loaded
 

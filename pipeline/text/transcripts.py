@@ -198,7 +198,7 @@ class Transcripts:
         spellings = (strip_punctuation(token.spelling) for token in self._counts if token.kind == "word")
         # espeak-ng spells out words in capitals.
         spoken = espeak.pronunciations({word.lower() for word in spellings if word not in listed}, language)
-        entries = {word: {phones: 1.0} for word, phones in sorted(spoken.items())} | listed.entries
+        entries = {word: {phones: 1.0} for word, phones in sorted(spoken.items())} | dict(listed.entries)
         lexicon = Lexicon(entries, " and ".join(filter(None, [listed.name, f"espeak-ng's {language}"])))
         lexicon.files, lexicon.has_cmudict = listed.files, listed.has_cmudict
         return lexicon
