@@ -1,53 +1,66 @@
-"""Template matching by dynamic time warping: the yardstick that the 1991 paper names."""
+"""Dynamic time warping, and template matching by it: the yardstick that the 1991 paper names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from pipeline.base.arrays import Floats, Ints
-from pipeline.base.compiled import compiled
+from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.words.templates import Fold, Labelled
 
 REFERENCES_PER_WORD = 20
 
 
-def match_fold(fold: Fold, frames: Sequence[Floats], data: Labelled) -> Ints:
-    """Recognize each test clip of a fold as the word of its nearest reference. `frames` has every clip's."""
-    references = _references(np.append(fold.train, fold.dev), data)
-    nearest = [min(references, key=lambda row: distance(frames[test], frames[row])) for test in fold.test]
-    return data.targets[nearest]
+def cheapest_paths(costs: Iterable[Floats], band: Bools | None = None) -> Floats:
+    """The cost (..., columns) of the cheapest path from the first cell to each cell of the last row.
 
-
-def distance(one: Floats, other: Floats) -> float:
-    """The mean Euclidean distance between two sequences of frames along their best warping path.
-
-    A diagonal step counts twice, so that all paths weigh the same.
+    A diagonal step counts twice, as does the first cell, so all paths to a cell weigh rows + columns.
 
     Args:
-        one: Shape (frames, coefficients).
-        other: The same, with any number of frames.
+        costs: The rows (..., columns) of any number of tables.
+        band: Which cells (rows, columns) a path may visit; by default all.
+
+    >>> cheapest_paths(np.array([[1.0, 9.0], [9.0, 1.0]]))
+    array([11.,  4.])
+    """
+    for number, row in enumerate(costs):
+        if not number:
+            totals = np.full((*row.shape[:-1], row.shape[-1] + 1), np.inf)
+            totals[..., 0] = 0
+        barred = 0 if band is None else np.where(band[number], 0, np.inf)
+        along = row.cumsum(axis=-1, dtype=float)
+        entering = np.minimum(totals[..., :-1] + row, totals[..., 1:]) + row + barred
+        totals[..., 1:] = np.minimum.accumulate(entering - along, axis=-1) + along + barred
+        totals[..., 0] = np.inf
+    return totals[..., 1:]
+
+
+def distances(word: Floats, references: Sequence[Floats]) -> Floats:
+    """The mean Euclidean distance (references,) along the best path between `word` and each reference.
+
+    All are (frames, coefficients), with any number of frames.
 
     >>> word = np.array([[0.0], [1.0], [2.0]])
-    >>> distance(word, word.repeat(2, axis=0))
-    0.0
+    >>> distances(word, [word.repeat(2, axis=0), word[:1]])
+    array([0.  , 0.75])
     """
-    return _cheapest_path(cdist(one, other)) / (len(one) + len(other))
+    from scipy.spatial.distance import cdist  # It is slow to import.
+
+    lengths, result = np.array([len(each) for each in references]), np.empty(len(references))
+    octaves = np.log2(lengths).astype(int)  # References of like length go together, so that padding costs little.
+    for group in (np.flatnonzero(octaves == octave) for octave in np.unique(octaves)):
+        frames, own = np.concatenate([references[number] for number in group], dtype=float), lengths[group]
+        places = (own.cumsum() - own)[:, None] + np.minimum(np.arange(own.max()), own[:, None] - 1)
+        totals = cheapest_paths(cdist(frame[None], frames)[0, places] for frame in word)
+        result[group] = totals[np.arange(len(group)), own - 1] / (len(word) + own)
+    return result
 
 
-@compiled()
-def _cheapest_path(costs: Floats) -> float:
-    """The cost from corner to corner. librosa has this too, but compiles for most of a minute on first use."""
-    rows, columns = costs.shape
-    totals = np.full((rows + 1, columns + 1), np.inf)
-    totals[0, 0] = -costs[0, 0]  # The first cell is no step, and counts once.
-    for row in range(rows):
-        for column in range(columns):
-            cost = costs[row, column]
-            before = min(totals[row, column] + cost, totals[row, column + 1], totals[row + 1, column])
-            totals[row + 1, column + 1] = before + cost
-    return float(totals[rows, columns])
+def match_fold(fold: Fold, frames: Sequence[Floats], data: Labelled) -> Ints:
+    """Recognize each test clip of a fold as the word of its nearest reference. `frames` has every clip's."""
+    rows = _references(np.append(fold.train, fold.dev), data)
+    references = [frames[row] for row in rows]
+    return data.targets[[rows[distances(frames[test], references).argmin()] for test in fold.test]]
 
 
 def _references(rows: Ints, data: Labelled) -> list[int]:

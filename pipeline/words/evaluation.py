@@ -18,6 +18,7 @@ from pipeline.scoring.folds import over_folds
 from pipeline.scoring.held_out import find_overlap
 from pipeline.scoring.intervals import Interval, has_interval, share_interval
 from pipeline.scoring.results import Confusion
+from pipeline.words import dtw
 from pipeline.words.corpus import Clip
 from pipeline.words.model import Fitted, WordClassifier, fit_recognizer, stops_on_dev
 from pipeline.words.recipe import WordRecipe
@@ -122,8 +123,6 @@ def cross_validate(
 
 def match_templates(templates: Templates, front_end: str, progress: Progress, *, speaker_dependent: bool) -> WordScores:
     """Score DTW template matching over the folds. The tokens must have kept their frames."""
-    from pipeline.words import dtw  # Numba is slow to import.
-
     plan = plan_folds(templates.tokens, speaker_dependent=speaker_dependent, with_dev=False)
     frames = [token.vectors for token in templates.tokens if token.vectors is not None]
     recognized = list(

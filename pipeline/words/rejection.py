@@ -11,6 +11,7 @@ from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
 from pipeline.training.batches import RowExamples, keyed_random
 from pipeline.training.loop import train_on_rows
 from pipeline.training.workers import ONE_THREAD
+from pipeline.words.dtw import cheapest_paths
 from pipeline.words.front_ends import WordFrontEnd
 from pipeline.words.recipe import Features, load_word_recipe
 from pipeline.words.sounds import random_sound
@@ -72,7 +73,8 @@ class Prototypes(NamedTuple):
         for first in range(0, len(templates), step):
             heard = _whitened(templates[first : first + step], self.mean, self.whitening)
             cosines = (heard.reshape(-1, size) @ self.frames.reshape(-1, size).T).reshape(-1, length, words, length)
-            results.append(-np.log(_warped_mean(np.exp(-SHARPNESS * cosines).swapaxes(0, 1))) / SHARPNESS)
+            totals = cheapest_paths(np.exp(-SHARPNESS * cosines).swapaxes(0, 1), warping_band(length))
+            results.append(-np.log(totals[..., -1] / (2 * length)) / SHARPNESS)
         return np.concatenate(results)
 
 
@@ -141,18 +143,6 @@ def summaries(templates: Floats) -> Floats:
 def warping_band(length: int) -> Bools:
     """Which frames (length, length) of two templates may be paired."""
     return np.asarray(np.abs(np.arange(length)[:, None] - np.arange(length)) <= length // 3)
-
-
-def _warped_mean(costs: Floats) -> Floats:
-    """The mean of `costs` (frames, ..., frames) along the cheapest path. A diagonal step counts twice."""
-    length = len(costs)
-    totals = np.full((*costs.shape[1:-1], length + 1), np.inf)
-    totals[..., 0] = 0
-    for row, along, allowed in zip(costs, costs.cumsum(axis=-1, dtype=float), warping_band(length), strict=True):
-        entering = np.where(allowed, np.minimum(totals[..., :-1] + row, totals[..., 1:]) + row, np.inf)
-        totals[..., 1:] = np.where(allowed, np.minimum.accumulate(entering - along, axis=-1) + along, np.inf)
-        totals[..., 0] = np.inf
-    return np.asarray(totals[..., -1] / (2 * length))
 
 
 def _calibrate(data: Labelled, rows: Ints, known_rejected: float) -> tuple[float, float]:
