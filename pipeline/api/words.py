@@ -1,6 +1,7 @@
 """The commands for isolated words, and a loaded word model."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from pipeline.features.reading import Audio
     from pipeline.words.corpus import WordCorpus
     from pipeline.words.evaluation import WordScores
+    from pipeline.words.front_ends import WordFrontEnd
     from pipeline.words.model import Recognition, WordClassifier
+    from pipeline.words.recipe import WordRecipe
     from pipeline.words.templates import Templates
 
 WordCorpusArgument = Annotated[
@@ -96,11 +99,12 @@ class WordsDemo(NamedTuple):
     report: Path
 
 
-def load_words(path: AnyPath) -> WordModel:
+def load_words(path: AnyPath, *, device: str | None = None) -> WordModel:
     """Load a word model.
 
     Args:
         path: Its file, or the folder that holds it.
+        device: Where the phone model runs, for the front end `posteriors`.
 
     Returns:
         The model.
@@ -111,7 +115,7 @@ def load_words(path: AnyPath) -> WordModel:
     """
     from pipeline.words.model import WordClassifier
 
-    return WordModel(WordClassifier.load(Path(path)))
+    return _word_model(WordModel(WordClassifier.load(Path(path))), device)
 
 
 def evaluate_words(
@@ -129,6 +133,7 @@ def evaluate_words(
     channel: options.Channel = None,
     strict: options.Strict = False,
     report: options.Report = None,
+    device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
@@ -141,7 +146,8 @@ def evaluate_words(
         model: A word model or its path, to be scored in place of training any.
         speaker_dependent: Score other takes of the training speakers.
         dtw: Match templates by DTW in place of the network.
-        phone_model, recipe, layout, speakers, channel, strict, scheduler, progress, settings: As for `train_words`.
+        phone_model, recipe, layout, speakers, channel, strict, device, scheduler, progress, settings: As for
+            `train_words`.
         report: An HTML page to write.
         overwrite: Replace an earlier report.
 
@@ -156,14 +162,13 @@ def evaluate_words(
     from pipeline.formats import ledger
     from pipeline.words import evaluation
     from pipeline.words.corpus import WordOptions, read_word_corpus
-    from pipeline.words.front_ends import front_end_of
     from pipeline.words.recipe import load_word_recipe
     from pipeline.words.templates import make_templates
 
     corpus, settings = Path(corpus), options.recipe_settings(settings)
     if model and any((settings, recipe, phone_model, dtw, speaker_dependent)):
         raise SettingError("--model scores a finished model, so options for training, folds and DTW do not apply.")
-    saved = _word_model(model).classifier if model else None
+    saved = _word_model(model, device).classifier if model else None
     method = load_word_recipe(options.optional_path(recipe), settings)
     if page := options.optional_path(report):
         ledger.require_report_place(page, overwrite)
@@ -174,7 +179,7 @@ def evaluate_words(
             _describe(read, templates, None, progress)
             scores = evaluation.score_model(saved, templates, corpus)
         else:
-            front_end, seed = front_end_of(method, options.model_source(phone_model)), method.training.seed
+            front_end, seed = _front_end(method, phone_model, device), method.training.seed
             templates = make_templates(read, front_end, progress, seed=seed, copies=not dtw, keep_frames=dtw)
             templates.require_words(corpus)
             _describe(read, templates, None, progress)
@@ -202,6 +207,7 @@ def train_words(
     speakers: options.Speakers = None,
     channel: options.Channel = None,
     strict: options.Strict = False,
+    device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
@@ -218,6 +224,7 @@ def train_words(
         speakers: Where the speakers are named: a folder depth, a pattern or a table.
         channel: The audio channel, counted from 1; by default all are mixed.
         strict: Fail if anything has to be left out.
+        device: Where the phone model runs, for the front end `posteriors`.
         scheduler: The address of a Dask cluster to work on.
         overwrite: Replace an earlier model.
         progress: Receives progress and remarks.
@@ -237,7 +244,6 @@ def train_words(
     from pipeline.formats.tensors import MODEL_FILE
     from pipeline.scoring.held_out import record_in
     from pipeline.words.corpus import WordOptions, read_word_corpus
-    from pipeline.words.front_ends import front_end_of
     from pipeline.words.model import WordClassifier, fit_recognizer, stops_on_dev
     from pipeline.words.recipe import load_word_recipe
     from pipeline.words.rejection import Verifier, sound_templates
@@ -250,7 +256,7 @@ def train_words(
     with cluster(scheduler), write_lock(output, inside=True):
         _require_model_place(output, overwrite, phone_model)
         read = read_word_corpus(corpus, WordOptions(layout, options.optional_text(speakers), channel, strict), progress)
-        front_end = front_end_of(method, phone_model)
+        front_end = _front_end(method, phone_model, device)
         templates = make_templates(read, front_end, progress, seed=method.training.seed)
         templates.require_words(corpus)
         is_test = np.array([token.split == "test" for token in templates.tokens])
@@ -278,6 +284,7 @@ def recognize_words(
     model: Annotated[AnyPath | WordModel, Option("A word model, or the folder that holds it.", "--model", "-m")],
     *,
     channel: options.Channel = None,
+    device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     progress: Progress = SILENT,
 ) -> RecognizedWords:
@@ -287,6 +294,7 @@ def recognize_words(
         audio: Recordings, or folders to search.
         model: A word model or its path.
         channel: The audio channel, counted from 1; by default all are mixed.
+        device: Where the phone model runs, for the front end `posteriors`.
         scheduler: The address of a Dask cluster to work on.
         progress: Receives progress and remarks.
 
@@ -301,7 +309,7 @@ def recognize_words(
     from pipeline.audio import recordings_at
     from pipeline.base.parallel import cluster, reachable
 
-    used = _word_model(model)
+    used = _word_model(model, device)
     files = [file for path in options.all_paths(audio) for file in recordings_at(path)]
     with cluster(scheduler):
         numbered = {str(number): reachable(file) for number, file in enumerate(files)}
@@ -314,6 +322,7 @@ def recognize_words(
 def demo_words(
     output: options.Output = "words-demo-output",
     *,
+    device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
@@ -322,6 +331,7 @@ def demo_words(
 
     Args:
         output: The folder for the corpus, the report and a model.
+        device: Where the phone model runs, for the front end `posteriors`.
         scheduler: The address of a Dask cluster to work on.
         overwrite: Replace an earlier report and model.
         progress: Receives progress and remarks.
@@ -331,6 +341,7 @@ def demo_words(
 
     >>> pipeline.demo_words("words-demo").scores["quickprop"].error_rate  # doctest: +SKIP
     """
+    from pipeline.base.arrays import find_device
     from pipeline.base.parallel import cluster
     from pipeline.datasets import synthetic
     from pipeline.formats import ledger
@@ -343,6 +354,7 @@ def demo_words(
     from pipeline.words.templates import make_templates
 
     output = Path(output)
+    find_device(device or "cpu")  # A missing device must show before the long work.
     demo = WordsDemo({}, output / "catalan-digits", output / MODEL_FILE, output / "report.html")
     ledger.require_report_place(demo.report, overwrite)
     _require_model_place(output, overwrite)
@@ -361,12 +373,26 @@ def demo_words(
         voices = output / "more-voices"
         if not voices.exists():
             synthetic.generate_digits(voices, speakers=_MODEL_VOICES, takes=_MODEL_TAKES, progress=progress)
-        train_words(voices, output, recipe="synthetic", overwrite=overwrite, progress=progress)
+        train_words(voices, output, recipe="synthetic", device=device, overwrite=overwrite, progress=progress)
     return demo
 
 
-def _word_model(model: AnyPath | WordModel) -> WordModel:
-    return model if isinstance(model, WordModel) else load_words(options.optional_path(model) or "")
+def _word_model(model: AnyPath | WordModel, device: str | None) -> WordModel:
+    """Without `device`, a loaded model stays where it is."""
+    from pipeline.base.arrays import find_device
+
+    if not isinstance(model, WordModel):
+        return load_words(options.optional_path(model) or "", device=device)
+    if device is None:
+        return model
+    return WordModel(replace(model.classifier, front_end=model.classifier.front_end.on(find_device(device))))
+
+
+def _front_end(method: "WordRecipe", phone_model: AnyPath | None, device: str | None) -> "WordFrontEnd":
+    from pipeline.base.arrays import find_device
+    from pipeline.words.front_ends import front_end_of
+
+    return front_end_of(method, options.model_source(phone_model)).on(find_device(device or "cpu"))
 
 
 def _require_model_place(folder: Path, overwrite: bool, phone_model: str | Path | None = None) -> None:

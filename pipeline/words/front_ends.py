@@ -1,14 +1,14 @@
 """From a clip's samples to the frames of its word and a template of fixed length, by LPC or a phone model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import HOST, Device, Floats
 from pipeline.base.errors import SettingError
 from pipeline.features.augmentation import frequency_warps
 from pipeline.features.logmel import band_cosines, mel_power, relative_log
@@ -52,6 +52,16 @@ class WordFrontEnd(ABC):
     @property
     @abstractmethod
     def sample_rate(self) -> int: ...
+
+    @property
+    def device(self) -> Device:
+        return HOST
+
+    def on(self, device: Device) -> "WordFrontEnd":
+        """Return the same front end, with its phone model computing on `device`."""
+        if device != HOST:
+            raise SettingError("--device is for --front-end posteriors, whose phone model it runs.")
+        return self
 
     @abstractmethod
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
@@ -97,6 +107,13 @@ class PhoneFrontEnd(WordFrontEnd):
     @property
     def sample_rate(self) -> int:
         return self.classifier.front_end.config.sample_rate
+
+    @property
+    def device(self) -> Device:
+        return self.classifier.device
+
+    def on(self, device: Device) -> "PhoneFrontEnd":
+        return replace(self, classifier=self.classifier.on(device))
 
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:
         settings, stride = self.settings, self.classifier.network.architecture.stride

@@ -131,7 +131,11 @@ def make_templates(
     analyse = partial(_analyse_all, front_end=front_end, copies=copy_count, seed=seed, keep_frames=keep_frames)
     tokens: dict[int, Token] = {}
     values = []
-    for done, results in enumerate(parallel_map(analyse, batches, local="processes", portable=True), 1):
+    # Threads share one copy of a phone model on a device.
+    analysed = parallel_map(
+        analyse, batches, local="threads" if front_end.device.of_torch else "processes", portable=True
+    )
+    for done, results in enumerate(analysed, 1):
         for result in results:
             if not isinstance(result, LeftOut):
                 token, template = result

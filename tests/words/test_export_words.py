@@ -9,6 +9,7 @@ import pytest
 import pipeline
 from pipeline import audio
 from pipeline.words import rejection
+from tests.builders import TINY
 
 RECIPES = {
     "lpc": {},
@@ -59,6 +60,13 @@ def test_the_graph_gives_our_words_and_confidences(phonepipe, corpus, tiny_digit
     model = pipeline.train_words(corpus, tmp_path / "model", **RECIPES[name])
     assert phonepipe("export", tmp_path / "model", "-o", tmp_path / "words.onnx").status == 0
     assert_same_words(tmp_path / "words.onnx", model, tiny_digits)
+
+
+def test_the_phone_model_may_have_gated_blocks_and_attention(corpus, tiny_store, tiny_digits, tmp_path):
+    gated = {"blocks": 2, "attention_every": 2, "stride": 4, "run_length": 12}
+    pipeline.train(tiny_store.path, tmp_path / "phones", **TINY | gated)
+    model = pipeline.train_words(corpus, tmp_path / "model", front_end="posteriors", phone_model=tmp_path / "phones")
+    assert_same_words(pipeline.export_onnx(tmp_path / "words.onnx", model=model), model, tiny_digits)
 
 
 def test_a_model_without_a_verifier_gives_its_posteriors(corpus, tiny_digits, tmp_path):

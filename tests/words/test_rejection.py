@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import soundfile
 
 import pipeline
 from pipeline.words import rejection
+from pipeline.words.dtw import cheapest_paths
 from pipeline.words.recipe import load_word_recipe
 from pipeline.words.templates import Labelled
 
@@ -58,6 +60,16 @@ def test_the_output_says_no_in_words_and_json_keeps_the_nearest(phonepipe, seven
         assert sorted(ranked, key=lambda each: -each["confidence"]) == ranked
 
 
+def test_a_device_gives_the_confidences_of_the_processor(tiny_digits, tmp_path):
+    clips = [shutil.copy(clip, tmp_path) for clip in sorted(tiny_digits.glob("[27]_*_0.wav"))]
+    placed = pipeline.train_words(tmp_path, tmp_path / "model", front_end="posteriors", device="torch-cpu")
+    plain = pipeline.load_words(tmp_path / "model")
+    assert placed.classifier.front_end.device.of_torch
+    assert not plain.classifier.front_end.device.of_torch
+    for clip in clips:
+        assert placed.recognize(clip) == pytest.approx(plain.recognize(clip), abs=1e-3)
+
+
 def test_one_take_of_each_word_is_enough(tiny_digits, tmp_path):
     clips = {digit: next(tiny_digits.glob(f"{digit}_*")) for digit in "27"}
     for digit, clip in clips.items():
@@ -87,7 +99,7 @@ def test_warping_finds_the_cheapest_path_within_the_band(length):
     totals[0, 0] = 0
     for i, j in zip(*np.nonzero(rejection.warping_band(length)), strict=True):
         totals[i + 1, j + 1] = costs[i, j] + min(totals[i, j] + costs[i, j], totals[i, j + 1], totals[i + 1, j])
-    assert rejection._warped_mean(costs) == pytest.approx(totals[-1, -1] / (2 * length))
+    assert cheapest_paths(costs, rejection.warping_band(length)) == pytest.approx(totals[-1, 1:])
 
 
 def test_strictness_scales_the_threshold():
