@@ -223,11 +223,11 @@ class Ambp(AdaptiveRate):
 
     A `Δ` that points uphill becomes `-eta G`. If the loss falls, `eta *= growth`; otherwise the step and
     the momentum are dropped, and `eta *= shrinkage`. It never climbs, so only a restart gets it out of a
-    local minimum.
+    local minimum. Its weights start as large as paralysis allows: small ones leave parity on a plateau.
     """
 
     sigmoid_initialization = "paralysis-free"
-    recipe_settings = FULL_BATCH | {"schedule": "restarts"}
+    recipe_settings = FULL_BATCH | {"schedule": "restarts", "weight_range": 1.0}
 
     growth: Growth = 1.05
     shrinkage: Shrinkage = 0.7

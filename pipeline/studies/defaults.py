@@ -17,12 +17,14 @@ class Defaults(BaseModel):
     """One release's recipes.
 
     `phonepipe` is the release. `phones` and `words` hold its recipe files by name, and `usual` its default one.
+    `rules` has, by optimizer, the settings that it has brought along only since then, as they were.
     """
 
     phonepipe: str
     usual: str
     phones: dict[str, Settings]
     words: dict[str, Settings]
+    rules: dict[str, Settings] = {}
 
     @classmethod
     def current(cls) -> "Defaults":
@@ -36,13 +38,13 @@ class Defaults(BaseModel):
     @classmethod
     def of_version_1(cls) -> "Defaults":
         """Return the recipes for a study of format version 1, which did not record them."""
-        return cls.model_validate(version_1_recipes())
+        return cls.model_validate(version_1_recipes() | {"rules": {"ambp": {"weight_range": 0.3}}})
 
     def phone_recipe(self, name: str | None, settings: Settings, source: FeatureSource | None = None) -> Recipe:
         """Build a phone recipe as that release would have, for log-Mel frames or the features of a `source`."""
         usual = default_recipe(adapting=False, source=source) if source else self.usual
         layers = [*recipe_layers(name or usual, kept=self.phones), suited_to(source)]
-        return layered_recipe([*layers, with_rule_nested(settings)], usual=self.phones[self.usual])
+        return layered_recipe(self._as_then([*layers, with_rule_nested(settings)]), usual=self.phones[self.usual])
 
     def word_recipe(self, name: str | None, settings: Settings) -> WordRecipe:
         """Build a word recipe as that release would have."""
@@ -53,11 +55,21 @@ class Defaults(BaseModel):
         features = today.model_dump() | {key: value for layer in layers for key, value in layer.items()}
         first, *others = ({k: v for k, v in layer.items() if k not in Features.model_fields} for layer in layers)
         usual = layered_recipe([first], usual=self.phones[self.usual]).model_dump()
-        return WordRecipe(Features.model_validate(features), layered_recipe(others, usual=usual))
+        return WordRecipe(Features.model_validate(features), layered_recipe(self._as_then(others), usual=usual))
 
-    def identifying(self, resolved: BaseModel, name: str | None, settings: Settings) -> Settings:
+    def _as_then(self, layers: list[Settings]) -> list[Settings]:
+        given = {key: value for layer in layers for key, value in layer.items()}
+        earlier = self.rules.get(str(given.get("optimizer")), {})
+        return [*layers, {key: given.get(key, value) for key, value in earlier.items()}]
+
+    def identifying(
+        self, resolved: BaseModel, name: str | None, settings: Settings, *, words: bool = False
+    ) -> Settings:
         """Return the settings that identify a run: all but those of later releases that the study does not give."""
         known = {*self.phones[self.usual], *self.words[word_recipes.DEFAULT_RECIPE], *settings}
         if name and name not in self.phones | self.words:
             known.update(read_toml(name, word_recipes.SHIPPED | phone_recipes.SHIPPED, "recipe"))
+        if words and isinstance(resolved, Recipe):
+            # A later phone setting, such as `copies`, may share its name with one of a word's features.
+            known -= Features.model_fields.keys() - self.phones[self.usual].keys()
         return {key: value for key, value in resolved.model_dump(mode="json").items() if key in known}

@@ -45,7 +45,8 @@ class Band(NamedTuple):
 class CellResult:
     """What one arm reached under one condition.
 
-    `values` has the measure per seed, or None for a run that diverged; the means are over the others.
+    `values` has the measure per seed, or None for a run that diverged; the means are over the others. `by_part` has
+    the mean of each part, which on words is a fold.
 
     `chosen` holds each part's rate and searched settings. `bands` is by curve, then by `epochs` and `seconds`.
     `is_at_edge` says that the best rate was the highest or lowest tried, in at least half of the parts.
@@ -57,6 +58,7 @@ class CellResult:
     measure: str
     values: list[float | None]
     mean: float | None
+    by_part: list[float]
     interval: Interval | None
     dev: float | None
     seconds: float | None
@@ -149,6 +151,7 @@ def cell_result(search: RateSearch, states: Sequence[SearchState]) -> CellResult
         measure=search.task.measure,
         values=[pooled(parts, "test") if parts in finished else None for parts in by_seed],
         mean=over_seeds("test"),
+        by_part=[pooled(seeds, "test") for seeds in zip(*finished, strict=True)],
         interval=mean_interval([pooled(parts, "test") for parts in finished]),
         dev=over_seeds("dev"),
         seconds=over_seeds("seconds"),

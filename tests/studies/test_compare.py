@@ -201,6 +201,28 @@ def test_a_version_1_study_says_that_its_reported_seed_chose_the_rates(phonepipe
     assert {run["recipe"]["seed"] for run in stored_runs(tmp_path)} == {0, 1}
 
 
+def test_a_version_1_study_keeps_ambps_small_weights_and_the_log_area_ratios():
+    then, now = (
+        each.word_recipe("paper", {"optimizer": "ambp"}) for each in (Defaults.of_version_1(), Defaults.current())
+    )
+    assert [then.settings()[key] for key in ("weight_range", "coefficients")] == [0.3, "log-area"]
+    assert [now.settings()[key] for key in ("weight_range", "coefficients")] == [1, "cepstra"]
+    assert "copies" not in Defaults.of_version_1().identifying(then.training, "paper", {}, words=True)
+
+
+def test_ambp_learns_six_bit_parity(tmp_path):
+    settings = {"task": "parity-6", "hidden": [12], "rate": 0.002, "epochs": 5000}
+    assert not pipeline.compare(None, tmp_path, optimizers=["ambp"], seeds=2, **settings).cells[0].diverged
+
+
+def test_a_cell_has_the_mean_of_each_fold(tiny_digits, tmp_path):
+    (cell,) = pipeline.compare(
+        tiny_digits, tmp_path, optimizers=["adamw"], seeds=2, rate=1e-4, min_steps=0, epochs=1
+    ).cells
+    assert len(set(cell.by_part)) > 1
+    assert (len(cell.by_part), np.mean(cell.by_part)) == (4, pytest.approx(cell.mean))
+
+
 def test_version_1_runs_on_posteriors_outlast_a_change_of_the_frames(tiny_digits, tmp_path, monkeypatch):
     write(tmp_path / "study.json", '{"version": 1}')
     settings = {"front_end": "posteriors", "optimizers": ["adamw"], "seeds": 1, "tries": 1, "epochs": 1, "copies": 0}
