@@ -29,11 +29,16 @@ class _OptionalCache(FunctionCache):
                 self.flush()  # type: ignore[no-untyped-call]
 
 
-def compiled(*fastmath: str) -> Callable[[Kernel], Kernel]:
-    """Compile a kernel that releases the GIL. `fastmath` names the liberties that LLVM may take with floats."""
+def compiled(*fastmath: str, vectorized: bool = False) -> Callable[[Kernel], Kernel]:
+    """Compile a kernel that releases the GIL. `fastmath` names the liberties that LLVM may take with floats.
+
+    A `vectorized` kernel becomes part of its callers and does not check divisors, so that their loops can use SIMD.
+    """
 
     def decorate(function: Kernel) -> Kernel:
-        kernel: Any = numba.njit(nogil=True, fastmath=set(fastmath))(function)
+        errors = "numpy" if vectorized else "python"
+        jit: Any = numba.njit
+        kernel = jit(nogil=True, fastmath=set(fastmath), error_model=errors, forceinline=vectorized)(function)
         with suppress(RuntimeError):  # Neither the installation nor the home folder is writable, as in some containers.
             kernel._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
         return cast("Kernel", kernel)

@@ -17,6 +17,8 @@ from pipeline.network.layers import Dropout, Residual
 from pipeline.network.mlp import Arrays, Network, network_arrays, read_network
 
 _BLOCK_POSITIONS = 512
+_BLOCK_PER_MARGIN = 10
+"""A block is at least so many times as long as its margins, which are computed twice."""
 _LOWEST_ALIGNMENT_SCORE = -20.0
 """One odd frame, or a phone that training never met, must not decide a whole alignment."""
 
@@ -76,9 +78,19 @@ class Classifier:
 
     def log_posteriors(self, frames: Floats) -> Iterator[Floats]:
         """Yield the log posteriors of one utterance, in blocks (frames, states)."""
-        stride = self.network.architecture.stride
-        for number, block in enumerate(self._blocks(frames, Network.log_posteriors, stride)):
-            yield block[: len(frames) - number * _BLOCK_POSITIONS * stride]
+        left = len(frames)
+        for block in self._blocks(frames, Network.log_posteriors, self.network.architecture.stride):
+            yield block[:left]
+            left -= len(block)
+
+    def latest_log_posteriors(self, frames: Floats, first: int, history: int) -> Floats:
+        """Return the log posteriors of the frames from `first` on, for which the network sees `history` more."""
+        front_end, network = self._placed
+        stride = network.architecture.stride
+        start = max(first - history, 0) // stride
+        run = self._centres(len(frames))[None, start:]
+        block = to_host(network.log_posteriors(front_end.features(front_end.windows(frames)[run])))
+        return block[first - start * stride : len(frames) - start * stride]
 
     def hidden_features(self, frames: Floats) -> Iterator[Floats]:
         """Yield blocks of the output layer's inputs, with a row for every `stride`-th frame."""
@@ -121,14 +133,19 @@ class Classifier:
             return
         front_end, network = self._placed
         windows = front_end.windows(frames)
-        stride, (back, ahead) = network.architecture.stride, network.architecture.reach
-        centres = self.device.put(np.minimum(np.arange(0, len(frames), stride) + stride // 2, len(frames) - 1))
-        for first in range(0, len(centres), _BLOCK_POSITIONS):
+        back, ahead = network.architecture.reach
+        centres, size = self._centres(len(frames)), max(_BLOCK_POSITIONS, _BLOCK_PER_MARGIN * (back + ahead))
+        for first in range(0, len(centres), size):
             lead = min(first, back)
-            run = centres[None, first - lead : first + _BLOCK_POSITIONS + ahead]
+            run = centres[None, first - lead : first + size + ahead]
             block = outputs(network, front_end.features(windows[run]))
             release_rows(frames)
-            yield to_host(block[lead * rows : (lead + _BLOCK_POSITIONS) * rows])
+            yield to_host(block[lead * rows : (lead + size) * rows])
+
+    def _centres(self, frame_count: int) -> Ints:
+        """Return the frame at the middle of each position."""
+        stride = self.network.architecture.stride
+        return self.device.put(np.minimum(np.arange(0, frame_count, stride) + stride // 2, frame_count - 1))
 
     def alignment_scores(self, log_posteriors: Floats, silence: int) -> Floats:
         """Return scaled log likelihoods. Silence counts as an average phone, or speech would spread into the pauses."""

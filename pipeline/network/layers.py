@@ -99,6 +99,15 @@ class Tape:
     saved: list[Floats] = field(default_factory=list)
 
 
+def kernels_for(x: Floats, tape: Tape | None) -> Any:
+    """Return the module `kernels` if it can take a layer's input, or else None."""
+    if tape or not (is_on_host(x) and x.dtype == np.float32 and x.flags.c_contiguous):
+        return None
+    from pipeline.network import kernels  # Numba is slow to import.
+
+    return kernels
+
+
 class Layer(Protocol):
     """One step of a network."""
 
@@ -196,6 +205,9 @@ class Silu(Elementwise):
     """`x sigmoid(x)`, a smooth ReLU."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if kernels := kernels_for(x, tape):
+            kernels.silu(x.reshape(-1))
+            return x
         if not tape:
             x *= logistic(x)
             return x

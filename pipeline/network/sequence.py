@@ -4,9 +4,12 @@ The block is a Conformer's (Gulati et al., 2020) with one MLP. It looks further 
 """
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from pipeline.base.arrays import Floats, filled, fused, namespace
-from pipeline.network.layers import Tape, logistic
+from pipeline.network.layers import Tape, kernels_for, logistic
 
 FILTER_BACK, FILTER_AHEAD = 6, 2
 FILTER_TAPS = FILTER_BACK + 1 + FILTER_AHEAD
@@ -14,12 +17,16 @@ ATTENTION_BACK, ATTENTION_AHEAD = 48, 4
 HEAD_SLOPES = (0.03, 0.2)
 """What a head's score loses for each position of distance (Press et al., 2022)."""
 MASKED = -1e4
+_QUERIES_AT_ONCE = 48
 
 
 class Gate:
     """A gated linear unit: the first half of the units, each times the sigmoid of its partner in the second."""
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if kernels := kernels_for(x, tape):
+            kernels.gate(x, y := np.empty_like(x[..., : x.shape[-1] // 2]))
+            return y
         y, gate = _gated(x)
         if tape:
             tape.saved += [y, gate]
@@ -54,6 +61,9 @@ class Filter:
     index: int
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
+        if kernels := kernels_for(x, tape):
+            kernels.filter_over_time(x, self.parameters, FILTER_BACK, y := np.empty_like(x))
+            return y
         padded = _padded(x, FILTER_BACK, FILTER_AHEAD)
         if tape:
             tape.saved.append(padded)
@@ -109,6 +119,8 @@ class Attention:
 
     def forward(self, x: Floats, tape: Tape | None) -> Floats:
         queries, keys, values = _by_head(x, 3)
+        if kernels := kernels_for(x, tape):
+            return _attended_in_chunks(kernels, queries, keys, values)
         weights = _attention_weights(queries @ keys.mT, queries.shape[-1] ** -0.5)
         if tape:
             tape.saved += [x, weights]
@@ -119,6 +131,22 @@ class Attention:
         [of_outputs] = _by_head(delta, 1)
         of_scores = _score_gradient(of_outputs @ values.mT, weights, queries.shape[-1] ** -0.5)
         return _side_by_side([of_scores @ keys, of_scores.mT @ queries, weights.mT @ of_outputs])
+
+
+def _attended_in_chunks(kernels: Any, queries: Floats, keys: Floats, values: Floats) -> Floats:
+    """Attend with a few queries at a time to the keys within their reach, so that the work grows with the length."""
+    runs, heads, length, width = queries.shape
+    penalties = distance_penalties(np.arange(-ATTENTION_BACK, ATTENTION_AHEAD + 1, dtype=np.float32))
+    y = np.empty((runs, length, heads * width), np.float32)
+    [outputs] = _by_head(y, 1)
+    for first in range(0, length, _QUERIES_AT_ONCE):
+        own, lead = slice(first, first + _QUERIES_AT_ONCE), min(first, ATTENTION_BACK)
+        near = slice(first - lead, own.stop + ATTENTION_AHEAD)
+        weights = np.ascontiguousarray(queries[:, :, own] @ keys[:, :, near].mT)
+        for of_run in weights:
+            kernels.softmax_of_scores(of_run, np.float32(width**-0.5), penalties, lead, ATTENTION_BACK)
+        outputs[:, :, own] = weights @ values[:, :, near]
+    return y
 
 
 def _by_head(x: Floats, parts: int) -> list[Floats]:

@@ -9,6 +9,8 @@ from pipeline.network.losses import log_softmax
 from pipeline.training.phone_classifier import Inputs, SpeechExamples
 from tests.builders import STACKED, random_network, tiny_recipe
 
+GATED = {"blocks": 2, "attention_every": 2, "stride": 4, "run_length": 16}
+
 
 @pytest.fixture(scope="module")
 def inputs(tiny_store):
@@ -25,7 +27,7 @@ def log_posteriors(classifier, frames):
 
 
 @pytest.mark.parametrize("length", [1, 2, 1536, 1537, 4000])
-@pytest.mark.parametrize("settings", [{}, STACKED], ids=["plain", "stacked"])
+@pytest.mark.parametrize("settings", [{}, STACKED, GATED], ids=["plain", "stacked", "gated"])
 def test_posteriors_in_blocks_equal_a_single_pass(inputs, tiny_store, settings, length):
     classifier, frames = untrained(inputs.full, **settings), tiny_store.frames[:length]
     stride = classifier.network.architecture.stride
