@@ -11,21 +11,32 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from pipeline.audio import flac
 from pipeline.audio.source import Link, check_loss, cut_short, once_per_version
 
-_BYTE_ORDERS = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">"}
+_CHUNK_SIZES = {b"RIFF": "<I", b"RF64": "<I", b"RIFX": ">I", b"FORM": ">I", b"caff": ">Q"}
+"""The `struct` format of the size after each chunk's name, by the kind of file."""
 _MAX_CHUNKS = 1000
-_CHUNKED_FILE = re.compile(rb"(?:RIF[FX].{4}WAVE|FORM.{4}AIF[FC])[ -~]{4}", re.DOTALL)
+_OPENING = re.compile(
+    rb"""(?P<chunked> (?: RIF[FX].{4}WAVE | FORM.{4}AIF[FC] ) [ -~]{4} )
+    | RF64.{4}WAVEds64 | RIFF.{4}AVI\ LIST | caff\0\x01\0\0desc | NIST_1A\n\ +\d+\n | \#!AMR(?:-WB)?\n
+    | FLV\x01.\0\0\0\x09 | TTA1\x01\0[^\0]\0[\x08\x10\x18]\0
+    | riff\x2e\x91\xcf\x11                          # Wave64
+    | \.snd\0\0.{6}\0\0\0[^\0]\0.{3}\0\0\0[^\0]     # AU
+    | \x30\x26\xb2\x75\x8e\x66\xcf\x11              # WMA and WMV
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+"""How a file begins, for the kinds in which the same bytes show where a second file was joined to it."""
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
 _METADATA = re.compile(
-    rb"LIST|JUNK|PAD |PEAK|bext|cue |smpl|iXML|axml|_PMX|id3 |ID3 |MARK|COMT|ANNO|NAME|APPL"
+    rb"LIST|JUNK|PAD |PEAK|bext|cue |smpl|iXML|axml|_PMX|id3 |ID3 |MARK|COMT|ANNO|NAME|APPL|pakt"
     rb"|(?P<tag>ID3[\x02-\x04]\x00.[\x00-\x7f]{4}|APETAGEX|TAG(?=.{125}\Z))",
     re.DOTALL,
 )
 """The usual chunks after the samples, and the tags that music players append."""
 _MAX_METADATA_BYTES = 16 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
-_FLAC_STREAM = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 
 _OGG_PAGE = struct.Struct("<5xBq4xI4xB")
 _OGG_CONTINUED, _OGG_FIRST_PAGE = 1, 2
@@ -63,21 +74,25 @@ class SampleChunk(NamedTuple):
 
 
 def find_sample_chunk(link: Link, head: bytes) -> SampleChunk | None:
-    """Where WAV, RF64 or AIFF keeps its samples; None if the file's `head` shows another kind."""
-    if (byte_order := _BYTE_ORDERS.get(head[:4])) is None:
+    """Where WAV, RF64, AIFF, CAF or AU keeps its samples; None if the file's `head` shows another kind."""
+    if head.startswith(b".snd"):
+        return SampleChunk(link.start + _number(head[4:8], ">"), _number(head[8:12], ">"), link.start + 8, ">I")
+    if (size_format := _CHUNK_SIZES.get(head[:4])) is None:
         return None
-    wanted = b"SSND" if head.startswith(b"FORM") else b"data"
+    wanted, is_caf = b"SSND" if head.startswith(b"FORM") else b"data", head.startswith(b"caff")
+    width = struct.calcsize(size_format)
     with link.path.open("rb") as file:
-        file.seek(link.start + 12)
+        position = link.start + (8 if is_caf else 12)
         for _ in range(_MAX_CHUNKS):
-            if len(header := file.read(8)) < 8:
+            if (body := position + 4 + width) > link.end:
                 break
-            name, size = struct.unpack(f"{byte_order}4sI", header)
+            file.seek(position)
+            name, size = file.read(4), _number(file.read(width), size_format[0])
             if name == wanted and head[12:16] == b"ds64":
-                return SampleChunk(file.tell(), _number(head[28:36], "<"), 28, "<Q")
+                return SampleChunk(body, _number(head[28:36], "<"), link.start + 28, "<Q")
             if name == wanted:
-                return SampleChunk(file.tell(), size, file.tell() - 4, f"{byte_order}I")
-            file.seek(file.tell() + size + size % 2)
+                return SampleChunk(body, size, position + 4, size_format)
+            position = body + size + (0 if is_caf else size % 2)
     return None
 
 
@@ -95,27 +110,29 @@ def sample_bytes(link: Link, chunk: SampleChunk) -> int:
 def _unstated_bytes(tail: Link) -> int:
     """How much of what follows the stated samples is sound, and not metadata or a padding of zeros."""
     with tail.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        byte_order = _BYTE_ORDERS.get(data[:4], "<")
+        size_format = _CHUNK_SIZES.get(data[:4], "<I")
         if not (first := _NOT_ZERO.search(data, tail.start, tail.end)):
             return 0
         for start in (first.start(), tail.start + 1):  # A pad byte may have any value.
-            if _METADATA.match(data, start, tail.end) or _is_metadata(data, start, tail.end, byte_order):
+            if _METADATA.match(data, start, tail.end) or _is_metadata(data, start, tail.end, size_format):
                 return 0
         earliest = max(tail.start, tail.end - _MAX_METADATA_BYTES)
         starts = [found.start() for found in _METADATA.finditer(data, earliest, tail.end)]
-        return next((at for at in starts if _is_metadata(data, at, tail.end, byte_order)), tail.end) - tail.start
+        return next((at for at in starts if _is_metadata(data, at, tail.end, size_format)), tail.end) - tail.start
 
 
-def _is_metadata(data: mmap.mmap, position: int, end: int, byte_order: str) -> bool:
+def _is_metadata(data: mmap.mmap, position: int, end: int, size_format: str) -> bool:
     """Whether whole chunks lead from `position` to a tag or to `end`, as samples all but never do by chance."""
     for count in range(_MAX_CHUNKS):
         if (known := _METADATA.match(data, position, end)) and (known["tag"] or count):
             return True
         if not _CHUNK_NAME.match(data, position, end):
             return False
-        position += 8 + _number(data[position + 4 : position + 8], byte_order)
+        body = position + 4 + struct.calcsize(size_format)
+        if (position := body + _number(data[position + 4 : body], size_format[0])) > end:
+            return False
         if not (following := _NOT_ZERO.search(data, position, end)) or end - position < 8:
-            return position <= end
+            return True
         position = following.start()
     return False
 
@@ -128,8 +145,7 @@ def sphere_sample_count(head: bytes) -> int:
 
 def find_links(whole: Link, head: bytes) -> list[Link]:
     """The recordings in a file that begins with `head`. Nearly every file has one."""
-    is_one_chunk = _CHUNKED_FILE.match(head) and _number(head[4:8], _BYTE_ORDERS[head[:4]]) + 8 >= whole.size
-    return [whole] if is_one_chunk or head.startswith(b"NIST") else _find_links(whole)
+    return [whole] if _outer_chunk_bytes(head) >= whole.size else _find_links(whole)
 
 
 @once_per_version
@@ -138,10 +154,10 @@ def _find_links(whole: Link) -> list[Link]:
         audio = _after_id3_tags(data, 0)
         if data[:4] == b"OggS":
             return _ogg_links(whole, data)
-        if _CHUNKED_FILE.match(data):
-            starts = list(_chunked_starts(data))
-        elif _FLAC_STREAM.match(data, audio):
-            starts = list(_flac_starts(data, audio))
+        if flac.STREAM.match(data, audio):
+            return flac.links(whole, data, audio)
+        if _OPENING.match(data):
+            starts = list(_later_openings(data))
         elif data[4:8] == b"ftyp":
             starts = [position for position, _, kind in _mp4_boxes(data, 0) if position and kind == b"ftyp"]
         elif _ADTS_FRAME.match(data, audio):
@@ -223,28 +239,24 @@ def _ogg_clock_hz(first_page: bytes) -> int:
     return _number(first_page[40:44], "<") if first_page[28:35] == b"\x01vorbis" else 0
 
 
-def _chunked_starts(data: mmap.mmap) -> Iterator[int]:
-    """Where each later WAV or AIFF file begins. Tags or unstated samples may come before it."""
+def _later_openings(data: mmap.mmap) -> Iterator[int]:
+    """Where each later file of the same kind begins. Tags or unstated samples may come before it."""
     position, kind = 0, data[:4]
     while True:
-        position += 8 + _number(data[position + 4 : position + 8], _BYTE_ORDERS[kind])
-        while (position := data.find(kind, position)) > 0 and not _CHUNKED_FILE.match(data, position):
+        position += max(_outer_chunk_bytes(data[position : position + 16]), _stated_bytes(data, position), len(kind))
+        while (position := data.find(kind, position)) > 0 and not _OPENING.match(data, position):
             position += 1
         if position < 0:
             return
         yield position
 
 
-def _flac_starts(data: mmap.mmap, position: int) -> Iterator[int]:
-    """Where each later FLAC file begins. FLAC states no size in bytes, so its frames are searched."""
-    while True:
-        position, is_last_block = position + 4, False
-        while not is_last_block and position < len(data):
-            is_last_block = data[position] >= 0x80
-            position += 4 + _number(data[position + 1 : position + 4], ">")
-        if not (found := _FLAC_STREAM.search(data, position)):
-            return
-        yield (position := found.start())
+def _outer_chunk_bytes(head: bytes) -> int:
+    """The size that a WAV or AIFF file gives itself, or 0. It is too often wrong to show that a file is cut short."""
+    if not ((opening := _OPENING.match(head)) and opening["chunked"]):
+        return 0
+    size = _number(head[4:8], _CHUNK_SIZES[head[:4]][0])
+    return 0 if _is_placeholder(size) else size + 8
 
 
 def _format_changes(data: mmap.mmap, position: int, end: int) -> Iterator[int]:
@@ -312,7 +324,7 @@ def _stated_bytes(data: mmap.mmap, start: int) -> int:
     if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
         return _size_of_mp4_media(data, start)
     if head.startswith(b"caff"):
-        return _end_of_caf_samples(data)
+        return _size_of_caf_samples(data, start)
     if head[8:12] == b"AVI ":
         size = _number(head[4:8], "<")
     elif head.startswith(b".snd") and not _is_placeholder(samples := _number(head[8:12], ">")):
@@ -341,12 +353,12 @@ def _mp4_boxes(data: mmap.mmap, position: int) -> Iterator[tuple[int, int, bytes
         position += size
 
 
-def _end_of_caf_samples(data: mmap.mmap) -> int:
-    position = 8
+def _size_of_caf_samples(data: mmap.mmap, start: int) -> int:
+    position = start + 8
     while len(chunk := data[position : position + 12]) == 12:
         position += 12 + (size := _number(chunk[4:], ">"))
         if chunk.startswith(b"data"):
-            return 0 if _is_placeholder(size) else position
+            return 0 if _is_placeholder(size) else position - start
     return 0
 
 

@@ -41,7 +41,6 @@ AUDIO_SUFFIXES = frozenset(
     | {".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
 )
 
-_HEAD_BYTES = 1024
 _ROUNDING_S = 0.005
 """Some containers count time in milliseconds."""
 _INVERTED_CORRELATION = -0.5
@@ -229,42 +228,37 @@ def _whole_file(path: Path) -> Link:
 
 def _open_source(path: Path, stack: ExitStack) -> AudioSource:
     whole = _whole_file(path)
-    with path.open("rb", buffering=0) as file:
-        head = file.read(_HEAD_BYTES)
-    if not head:
+    if not (head := whole.head()):
         raise AudioError(f"{path}: the file is empty")
     if head.startswith(b"NIST_1A") and b"law,embedded-shorten" in head:
         raise AudioError(f"{path}: shorten-compressed µ-law cannot be decoded; convert it with sph2pipe")
     if path.suffix.lower() == ".raw":
         raise AudioError(f"{path}: raw samples do not state their rate; convert them to WAV")
     links = find_links(whole, head)
-    source = _open_link(links[0], head, stack) if len(links) == 1 else _open_chain(whole)
-    # Some SPHERE writers count the samples of all channels together.
-    if (promised := sphere_sample_count(head)) > source.sample_count * source.channels:
-        raise cut_short(path, f"{promised} samples", str(source.sample_count))
-    return source
+    return _open_link(links[0], head, stack) if len(links) == 1 else _open_chain(whole)
 
 
 def _open_link(link: Link, head: bytes, stack: ExitStack) -> AudioSource:
     # libsndfile guesses the length of some MP3 files, and its decoder prints to the terminal.
     is_mp3 = link.path.suffix.lower() == ".mp3" or head.startswith((b"ID3", b"\xff"))
-    source = None if is_mp3 or link.has_gaps else sndfile.open_source(link, head, stack)
+    source = None if is_mp3 or link.has_gaps or link.is_understated else sndfile.open_source(link, head, stack)
     if source is None:
         from pipeline.audio import ffmpeg  # slow to import, and rarely needed
 
         source = ffmpeg.open_source(link)
+    # Some SPHERE writers count the samples of all channels together.
+    if (promised := sphere_sample_count(head)) > source.sample_count * source.channels:
+        raise cut_short(link.path, f"{promised} samples", str(source.sample_count))
     return source
 
 
 @once_per_version
 def _open_chain(whole: Link) -> AudioSource:
     """Open recordings joined end to end as one, with their highest rate and channel count."""
-    with whole.path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
     parts, duration_s, sample_rate, channels = [], 0.0, 0, 0
-    for link in find_links(whole, head):
+    for link in find_links(whole, whole.head()):
         with ExitStack() as stack:
-            source = _open_link(link, head, stack)
+            source = _open_link(link, link.head(), stack)
         if source.sample_count > 0:
             _check_limits(whole.path, source.sample_count, source.sample_rate, source.channels)
             parts.append((link, duration_s, duration_s := duration_s + source.sample_count / source.sample_rate))
@@ -274,7 +268,7 @@ def _open_chain(whole: Link) -> AudioSource:
         for link, link_start_s, link_end_s in parts:
             if link_end_s > start_s:
                 with ExitStack() as stack:
-                    source = _open_link(link, head, stack)
+                    source = _open_link(link, link.head(), stack)
                     # Whole seconds fall on a sample at every rate.
                     skipped_s = max(int(start_s - link_start_s - 0.1), 0)
                     blocks = _all_blocks(whole.path, source, skipped_s * source.sample_rate, source.sample_count)

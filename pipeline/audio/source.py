@@ -22,6 +22,7 @@ MAX_MAGNITUDE = 2.0**44
 MAX_LOST_S, MAX_LOST_SHARE = 0.5, 0.001
 """So much damaged sound is read as silence, plus this share of the time before it."""
 
+_HEAD_BYTES = 1024
 _FILES_REMEMBERED = 1 << 14
 _QUIETEST_PEAK, _LOUDEST_MEDIAN = 2.0**-12, 2.0**30
 
@@ -38,7 +39,8 @@ class AudioSource(NamedTuple):
 class Link(NamedTuple):
     """The bytes of one recording in a file: all of them, unless recordings were joined end to end.
 
-    `stated_bytes` and `stated_frames` (of MP3) are what its header promises, or 0. `has_gaps` is known only of Ogg.
+    `stated_bytes` and `stated_frames` (of MP3) are what its header promises, or 0. `has_gaps` is known only of Ogg,
+    and `is_understated`, that there are more samples than it promises, only of FLAC.
     """
 
     path: Path
@@ -48,6 +50,7 @@ class Link(NamedTuple):
     stated_bytes: int = 0
     stated_frames: int = 0
     has_gaps: bool = False
+    is_understated: bool = False
 
     @property
     def size(self) -> int:
@@ -56,6 +59,12 @@ class Link(NamedTuple):
     @property
     def lacks_bytes(self) -> bool:
         return self.stated_bytes > self.size
+
+    def head(self) -> bytes:
+        """Read the first bytes, which show the kind of file."""
+        with self.path.open("rb", buffering=0) as file:
+            file.seek(self.start)
+            return file.read(min(self.size, _HEAD_BYTES))
 
     def check_size(self) -> None:
         if self.lacks_bytes:

@@ -36,6 +36,8 @@ def encode(path, codec, samples, rate, *, layout="mono", delay_s=None, video_s=0
             packets += video.encode(None)
         if codec:
             stream = container.add_stream(codec, rate=rate, layout=layout)
+            if codec == "wmav2":
+                stream.codec_context.bit_rate = 64000
             planes = np.stack([samples] * len(av.AudioLayout(layout).channels))
             frame = av.AudioFrame.from_ndarray(planes, format="fltp", layout=layout)
             frame.sample_rate, frame.pts, frame.time_base = rate, 0, Fraction(1, rate)

@@ -38,7 +38,8 @@ def join(path, *parts):
 
 @pytest.mark.parametrize(
     ("suffix", "options"),
-    [("ogg", {}), ("ogg", {"subtype": "OPUS"}), ("mp3", {}), ("wav", {}), ("flac", {}), ("aiff", {})],
+    [("ogg", {"subtype": "OPUS"})]
+    + [(suffix, {}) for suffix in ("ogg", "mp3", "wav", "flac", "aiff", "au", "caf", "w64", "nist", "rf64")],
     ids=str,
 )
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 1), (8000, 2)])
@@ -61,6 +62,18 @@ def test_joined_streams_without_headers(tmp_path, suffix, codec, options, rate, 
     expected = np.concatenate([audio.read(first), audio.read(second)])
     assert len(whole) == pytest.approx(len(expected), abs=2)
     assert misfit(whole[: len(expected)], expected[: len(whole)]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [("wma", "wmav2"), ("caf", "alac"), ("avi", "mp3"), ("flv", "aac"), ("tta", "tta"), ("mka", "flac")],
+)
+def test_joined_compressed_files_are_read_whole(tmp_path, suffix, codec):
+    parts = [encode(tmp_path / f"{n}.{suffix}", codec, sweep(32000, n), 32000) for n in (2, 1)]
+    whole, expected = audio.read(join(tmp_path / f"a.{suffix}", *parts)), np.concatenate(list(map(audio.read, parts)))
+    assert len(whole) == pytest.approx(len(expected), abs=200)
+    assert misfit(whole[:32000], expected[:32000]) < 0.1
+    assert np.std(whole[-12000:]) == pytest.approx(np.std(expected[-12000:]), rel=0.05)
 
 
 def test_cover_art_between_joined_mp3s_is_not_sound(tmp_path):
@@ -105,6 +118,21 @@ def crashed(folder, stated, **options):
 def test_header_that_states_too_few_samples(tmp_path, stated, options):
     whole, data = crashed(tmp_path, stated, **options)
     np.testing.assert_array_equal(read_checked(join(tmp_path / "a.wav", data)), audio.read(whole))
+
+
+@pytest.mark.parametrize("stated", [2, 8192, 31000])
+@pytest.mark.parametrize(("suffix", "header"), [("au", 24), ("caf", 4096), ("w64", 104), ("nist", 1024), ("flac", 42)])
+def test_other_headers_that_state_too_few_samples(tmp_path, stated, suffix, header):
+    whole, early = (write(tmp_path / f"{n}.{suffix}", sweep()[:n]) for n in (32000, stated))
+    path = join(tmp_path / f"a.{suffix}", early.read_bytes()[:header], whole.read_bytes()[header:])
+    np.testing.assert_array_equal(read_checked(path), audio.read(whole))
+
+
+@pytest.mark.parametrize("name", [b"info", b"pakt"])
+def test_chunks_after_the_samples_of_caf_are_not_sound(tmp_path, name):
+    whole = write(tmp_path / "1.caf", sweep())
+    path = join(tmp_path / "a.caf", whole, name + (24).to_bytes(8) + b"\0" * 23 + b"x")
+    assert audio.inspect(path).duration_s == 2
 
 
 @pytest.mark.parametrize("trailer", [INFO, ID3_V1, ID3_V2, INFO + ID3_V1], ids=range(4))
