@@ -22,6 +22,8 @@ _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 100
 _QUOTE_IT = "quote the cells that hold the separator"
 _FORMULA = r"[=+\-@\t\r]."
+_PROSE = re.compile(r"[^\W\d_]{2}(?:[^\W\d_]|[ '’-])*[.?!]*|I .*")
+_SENTENCE_ENDS = (".", "?", "!")
 _COMMA_NUMBER = re.compile(r"-?\d+(?:,\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}([.,'’\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
@@ -152,44 +154,66 @@ def _read_rows(path: Path, text: str, find_columns: ColumnFinder) -> list[Row]:
     # Some programs end every row but the header with a separator.
     width = max(len(names), min((len(cells) for _, cells in body), default=0))
     rows = [_row(names, width, *line) for line in body]
-    if delimiter in ",;" and (heading := find_columns(names).get("text")) and names[-1] != heading:
-        rows = _with_cut_sentences_marked(rows, heading, delimiter, text.split("\n"), header[0])
+    if delimiter in ",;" and rows and (columns := find_columns(names)).get("text") in list(rows[0].cells)[:-1]:
+        rows = _with_cut_sentences_marked(rows, columns, delimiter, text.split("\n"), header[0])
     _settle_decimal_commas([row for row in rows if not row.fault], delimiter)
     return rows
 
 
 def _with_cut_sentences_marked(
-    rows: list[Row], heading: str, delimiter: str, typed: list[str], header_line: int
+    rows: list[Row], columns: Mapping[str, str], delimiter: str, typed: list[str], header_line: int
 ) -> list[Row]:
-    """Mark the rows whose text runs on into the next cell, as `a.wav,Yes, please` does under three headings.
+    """Mark the rows whose unquoted text runs on into the next cell, as `a.wav,Yes, please` does under three headings.
 
-    The sign is a space after that separator, in a table that has none after the others.
+    The sign is a space after that separator, in a table that has none after the others, or else words that do not
+    belong in the next column.
     """
-    if f"{delimiter} " in typed[header_line - 1]:
-        return rows
+    names, heading = list(rows[0].cells), columns["text"]
+    following = names[names.index(heading) + 1]
 
-    def rest_of_sentence(row: Row) -> str | None:
-        text = row.cells[heading]
-        before, found, after = typed[row.line - 1].partition(f"{text}{delimiter} ")
-        is_cut = text and found and before[-1:] in ("", delimiter) and after.strip(f"{delimiter} ")
-        return after.partition(delimiter)[0].strip() if is_cut else None
+    def has_after_text(row: Row, separator: str) -> bool:
+        before, found, _ = typed[row.line - 1].partition(row.cells[heading] + separator)
+        return bool(row.cells[heading] and row.cells[following] and found) and before[-1:] in ("", delimiter)
 
-    rests = [rest_of_sentence(row) for row in rows]
-    if not any(rests):
-        return rows
-    usual = {
-        cell
-        for row, rest in zip(rows, rests, strict=True)
-        if not rest
-        for name, cell in row.cells.items()
-        if name != heading
-    }
+    is_spaced = f"{delimiter} " in typed[header_line - 1]
+    cut = {row.line for row in rows if not is_spaced and has_after_text(row, f"{delimiter} ")}
+    if cut:
+        others = (row.cells for row in rows if row.line not in cut)
+        usual = {cell for cells in others for name, cell in cells.items() if name != heading}
+        cut = {row.line for row in rows if row.line in cut and row.cells[following] not in usual}
+    # Where each row has all its separators, one more makes the row too long. Only a speaker is worth a second look.
+    has_short_rows = any(typed[row.line - 1].count(delimiter) < len(names) - 1 for row in rows)
+    if has_short_rows or following == columns.get("speaker"):
+        whole = [row for row in rows if row.line not in cut and (has_short_rows or row.cells[following])]
+        cut |= {row.line for row in _with_stray_words(whole, heading, following) if has_after_text(row, delimiter)}
     return [
-        row._replace(fault=f"the text seems to run on into the next cell, {excerpt(rest)}; {_QUOTE_IT}")
-        if rest and rest not in usual and not row.fault
+        row._replace(fault=f"the text seems to run on into the next cell, {excerpt(row.cells[following])}; {_QUOTE_IT}")
+        if row.line in cut and not row.fault
         else row
-        for row, rest in zip(rows, rests, strict=True)
+        for row in rows
     ]
+
+
+def _with_stray_words(rows: list[Row], heading: str, following: str) -> list[Row]:
+    """Find the rows whose text is unfinished, and whose `following` cell is more like text than like its column."""
+    counts = Counter(row.cells[following] for row in rows)
+    lone = {cell for cell, count in counts.items() if count == 1 and _PROSE.fullmatch(cell)}
+    if not lone:
+        return []
+    forms = Counter(map(_form, counts))
+    spoken = {word for row in rows for word in re.findall(r"\w\w+", row.cells[heading]) if word.islower()}
+
+    def is_stray(cell: str) -> bool:
+        is_odd = len(counts) > 1 and forms[_form(cell)] == 1 and (cell[0].islower() or cell[-1] in _SENTENCE_ENDS)
+        return is_odd or (len(lone) == 1 and cell in spoken)
+
+    unfinished = (row for row in rows if not row.cells[heading].endswith(_SENTENCE_ENDS))
+    return [row for row in unfinished if row.cells[following] in lone and is_stray(row.cells[following])]
+
+
+def _form(cell: str) -> tuple[bool, bool, bool]:
+    """Whether a cell is words, begins in lower case, and ends a sentence."""
+    return bool(_PROSE.fullmatch(cell)), cell[:1].islower(), cell.endswith(_SENTENCE_ENDS)
 
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:

@@ -70,3 +70,26 @@ def test_ambiguous_or_false_seconds(text):
 
 def test_formulas_stay_text():
     assert table.render_rows(["a"], [["=1+1"], ["@U"], ["@"], [-1.5]]) == "a\n'=1+1\n'@U\n@\n-1.5\n"
+
+
+@pytest.mark.parametrize(
+    ("heading", "rows", "faulty"),
+    [
+        ("speaker", "a,Yes,please|b,No,Ann|c,Fine,Ben", [2]),
+        ("speaker", "a,Yes,please|b,No|c,Fine", [2]),
+        ("speaker", "a,Yes,please|b,No,s01", [2]),
+        ("speaker", "a,Yes,Tom.|b,No,Ann", [2]),
+        ("speaker", "a,Yes,please|b,Sit please,ann|c,Fine,ann", [2]),
+        ("gender", "a,Yes,thank you|b,No|c,Fine,F", [2]),
+        ("speaker", 'a,"Yes",please|b,No,Ann', []),
+        ("speaker", "a,Yes.,carl|b,No.,Ann", []),
+        ("speaker", "a,Yes,carl|b,No,ann|c,Fine,ann", []),
+        ("speaker", "a,Yes,Mary Ann|b,No,s01", []),
+        ("speaker", "a,Yes,ann|b,No,", []),
+        ("notes", "a,Yes,too loud|b,No,|c,Fine,", []),
+    ],
+)
+def test_text_that_runs_on_without_a_space_is_marked(saved, heading, rows, faulty):
+    path = saved(f"audio,text,{heading}\n" + rows.replace("|", "\n"))
+    read = table.read_manifest(path, lambda headings: {name: name for name in headings if name.isalpha()})
+    assert [row.line for row in read if row.fault] == faulty
