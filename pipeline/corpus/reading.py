@@ -233,6 +233,7 @@ def _account(
     label_files = dict.fromkeys([*matcher.given_files, *matcher.candidates])
     guesses = dict.fromkeys(file for file in label_files if file not in used and matcher.is_guess(file))
     reasons: dict[Path, str | None] = dict.fromkeys(matcher.given_files, NO_RECORDING)
+    reasons |= dict.fromkeys(matcher.with_guessed_entries, OWN_OUTPUT)
     reasons |= {file: None if audio.isdisjoint(own) else OUTRANKED for file, own in matcher.recordings_of.items()}
     account_for_files(corpus, listing.utterances, used, reasons | dict.fromkeys(guesses, OWN_OUTPUT))
     return InputFiles([*read, *(file for file in label_files if file not in guesses)], list(guesses), matcher.search)

@@ -1,6 +1,11 @@
-"""NIST CTM: one line of `recording channel start duration label [confidence]` per segment."""
+"""NIST CTM: one line of `recording channel start duration label [confidence]` per segment.
+
+The last three digits of a confidence that phonepipe writes are a checksum of the line's times and label. They mark it
+as model-labelled wherever it is copied, and unlike a comment they trouble no other program.
+"""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -35,6 +40,11 @@ def read(path: Path) -> Mapping[str, list[Segment]]:
 def on_channel(entries: Mapping[str, list[Segment]], channel: int | None) -> Mapping[str, list[Segment]]:
     """Choose a channel, counted from 0, for those ids of a CTM that have several. They are `1`, `2` or `A`, `B`."""
     return replace(entries, parse=partial(_parse, wanted=channel)) if isinstance(entries, Entries) else entries
+
+
+def is_model_labelled(entries: Mapping[str, list[Segment]], key: str) -> bool:
+    """Tell whether each line of a recording in a CTM is as phonepipe wrote it."""
+    return isinstance(entries, Entries) and all(map(_is_marked, entries.lines(key)))
 
 
 def render(annotation: Annotation) -> str:
@@ -110,5 +120,20 @@ def _line(recording: str, channel: int, segment: Segment) -> str:
     if recording.startswith(_COMMENT_STARTS):
         recording = f"./{recording}"
     start, duration = format_number(segment.start_s), format_number(segment.end_s - segment.start_s)
-    confidence = "" if segment.confidence is None else f" {segment.confidence:.3f}"
-    return f"{recording} {channel} {start} {duration} {one_token(segment.label)}{confidence}\n"
+    label, confidence = one_token(segment.label), ""
+    if segment.confidence is not None:
+        confidence = f" 0.{min(int(1000 * segment.confidence), 999):03}{_checksum(start, duration, label):03}"
+    return f"{recording} {channel} {start} {duration} {label}{confidence}\n"
+
+
+def _is_marked(line: str) -> bool:
+    try:
+        _, _, start, duration, label, confidence, *_ = line.split()
+        return round(1e6 * parse_number(confidence)) % 1000 == _checksum(start, duration, label)
+    except (OverflowError, ValueError):
+        return False
+
+
+def _checksum(start: str, duration: str, label: str) -> int:
+    """From 1 to 999, so that no confidence with up to three decimals has one."""
+    return 1 + zlib.crc32(f"{parse_number(start):.4f} {parse_number(duration):.4f} {label}".encode()) % 999

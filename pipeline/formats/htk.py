@@ -136,11 +136,13 @@ class Entries(Mapping[str, list[Segment]]):
     parse: Callable[[list[str]], list[Segment]]
 
     def __getitem__(self, key: str) -> list[Segment]:
-        spans = self.spans[key]
         try:
-            return self.parse([line for start, end in spans for line in self.text[start:end].split("\n")])
+            return self.parse(self.lines(key))
         except BadLineError as error:
-            raise line_error(self.path, self._line_number(spans, error.index), error) from error
+            raise line_error(self.path, self._line_number(self.spans[key], error.index), error) from error
+
+    def lines(self, key: str) -> list[str]:
+        return [line for start, end in self.spans[key] for line in self.text[start:end].split("\n")]
 
     def __contains__(self, key: object) -> bool:
         return key in self.spans

@@ -12,6 +12,7 @@ from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.corpus.annotations.intervals import Track, with_noise
 from pipeline.corpus.summary import describe_findings, describe_items
 from pipeline.formats import ledger
+from pipeline.formats.ctm import render_many
 from pipeline.formats.textgrid import render as render_textgrid
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from tests.corpus.builders import (
@@ -221,3 +222,19 @@ def test_labels_of_a_recording_that_is_left_out_are_counted_with_it(tmp_path):
     wav(tmp_path / "y.wav")
     write(tmp_path / "y.lab", htk(evenly("K AE1 T", 1.0)))
     assert [name for name, fate in fates(read(tmp_path)).items() if fate == "left out"] == ["y.wav", "y.lab"]
+
+
+def test_our_own_lines_are_known_in_a_joined_and_sorted_ctm(tmp_path):
+    tiers = [Tier("phones", [Segment(start, end, label or "sil", 0.9) for start, end, label in CAT])]
+    lines = render_many([Annotation(name, 1.0, tiers) for name in "xy"]).splitlines(keepends=True)
+    joined = write(tmp_path / "all.ctm", "".join(sorted(lines, reverse=True)))
+    for name in "xy":
+        transcribed(tmp_path / "corpus", name)
+    corpus = read_words(tmp_path / "corpus", labels=(joined,))
+    assert (field(corpus, "times"), fates(corpus)["all.ctm"]) == ([None, None], "passed over")
+
+    for name in "xy":
+        (tmp_path / f"corpus/{name}.txt").unlink()
+    write(joined, joined.read_text().replace(" K ", " S ", 1))
+    corpus = read(tmp_path / "corpus", labels=(joined,))
+    assert (phones(corpus, 1)[1], field(corpus, "model_labelled")) == ("s", [True, False])

@@ -198,7 +198,7 @@ class _LookupKeys:
         self._audio_folders = {folder for entry in entries for folder in _folders(entry.audio.as_posix())[-1:]}
         self._audio_parents = {entry.audio.parent for entry in entries}
 
-    def find(self, index: _Index, entry: Utterance, wanted: Callable[[Path], bool]) -> list[LabelFile]:
+    def find(self, index: _Index, entry: Utterance, wanted: Callable[[LabelFile], bool]) -> list[LabelFile]:
         """The `wanted` files that are the entry's, from the surest to the loosest match.
 
         Raises:
@@ -214,7 +214,7 @@ class _LookupKeys:
                 found = [file for file in found if file.folders[-1:] == own_folder or not self._in_audio_folder(file)]
             if matches:  # Beside other recordings, a file is more likely that of one which is gone.
                 found = [file for file in found if file.path.parent not in self._audio_parents]
-            if not (found := [file for file in found if wanted(file.path)]):
+            if not (found := [file for file in found if wanted(file)]):
                 continue
             kinds_and_folders = {(file.kind, file.folders) for file in found}
             if key not in self._contested and len(kinds_and_folders) == len(dict(kinds_and_folders)):
@@ -261,6 +261,7 @@ class LabelMatcher:
         self._in_corpus = _index(corpus.root, single, set(stems))
         self.recordings_of: dict[Path, set[Path]] = defaultdict(set)
         """For each label file that was matched, the audio files that it was matched to."""
+        self.with_guessed_entries: set[Path] = set()
         self.is_guess = cache(_is_guess)
         self.has_guessed_phones = cache(ledger.has_own_phones)
         self._check_given()
@@ -275,13 +276,21 @@ class LabelMatcher:
         return self._ranked(self._own_keys, [self._in_corpus], entry, guesses)
 
     def _ranked(self, keys: _LookupKeys, indexes: Iterable[_Index], entry: Utterance, guesses: bool) -> list[LabelFile]:
-        def wanted(path: Path) -> bool:
-            return self.is_guess(path) == guesses or (guesses and self.has_guessed_phones(path))
+        def wanted(file: LabelFile) -> bool:
+            is_guess = self.is_guess(file.path) or self._is_guessed_entry(file)
+            return is_guess == guesses or (guesses and self.has_guessed_phones(file.path))
 
         matches = [match for index in indexes for match in keys.find(index, entry, wanted)]
         for match in matches:
             self.recordings_of[match.path].add(entry.audio)
         return sorted(matches, key=lambda match: _RANK[match.kind])
+
+    def _is_guessed_entry(self, file: LabelFile) -> bool:
+        """Whether these are a model's lines in a CTM that the ledger does not know, such as a joined one."""
+        is_guess = file.kind == "CTM" and ctm.is_model_labelled(file.collection or {}, file.key)
+        if is_guess:
+            self.with_guessed_entries.add(file.path)
+        return is_guess
 
     def _check_given(self) -> None:
         """Note each path of --labels that matches no recording, and raise CorpusError if none matches."""
@@ -313,6 +322,9 @@ class FileMatcher(LabelMatcher):
         self._given, self._in_corpus = {root: _index(root, list(filter(kind_of, files)), ())}, {}
         self.recordings_of = defaultdict(set)
         self.is_guess = self.has_guessed_phones = cache(lambda _: False)
+
+    def _is_guessed_entry(self, file: LabelFile) -> bool:
+        return False
 
 
 def _is_guess(path: Path) -> bool:
