@@ -41,12 +41,16 @@ class SpeechRecord:
         return cls(speakers, [each.fingerprint for each in speech], files, hours)
 
     def __add__(self, other: "SpeechRecord") -> "SpeechRecord":
+        """Join two records. Speech that both have counts once, and its hours are judged by its share of utterances."""
         speakers = sorted({*self.speakers, *other.speakers})
-        files = self.file_fingerprints + other.file_fingerprints
+        files = list(dict.fromkeys(self.file_fingerprints + other.file_fingerprints))
+        known = set(self.fingerprints)
+        new = [each for each in other.fingerprints if each not in known]
+        hours = other.hours * (len(new) / len(other.fingerprints) if other.fingerprints else 1)
         corpora = self.corpora | {
             key: sorted({*names, *self.corpora.get(key, ())}) for key, names in other.corpora.items()
         }
-        return SpeechRecord(speakers, self.fingerprints + other.fingerprints, files, self.hours + other.hours, corpora)
+        return SpeechRecord(speakers, self.fingerprints + new, files, self.hours + hours, corpora)
 
 
 @dataclass(frozen=True)

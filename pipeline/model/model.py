@@ -25,6 +25,7 @@ MODEL_VERSION = 2
 BUNDLED_MODEL = Path(__file__).with_name("english.safetensors")
 BUNDLED_MODELS = {name: BUNDLED_MODEL.with_stem(name) for name in ("english", "english-large")}
 _KIND = "phone model"
+_FINGERPRINTS = [(split, key) for split in ("train", "dev") for key in ("fingerprints", "file_fingerprints")]
 
 ModelSource: TypeAlias = str | PathLike[str]
 """As the user typed it: `Path` would make the name `english` of the path `./english`."""
@@ -69,7 +70,9 @@ class Model:
     def save(self, path: Path, *, half_precision: bool = False) -> None:
         """Write the model file. `half_precision` rounds the weights to 16 bits, which nearly halves the file."""
         arrays, description = self._contents(half_precision)
-        tensors.write(path, _KIND, MODEL_VERSION, arrays, description | {"provenance": asdict(self.provenance)})
+        heard = asdict(self.provenance)
+        arrays |= {f"{split}.{key}": np.array(heard[split].pop(key), np.int64) for split, key in _FINGERPRINTS}
+        tensors.write(path, _KIND, MODEL_VERSION, arrays, description | {"provenance": heard})
 
     def _contents(self, half_precision: bool) -> tuple[Arrays, dict[str, Any]]:
         arrays, description = self.classifier.contents(half_precision=half_precision)
@@ -108,6 +111,9 @@ class Model:
             raise ValueError("the weights are not finite")
 
         heard = description["provenance"]
+        for split, key in _FINGERPRINTS:
+            if key not in heard[split]:  # Version 1 has them in the JSON.
+                heard[split][key] = arrays[f"{split}.{key}"].tolist()
         provenance = Provenance(**heard | {split: SpeechRecord(**heard[split]) for split in ("train", "dev")})
         return cls(inventory, classifier, recognizer, provenance)
 

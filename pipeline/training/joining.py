@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
 from pathlib import Path
 
 from pipeline.base.errors import CorpusError, SettingError
@@ -15,6 +16,7 @@ from pipeline.store.store import Store, StoredUtterance
 
 LOWEST_WEIGHT, HIGHEST_WEIGHT = 0.001, 100
 _MOST_FOREIGN_SHARE = 0.2
+_CHUNK_FRAMES = 60_000
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,13 @@ def by_store(speech: Store) -> list[Store]:
         replace(speech.members[number], utterances=own, inventory=speech.inventory, config=speech.config)
         for number, own in grouped.items()
     ]
+
+
+def in_chunks(store: Store) -> Iterator[Store]:
+    """Part the utterances, in order, into chunks of about ten minutes."""
+    starts = accumulate((len(utterance.frames) for utterance in store.utterances), initial=0)
+    for _, group in groupby(zip(store.utterances, starts, strict=False), lambda pair: pair[1] // _CHUNK_FRAMES):
+        yield store.only(utterance for utterance, _ in group)
 
 
 def weight_of(speech: Store, utterance: StoredUtterance) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, namespace
+from pipeline.base.arrays import HOST, Device, Floats, Ints, copy_of, filled, namespace
 from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import parallel_map
@@ -26,11 +26,12 @@ from pipeline.features.context import (
 )
 from pipeline.features.front_end import FrontEnd, Normalization
 from pipeline.features.logmel import band_cosines, relative_log
-from pipeline.features.paired import paired_windows
+from pipeline.features.paired import PairedFrames, joined, paired_windows
 from pipeline.model.classifier import Classifier
 from pipeline.network.mlp import Network
 from pipeline.store.store import Store
 from pipeline.training.batches import Batch, Examples, SoftTargets, keyed_random
+from pipeline.training.copies import Copies
 from pipeline.training.joining import by_store, weight_of
 from pipeline.training.loop import History, fit
 from pipeline.training.recipe import Recipe
@@ -38,6 +39,7 @@ from pipeline.training.workers import ALONE, Workers
 
 _SAMPLED_FRAMES = 300_000
 _NORMALIZATION_FRAMES = 20_000
+_GROUP_VALUES = 16_000_000
 
 
 def store_windows(store: Store, front_end: FrontEnd, device: Device = HOST) -> Windows:
@@ -74,10 +76,36 @@ class _JoinedWindows(Windows):
     def __getitem__(self, positions: Ints) -> Floats:
         utterances = np.searchsorted(self._offsets, positions, side="right") - 1
         stores, within = self._stores[utterances], positions - self._offsets[utterances] + self._own_offsets[utterances]
-        joined = np.empty((*positions.shape, *self._first.shape), self._first.dtype)
+        windows = np.empty((*positions.shape, *self._first.shape), self._first.dtype)
         for number in np.unique(stores):
-            joined[stores == number] = self._windows[number][within[stores == number]]
-        return joined
+            windows[stores == number] = self._windows[number][within[stores == number]]
+        return windows
+
+
+def _windows_with_copies(store: Store, copies: Copies, front_end: FrontEnd, device: Device) -> Windows:
+    """Return the windows of a store's utterances, then those of their first copies, and so on."""
+    config, source = front_end.config, front_end.config.source
+    distorted = [copy for each in zip(*(copies[u.name] for u in store.utterances), strict=True) for copy in each]
+    clean = [u.frames.own_rows if source and isinstance(u.frames, PairedFrames) else u.frames for u in store.utterances]
+    arrays = [*clean, *(copy.rows for copy in distorted)]
+    counts, (width,), dtype = np.array(list(map(len, arrays))), clean[0].shape[1:], distorted[0].rows.dtype
+    groups = np.split(np.arange(len(arrays)), np.flatnonzero(np.diff(np.cumsum(counts * width) // _GROUP_VALUES)) + 1)
+    blocks = parallel_map(lambda group: np.concatenate([arrays[each] for each in group], dtype=dtype), groups)
+    if device.of_torch:
+        rows, start = filled(device.put(distorted[0].rows), (int(counts.sum()), width), 0), 0
+        for block in blocks:
+            rows[start : (start := start + len(block))] = namespace(rows).from_numpy(block)
+    else:
+        rows = joined(blocks, (int(counts.sum()), width), dtype)
+    lengths = np.tile([len(each.frames) for each in store.utterances], len(arrays) // len(clean))
+    starts = np.cumsum(counts) - counts
+    if source:
+        step = source.frames_per_row
+        return Windows(rows, starts * step, lengths, None, config.context, device, step)
+    heard = np.concatenate([copy.sums for copy in distorted if copy.sums is not None])
+    means = [block_means(speech_sums(frames), front_end.training_mean, config) for frames in clean]
+    means.append(block_means(heard, front_end.training_mean, config.changed(mean_reach_s=0)))
+    return Windows(rows, starts, lengths, np.concatenate(means), config.context, device)
 
 
 def _speech_sums(store: Store) -> list[Floats]:
@@ -135,11 +163,19 @@ _NOISY_PIECE_ROWS = 6_000
 class SpeechExamples(Examples):
     """The frames of a store's labelled utterances, end to end, with the distortions that the recipe asks for.
 
-    With `is_weighted`, an epoch has each of several joined stores as often as its weight says.
+    With `is_weighted`, an epoch has each of several joined stores as often as its weight says. With `copies`, each run
+    of a training batch is from the speech itself or from one of them, and the recipe's noisy copy is not made.
     """
 
     def __init__(
-        self, store: Store, front_end: FrontEnd, recipe: Recipe, device: Device = HOST, *, is_weighted: bool = False
+        self,
+        store: Store,
+        front_end: FrontEnd,
+        recipe: Recipe,
+        device: Device = HOST,
+        *,
+        is_weighted: bool = False,
+        copies: Copies | None = None,
     ) -> None:
         labels = [utterance.labels for utterance in store.utterances if utterance.labels]
         if not any((each.states != IGNORED).any() for each in labels):
@@ -158,13 +194,17 @@ class SpeechExamples(Examples):
             recipe,
         )
         self._frames_in_run = device.put(np.arange(self.run_rows).reshape(1, *run_shape))
-        self._windows = store_windows(self._store, front_end, device)
+        if copies:
+            self._windows = _windows_with_copies(self._store, copies, front_end, device)
+        else:
+            self._windows = store_windows(self._store, front_end, device)
+        self._versions = len(self._windows) // len(self.targets) if copies else 1
         asked = recipe.augmentation
         is_distorted = asked.tempo or asked.warp or asked.mask_bands
         self._distortions = _Distortions(front_end, recipe, device) if is_distorted else None
         self._noisy: _NoisyCopy | None = None
         self._pieces: list[Floats] = []
-        if asked.noise or asked.babble or asked.reverberation or asked.narrowband:
+        if not copies and (asked.noise or asked.babble or asked.reverberation or asked.narrowband):
             self._pieces = [each.frames for each in self._store.utterances]
             if len(self.targets) > NOISY_ROWS:
                 self._pieces = [
@@ -179,11 +219,12 @@ class SpeechExamples(Examples):
 
     def training_batch(self, runs: Ints, random: np.random.Generator) -> Batch:
         stock = self._distortions
+        versions = random.integers(self._versions, size=(len(runs), 1)) if self._versions > 1 else None
         if stock is None:
-            windows, frames = self._gather(runs, self._noisy)
+            windows, frames = self._gather(runs, self._noisy, None, versions)
             return Batch(self._front_end.features(windows), self.targets[frames], frames)
         in_time, in_frequency = random.integers(_DISTORTIONS, size=(2, len(runs), 1))
-        windows, frames = self._gather(runs, self._noisy, stock.tempos[in_time])
+        windows, frames = self._gather(runs, self._noisy, stock.tempos[in_time], versions)
         band_bases = None if self._front_end.config.source else stock.band_bases[in_frequency]
         features = context_features(windows, stock.bases[in_time], band_bases)
         return Batch(self._front_end.normalized(features), self.targets[frames], frames)
@@ -208,15 +249,19 @@ class SpeechExamples(Examples):
         return np.concatenate(list(map(_neighbour_states, self._labels)))
 
     def _gather(
-        self, runs: Ints, noisy: "_NoisyCopy | None" = None, tempos: Floats | None = None
+        self, runs: Ints, noisy: "_NoisyCopy | None" = None, tempos: Floats | None = None, versions: Ints | None = None
     ) -> tuple[Floats, Ints]:
         """Return the windows and frame numbers of runs, each played at its tempo. A run wraps around at the end."""
         xp, offsets = namespace(runs), self._frames_in_run
         if tempos is not None:
             offsets = xp.asarray(xp.round(tempos.reshape(-1, 1, 1) * offsets), dtype=xp.int64)
         windows, starts = (noisy.windows, xp.searchsorted(noisy.rows, runs)) if noisy else (self._windows, runs)
-        frames = (starts[:, None, None] + offsets) % len(windows)
-        return windows[copy_of(frames[:, :, frames.shape[2] // 2])], noisy.rows[frames] if noisy else frames
+        length = len(windows) if noisy else len(self.targets)
+        frames = (starts[:, None, None] + offsets) % length
+        centres = copy_of(frames[:, :, frames.shape[2] // 2])
+        if versions is not None:
+            centres += versions * length
+        return xp.asarray(windows[centres], dtype=xp.float32), noisy.rows[frames] if noisy else frames
 
 
 def _neighbour_states(labels: FrameLabels) -> Ints:
@@ -302,6 +347,7 @@ def train_classifier(
     start: Network | None = None,
     is_weighted: bool = False,
     soft_targets: SoftTargets | None = None,
+    copies: Copies | None = None,
     checkpoint: Path | None = None,
     workers: Workers = ALONE,
     progress: Progress = SILENT,
@@ -310,7 +356,7 @@ def train_classifier(
 
     `is_weighted` applies the weights of joined stores, and `soft_targets` are a teacher's for the frames of `train`.
     """
-    examples = SpeechExamples(train, inputs.trained, recipe, workers.device, is_weighted=is_weighted)
+    examples = SpeechExamples(train, inputs.trained, recipe, workers.device, is_weighted=is_weighted, copies=copies)
     examples.soft_targets, dev_examples = soft_targets, SpeechExamples(dev, inputs.trained, recipe, workers.device)
     state_count = train.inventory.state_count
     network, history = fit(

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from pipeline.base.errors import CorpusError
 from pipeline.base.messages import LeftOut, Progress, some
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import IGNORED, FrameLabels, Inventory, PhoneSpans
+from pipeline.decode.alignment import refine_states
 from pipeline.decode.confidence import Calibration
 from pipeline.decode.recognition import Recognizer
 from pipeline.formats import tensors
@@ -30,11 +31,10 @@ from pipeline.store.building import with_front_end
 from pipeline.store.store import Store, StoredUtterance
 from pipeline.training import adaptation, realignment
 from pipeline.training.batches import SoftTargets
-from pipeline.training.joining import by_store
+from pipeline.training.joining import by_store, in_chunks
 from pipeline.training.recipe import Recipe
 
 TOP_STATES = 6
-_FILE_FRAMES = 60_000
 _KIND, _VERSION = "set of a teacher's outputs", 1
 
 _Output = dict[str, NDArray[Any]]
@@ -74,7 +74,7 @@ def teach(
         progress: Is told of each file.
     """
     train, refines = stores["train"], recipe.decoding.realignments > 0
-    key = [teacher.digest(), train.inventory.phones, refines]
+    key = [teacher.digest(), train.inventory.phones, refines, TOP_STATES]
 
     def needs_labels(utterance: StoredUtterance) -> bool:
         return utterance.labels is None or (refines and utterance.detail == "phones")
@@ -89,7 +89,7 @@ def teach(
         def output(utterance: StoredUtterance) -> _Output | LeftOut:
             return _output(*ready(), store.inventory, usual(), utterance, needs_labels(utterance))
 
-        for speech in _in_files(store):
+        for speech in in_chunks(store):
             names = [utterance.name for utterance in speech.utterances]
             path = folder / hashlib.sha256(json.dumps([key, store.digest, names]).encode()).hexdigest()[:32]
             if not path.exists():
@@ -122,11 +122,11 @@ def teach(
 def _with_soft_targets(
     utterance: StoredUtterance, output: _Output, share: float
 ) -> tuple[StoredUtterance, SoftTargets]:
-    """Give the frames that lack a label the teacher's best state. Their target is the teacher's alone."""
+    """Give the frames that lack a label the state that the teacher recognized. Their target is the teacher's alone."""
     assert utterance.labels
     states, phones = utterance.labels
     is_open = (states == IGNORED) | (utterance.detail == "untranscribed")
-    labels = FrameLabels(np.where(is_open, output["top"][:, 0], states).astype(np.int16), phones)
+    labels = FrameLabels(np.where(is_open, output.get("recognized", states), states).astype(np.int16), phones)
     shares = np.where(is_open, 1, share).astype(np.float16)
     return replace(utterance, labels=labels), SoftTargets(output["top"], output["posteriors"], shares)
 
@@ -153,12 +153,6 @@ def _usual_confidence(classifier: Classifier, store: Store, role: str) -> float:
     return realignment.usual_confidence(classifier, heard)
 
 
-def _in_files(store: Store) -> Iterator[Store]:
-    starts = accumulate((len(utterance.frames) for utterance in store.utterances), initial=0)
-    for _, group in groupby(zip(store.utterances, starts, strict=False), lambda pair: pair[1] // _FILE_FRAMES):
-        yield store.only(utterance for utterance, _ in group)
-
-
 @dataclass(frozen=True)
 class _Replay(Classifier):
     """A classifier that gives the `blocks` that it has computed for one utterance, however often it is asked."""
@@ -182,18 +176,29 @@ def _output(
     replay = _Replay(classifier.front_end, classifier.network, classifier.state_frames, blocks=blocks)
     top, posteriors = map(np.concatenate, zip(*map(_top_states, replay.log_posteriors(frames)), strict=True))
     output = {"top": top, "posteriors": posteriors}
-    if not needs_labels:
-        return output
+
+    def recognized() -> FrameLabels:
+        silence = inventory.silence
+        phones = inference.decode(recognizer, frames, replay.log_posteriors(frames)).with_runs_merged(silence)
+        scores = (replay.alignment_scores(block, silence) for block in replay.log_posteriors(frames))
+        return refine_states(FrameLabels(phones.even_states(len(frames)), phones), scores, silence)
+
+    labels = utterance.labels
     if utterance.detail == "untranscribed":
-        phones = inference.decode(recognizer, frames, replay.log_posteriors(frames))
-        states, phones = top[:, 0], phones.with_runs_merged(inventory.silence)
-    else:
+        labels = recognized()
+    elif needs_labels:
         aligned = realignment.relabelled(utterance, replay, inventory, usual_confidence)
         if isinstance(aligned, LeftOut):
             return aligned
-        assert aligned.labels
-        states, phones = aligned.labels
-    return output | {"states": states.astype(np.int16), "phones": np.array(phones, np.int32)}
+        labels = aligned.labels
+    assert labels
+    if (labels.states == IGNORED).any():
+        # A frame that even the search leaves open still needs some state.
+        states = recognized().states
+        output["recognized"] = np.where(states == IGNORED, top[:, 0], states).astype(np.int16)
+    if needs_labels:
+        output |= {"states": labels.states.astype(np.int16), "phones": np.array(labels.phones, np.int32)}
+    return output
 
 
 def _top_states(log_posteriors: Floats) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:

@@ -202,7 +202,7 @@ def test_a_student_of_untranscribed_speech_learns_and_has_heard_what_its_teacher
 
 def test_the_teacher_hears_each_utterance_once_through_interruptions(stores, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
-    monkeypatch.setattr(teaching, "_FILE_FRAMES", 1000)
+    monkeypatch.setattr("pipeline.training.joining._CHUNK_FRAMES", 1000)
     monkeypatch.setattr(teaching, "_usual_confidence", lambda *_: 0.2)
     monkeypatch.setattr(phone_classifier, "NOISY_ROWS", 3000)
     recipe = tiny_recipe(epochs=2, noise=0.5, babble=0.5, **STACKED)
