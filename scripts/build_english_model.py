@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from english_model import corpora, shards
-from english_model.editing import edited
+from english_model.editing import Example, edited
 from english_model.shards import Labelled, Shard
 
 from pipeline.base.arrays import find_device
@@ -169,10 +169,10 @@ class Build:
             train, dev = _with_labels(train, labelled), _with_labels(dev, labelled)
             targets = [labelled[utterance.name][1] for utterance in train.utterances]
             if copies and not encoded:
-                random, names = np.random.default_rng(recipe.seed), [each.name for each in train.utterances]
-                edits = map(partial(edited, random=random), train.utterances, targets, map(copies.get, names))
-                utterances, targets, own_copies = zip(*edits, strict=True)
-                train, copies = train.only(utterances), dict(zip(names, own_copies, strict=True))
+                names = [each.name for each in train.utterances]
+                examples = list(map(Example, train.utterances, targets, map(copies.get, names)))
+                utterances, targets, own = zip(*edited(examples, np.random.default_rng(recipe.seed)), strict=True)
+                train, copies = train.only(utterances), dict(zip(names, own, strict=True))
             soft = SoftTargets(*map(np.concatenate, zip(*targets, strict=True)))
         if then_copy:  # The processors are idle while a GPU trains.
             self.next_copies = self.background.submit(self.copies, "english", self.train)

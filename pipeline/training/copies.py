@@ -32,8 +32,8 @@ _MOST_NOISES, _NOISE_S = 500, 20
 _LIVE_SHARE = 1 / 3
 _LIVE_UNHEARD_FRAMES = 20
 """Live input hears about 0.3 s past a frame, so in the middle of a block it lacks this much of the block."""
-_LIVE_LEVEL_ERROR = 1.0
-"""In natural logs of power: 4 dB."""
+_LIVE_LEVEL_ERROR = 1.15
+"""In natural logs of power: 5 dB."""
 
 
 class Copy(NamedTuple):
