@@ -6,6 +6,7 @@ The same command resumes. A stage whose settings have changed is trained anew, a
 import argparse
 import hashlib
 import json
+import multiprocessing
 import resource
 import shutil
 import time
@@ -15,6 +16,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +30,7 @@ from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import ENGLISH
 from pipeline.base.provenance import Provenance, SpeechRecord
 from pipeline.features.config import DEFAULT_FRONT_END, FeatureSource
-from pipeline.features.encoder import choose_encoder
+from pipeline.features.encoder import choose_encoder, load_encoder
 from pipeline.model.model import BUNDLED_MODEL, Model
 from pipeline.store.store import Store
 from pipeline.training.batches import SoftTargets
@@ -70,24 +72,42 @@ class Build:
         self.device_name, self.noises = options.device, noise_files(self.root / corpora.NOISES)
         self.recipes = {stage: _recipe(stage, options.set) for stage in STAGES}
         self.background = ThreadPoolExecutor(1)
-        self.next_copies: Future[Copies] | None = None
+        self.scores: list[Future[None]] = []
+        self.copier: BaseProcess | None = None
 
     def run(self, last_stage: str) -> None:
-        loading = self.background.submit(choose_encoder, ENCODER, LAYERS, self.log)
+        loading = self.background.submit(self.loaded_encoder)
         self.prepare()
+        self.source = loading.result()
         self.device = find_device(self.device_name)
-        self.source = replace(loading.result(), device=self.device)
         if last_stage == "prepare":
             return
+        if last_stage == "english" and self.recipes["english"].augmentation.copies:
+            job = self.train, self.recipes["english"], self.noises, self.work / "copies"
+            self.copier = multiprocessing.get_context("spawn").Process(target=shards.copy_ahead, args=job)
+            self.copier.start()
+        try:
+            self.train_until(last_stage)
+        finally:
+            if self.copier:
+                self.copier.terminate()
+        for score in self.scores:
+            score.result()
+
+    def loaded_encoder(self) -> FeatureSource:
+        source = replace(choose_encoder(ENCODER, LAYERS, self.log), device=find_device(self.device_name))
+        load_encoder(source)
+        return source
+
+    def train_until(self, last_stage: str) -> None:
         everything = shards.with_encoder(self.speech(self.train + self.dev), self.source, self.work, self.log)
         self.encoded = {store.path: store for store in by_store(everything)}
         self.log.note("Ran the encoder.")
 
         transcribed = [shard for shard in self.train if shard.is_transcribed or shard.source.name == corpora.NOT_SPEECH]
-        timed = [shard for shard in self.train if shard.labels]
-        model = self.model("aligner", timed, None)
+        model = self.model("aligner", [shard for shard in self.train if shard.labels], None)
         if last_stage != "aligner":
-            model = self.model("english-large", transcribed, model, then_copy=last_stage == "english")
+            model = self.model("english-large", transcribed, model)
         if last_stage == "english":
             self.model("english", self.train, model)
 
@@ -116,6 +136,8 @@ class Build:
         recipe, speech = self.recipes[stage], self.speech(some, encoded=stage != "english")
         if not (count := recipe.augmentation.copies):
             return {}
+        if stage == "english" and self.copier:
+            self.copier.join()
         copies = distorted_copies(speech, count, recipe.seed, self.noises, self.work / "copies", self.log)
         self.log.note(f"{stage}: has its distorted copies.")
         return copies
@@ -136,36 +158,37 @@ class Build:
         self.log.note(f"Labelled {len(labelled):,} utterances. Misfits: {dict(+lost)}.")
         return labelled
 
-    def model(self, stage: str, some: Sequence[Shard], teacher: Path | None, *, then_copy: bool = False) -> Path:
+    def model(self, stage: str, some: Sequence[Shard], teacher: Path | None) -> Path:
         """Train a stage's model, unless the work folder has it, and return its file."""
         digests = [(self.stores[shard.path].digest, shard.source.weight) for shard in some]
         key = [self.recipes[stage].model_dump(mode="json"), digests, teacher and teacher.name, self.source.sha256]
         file = self.work / f"{stage}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:8]}.safetensors"
         if not file.exists():
             checkpoint = file.with_suffix(".checkpoint")
-            self.trained(stage, some, teacher, checkpoint, then_copy).save(file, half_precision=True)
+            self.trained(stage, some, teacher, checkpoint).save(file, half_precision=True)
             checkpoint.unlink(missing_ok=True)
         if stage in MOST_MEGABYTES:
             self.output.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, self.output / f"{stage}.safetensors")
             self.log.note(f"{stage}: {file.stat().st_size / 1e6:.2f} MB, of at most {MOST_MEGABYTES[stage]}.")
-            jobs = partial(shards.phone_error_rate, file, self.work)
-            for shard, rate in zip(self.dev, parallel_map(jobs, self.dev, local="processes"), strict=True):
-                self.log.note(f"{stage}: {rate:.2f}% phone errors on {shard.source.name}/dev.")
+            self.scores.append(self.background.submit(self.score, stage, file))
         return file
 
-    def trained(
-        self, stage: str, some: Sequence[Shard], teacher: Path | None, checkpoint: Path, then_copy: bool
-    ) -> Model:
+    def score(self, stage: str, file: Path) -> None:
+        for shard in self.dev:
+            rate = shards.phone_error_rate(file, self.work, shard)
+            self.log.note(f"{stage}: {rate:.2f}% phone errors on {shard.source.name}/dev.")
+
+    def trained(self, stage: str, some: Sequence[Shard], teacher: Path | None, checkpoint: Path) -> Model:
         recipe, encoded = self.recipes[stage], stage != "english"
         dev_shards = self.dev if teacher else self.dev[:1]
         train = self.speech(some, encoded=encoded)
         dev = self.speech(dev_shards, encoded=encoded)
         dev = dev.only(each for store in by_store(dev) for each in store.sample(_TUNING_FRAMES).utterances)
-        copies = self.next_copies.result() if self.next_copies else self.copies(stage, some)
         inputs, soft = Inputs.fit(train, recipe), None
-        if teacher:
-            labelled = self.labels(teacher, recipe, [*dev_shards, *some])
+        labelled = self.labels(teacher, recipe, [*dev_shards, *some]) if teacher else {}
+        copies = self.copies(stage, some)
+        if labelled:
             train, dev = _with_labels(train, labelled), _with_labels(dev, labelled)
             targets = [labelled[utterance.name][1] for utterance in train.utterances]
             if copies and not encoded:
@@ -174,8 +197,6 @@ class Build:
                 utterances, targets, own = zip(*edited(examples, np.random.default_rng(recipe.seed)), strict=True)
                 train, copies = train.only(utterances), dict(zip(names, own, strict=True))
             soft = SoftTargets(*map(np.concatenate, zip(*targets, strict=True)))
-        if then_copy:  # The processors are idle while a GPU trains.
-            self.next_copies = self.background.submit(self.copies, "english", self.train)
         architecture = recipe.architecture(inputs.full.size, ENGLISH.state_count)
         self.log.note(f"{stage}: training {architecture} on {duration(train.hours)}.")
         classifier, history = train_classifier(

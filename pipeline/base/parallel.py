@@ -75,6 +75,19 @@ def parallel_map(
         yield from _in_threads(function, items)
 
 
+def ahead(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+    """Map in `count` threads, which keep that many items ahead of the consumer. The items are taken as needed.
+
+    >>> list(ahead(abs, iter([-1, -2, -3]), 2))
+    [1, 2, 3]
+    """
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield from _in_pool(pool, function, items, count)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
     """Send the work of the calls inside the `with` block to a Dask cluster.
@@ -155,13 +168,19 @@ def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterat
     Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C.
     """
     with threads() as (pool, size):
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > _AHEAD_PER_THREAD * size:
-                yield pending.popleft().result()
-        while pending:
+        yield from _in_pool(pool, function, items, _AHEAD_PER_THREAD * size)
+
+
+def _in_pool(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], lead: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > lead:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 def _in_joblib(

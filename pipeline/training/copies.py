@@ -17,7 +17,8 @@ from pipeline.base.arrays import Floats
 from pipeline.base.errors import AudioError, CorpusError
 from pipeline.base.files import naming, scratch_beside
 from pipeline.base.messages import SILENT, Progress
-from pipeline.base.parallel import parallel_map
+from pipeline.base.parallel import ahead, core_count, parallel_map
+from pipeline.features.augmentation import frequency_warps
 from pipeline.features.config import FrontEndConfig
 from pipeline.features.context import MEAN_BLOCK_FRAMES, mean_reach, speech_sums
 from pipeline.features.encoder import load_encoder
@@ -34,6 +35,8 @@ _LIVE_UNHEARD_FRAMES = 20
 """Live input hears about 0.3 s past a frame, so in the middle of a block it lacks this much of the block."""
 _LIVE_LEVEL_ERROR = 1.15
 """In natural logs of power: 5 dB."""
+_CHILD_SHARE, _CHILD_FORMANTS = 0.12, (1.1, 1.28)
+_CHUNKS_PER_CORE, _FILES_AT_ONCE = 3, 4
 
 
 class Copy(NamedTuple):
@@ -104,6 +107,10 @@ class _Chunk:
     def sums_path(self) -> Path:
         return self.path.with_suffix(".sums")
 
+    @property
+    def samples_path(self) -> Path:
+        return self.path.with_suffix(".samples")
+
 
 def _computed(
     store: Store, count: int, seed: int | None, noises: tuple[Path, ...], folder: Path, progress: Progress
@@ -122,7 +129,7 @@ def _computed(
         own = [clips[each.name] for each in part.utterances]
         chunks.append(_Chunk(path, own, [spoken[each] for each in drawn], config.log_mel_only(), count, seed))
     folder.mkdir(parents=True, exist_ok=True)
-    left = [chunk for chunk in chunks if not chunk.path.exists()]
+    left = list({chunk.path: chunk for chunk in chunks if not chunk.path.exists()}.values())
     if left and source:
         finished = _save_rows(left, noises, config)
     else:
@@ -170,14 +177,16 @@ def _samples(noises: tuple[Path, ...], chunk: _Chunk) -> Iterator[tuple[_Clip, F
         # With nothing louder than babble to listen to, a model would learn that speech is silence.
         others = [talker for excerpt, talker in talkers.items() if clip.has_speech and excerpt != clip.excerpt]
         for _ in range(chunk.count):
-            is_plain = chunk.seed is None
-            yield clip, samples if is_plain else distorted(samples, rate, _noises(noises, rate), others, random), random
+            own = samples if chunk.seed is None else distorted(samples, rate, _noises(noises, rate), others, random)
+            yield clip, own if np.isfinite(own).all() else samples, random
 
 
 def _save_frames(noises: tuple[Path, ...], chunk: _Chunk) -> None:
     frames, sums = [], []
     for _, samples, random in _samples(noises, chunk):
         own, is_live = log_mel([samples], chunk.config), random.random() < _LIVE_SHARE
+        if random.random() < _CHILD_SHARE:
+            own = own @ frequency_warps(1 / random.uniform(*_CHILD_FORMANTS, 1), chunk.config)[0]
         if is_live:
             floor = -chunk.config.floor_db * float(np.log(10)) / 10
             own = np.maximum(own + random.uniform(-_LIVE_LEVEL_ERROR, _LIVE_LEVEL_ERROR), floor)
@@ -197,22 +206,32 @@ def _heard_sums(frames: Floats, reach: int, is_live: bool) -> Floats:
     return np.asarray(running[ends] - running[np.maximum(blocks - reach, 0)], np.float32)
 
 
-def _all_samples(noises: tuple[Path, ...], chunk: _Chunk) -> list[Floats]:
-    return [samples for _, samples, _ in _samples(noises, chunk)]
-
-
-_CHUNKS_AHEAD = 64
-"""No more than this many chunks of samples, 2.5 GB a copy, wait for the encoder."""
+def _save_samples(noises: tuple[Path, ...], chunk: _Chunk) -> None:
+    _save(chunk.samples_path, [samples for _, samples, _ in _samples(noises, chunk)])
 
 
 def _save_rows(chunks: Sequence[_Chunk], noises: tuple[Path, ...], config: FrontEndConfig) -> Iterator[None]:
-    """Have all cores read and distort the samples, while this process runs the encoder."""
+    """Have all cores read and distort the samples, while this process runs the encoder.
+
+    The samples come through files, as a pipe would hold the GIL for longer than a GPU takes to encode them.
+    """
     assert config.source
-    groups = (chunks[first : first + _CHUNKS_AHEAD] for first in range(0, len(chunks), _CHUNKS_AHEAD))
-    made = (each for group in groups for each in parallel_map(partial(_all_samples, noises), group, local="processes"))
-    rows = load_encoder(config.source).rows_of_each(chain.from_iterable(made))
-    for chunk in chunks:
-        yield _save(chunk.path, list(islice(rows, len(chunk.clips) * chunk.count)))
+    size = _CHUNKS_PER_CORE * core_count()
+
+    def make(first: int) -> Sequence[_Chunk]:
+        group = chunks[first : first + size]
+        list(parallel_map(partial(_save_samples, noises), group, local="processes"))
+        return group
+
+    def taken(chunk: _Chunk) -> list[Floats]:
+        samples = np.load(chunk.samples_path)
+        chunk.samples_path.unlink()
+        return list(_parts(samples, [clip.frame_count * config.step for clip in chunk.clips], chunk.count))
+
+    made = chain.from_iterable(ahead(make, range(0, len(chunks), size), 1))
+    rows = load_encoder(config.source).rows_of_each(chain.from_iterable(ahead(taken, made, _FILES_AT_ONCE)))
+    results = ((chunk.path, list(islice(rows, len(chunk.clips) * chunk.count))) for chunk in chunks)
+    return ahead(lambda result: _save(*result), results, _FILES_AT_ONCE)
 
 
 def _save(path: Path, arrays: Sequence[NDArray[Any]]) -> None:
@@ -226,11 +245,15 @@ def _save(path: Path, arrays: Sequence[NDArray[Any]]) -> None:
         raise naming(error, path) from None
 
 
+def _parts(whole: NDArray[Any], lengths: Sequence[int], count: int) -> Iterator[NDArray[Any]]:
+    """Cut an array that holds `count` parts of each of the lengths."""
+    ends = np.cumsum(np.repeat(lengths, count)).tolist()
+    return (whole[start:end] for start, end in zip([0, *ends], ends, strict=False))
+
+
 def _load(chunk: _Chunk, config: FrontEndConfig) -> Iterator[tuple[str, list[Copy]]]:
     def parts(whole: NDArray[Any], frames_per_row: int) -> Iterator[NDArray[Any]]:
-        lengths = np.repeat([-(-clip.frame_count // frames_per_row) for clip in chunk.clips], chunk.count)
-        ends = np.cumsum(lengths).tolist()
-        return (whole[start:end] for start, end in zip([0, *ends], ends, strict=False))
+        return _parts(whole, [-(-clip.frame_count // frames_per_row) for clip in chunk.clips], chunk.count)
 
     rows = np.asarray(np.load(chunk.path, mmap_mode="r"))
     if config.source:

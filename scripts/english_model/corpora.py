@@ -15,7 +15,6 @@ from pipeline.features import noises
 
 ALIGNED, LEARNERS, NOT_SPEECH, NOISES = "mini-librispeech", "speechocean762", "not-speech", "ESC-10"
 _HELD_OUT_LEARNERS = slice(0, None, 5)
-_SYNTHETIC_SOUNDS = 400
 _CREMA_SENTENCES = {
     "IEO": "It's eleven o'clock",
     "TIE": "That is exactly what happened",
@@ -77,6 +76,7 @@ def sources(root: Path, data: Path, scratch: Path) -> list[Source]:
     commands = _named(root / "speech_commands", lambda file: file.parent.name, "commands")
     orders = _named(root / "speech-to-intent-benchmark/data/speech/clean", lambda _: "")
     wake_words = _named(root / "wake-word-benchmark/audio", lambda file: file.parent.name)
+    sounds = _named(root / NOISES, lambda _: "")
     return [
         Source(ALIGNED, aligned, 1, 130, is_varied=True),
         Source("librispeech", [clip for clip in books if clip.text], 1, 180, is_varied=True),
@@ -85,11 +85,11 @@ def sources(root: Path, data: Path, scratch: Path) -> list[Source]:
         Source("common-voice-13", [clip for clip in crowd if clip.text], 2, 200, is_varied=True),
         Source("common-voice-13-untranscribed", [clip for clip in crowd if not clip.text], 1.2, 200),
         Source(LEARNERS, list(_learners(root / LEARNERS)), 2.5, 200, is_varied=True),
-        Source("crema-d", acted, 0.5, 450),
+        Source("crema-d", acted, 0.7, 450),
         Source("speech-commands", [clip for clip in commands if not clip.text.startswith("_")], 0.5, 750),
         Source("orders", orders, 0.5, 130),
         Source("wake-words", wake_words, 0.3, 400),
-        Source(NOT_SPEECH, [*_named(root / NOISES, lambda _: ""), *_synthetic_sounds(scratch)], 1.5, 270),
+        Source(NOT_SPEECH, [*sounds, *_synthetic_sounds(scratch, len(sounds))], 1.5, 270),
     ]
 
 
@@ -162,11 +162,11 @@ def _named(folder: Path, text: Callable[[Path], str], speaker_prefix: str = "") 
     ]
 
 
-def _synthetic_sounds(folder: Path) -> Iterator[Clip]:
+def _synthetic_sounds(folder: Path, count: int) -> Iterator[Clip]:
     """Write hum, melodies, clicks and noise that set in and stop, in digital silence or over faint noise."""
     folder.mkdir(parents=True, exist_ok=True)
     kinds = (noises.melody, noises.hum, noises.melody, noises.clicks, noises.coloured_noise)
-    for number in range(_SYNTHETIC_SOUNDS):
+    for number in range(count):
         if not (file := folder / f"sound-{number}.wav").exists():
             random = np.random.default_rng(number)
             sound = kinds[number % len(kinds)](int(SAMPLE_RATE * random.uniform(0.5, 5)), SAMPLE_RATE, random)

@@ -3,6 +3,8 @@
 import csv
 import hashlib
 import os
+import signal
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -24,7 +26,7 @@ from pipeline.model.model import Model
 from pipeline.scoring.evaluation import evaluate
 from pipeline.store.store import Store, StoredUtterance, open_store, read_header
 from pipeline.training.batches import SoftTargets
-from pipeline.training.copies import encoder_rows
+from pipeline.training.copies import distorted_copies, encoder_rows
 from pipeline.training.joining import JoinedStore
 from pipeline.training.recipe import Recipe
 from pipeline.training.teaching import TOP_STATES, teach
@@ -115,6 +117,14 @@ def joined(stores: Sequence[Store], weights: Sequence[float] = ()) -> Store:
     )
 
 
+def copy_ahead(some: Sequence[Shard], recipe: Recipe, noises: tuple[Path, ...], folder: Path) -> None:
+    """Make distorted copies in a process of their own, with the processor time that the other stages leave."""
+    os.nice(19)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # An exception ends the workers too.
+    speech = joined(list(map(opened, some)))
+    distorted_copies(speech, recipe.augmentation.copies, recipe.seed, noises, folder)
+
+
 def with_encoder(store: Store, source: FeatureSource, work: Path, progress: Progress = SILENT) -> Store:
     """Return the store with the encoder's rows, which are computed unless the `work` folder has them."""
     store = replace(store, config=store.config.changed(source=source))
@@ -149,8 +159,7 @@ def label(teacher_file: Path, recipe: Recipe, work: Path, job: tuple[Shard, Rati
 
 
 def phone_error_rate(model_file: Path, work: Path, shard: Shard) -> float:
-    """Score a model on a dev set, in a worker process."""
-    _keep_to_one_core()
+    """Score a model on a dev set."""
     model, store = Model.load(model_file), opened(shard)
     source = model.config.source
     return evaluate(model, with_encoder(store, source, work) if source else store).scores.phone_error_rate
