@@ -95,6 +95,7 @@ StartFrom = Annotated[
 Teacher = Annotated[
     "AnyPath | Model | None", Option("Also learn from this model's posteriors, and align with it.", metavar="MODEL")
 ]
+Noises = Annotated[AnyPath | None, Option("Recordings without speech, to mix into the copies.", metavar="FOLDER")]
 PhoneRecipe = Annotated[
     "AnyPath | Recipe | RecipeChoice | None",
     Option(

@@ -43,6 +43,7 @@ def run(
     test: Annotated[AnyPath | None, Option("A corpus to score. [default: held-out speakers]")] = None,
     start_from: options.StartFrom = None,
     teacher: options.Teacher = None,
+    noises: options.Noises = None,
     recipe: options.PhoneRecipe = None,
     folds: Annotated[
         str | int | None,
@@ -66,6 +67,7 @@ def run(
         test: A corpus to score, with the same default.
         start_from: A model to adapt, or its path. The stores get its front end.
         teacher: A model to learn from, or its path. The corpus's untranscribed speech is then used too.
+        noises: A folder of recordings without speech, which are mixed into the recipe's `copies`.
         recipe: A recipe's name or TOML file; by default `fast`, or `adapt` with `start_from`.
         folds: Score every speaker once, in this many folds, or for `speakers` in one each. The model hears them all.
         protocol: How errors are counted.
@@ -91,6 +93,7 @@ def run(
     from pipeline.scoring import protocols
     from pipeline.scoring.groups import require_columns
     from pipeline.store.planning import plan_store
+    from pipeline.training.copies import noise_files
     from pipeline.training.cross_validation import cross_validate
     from pipeline.training.phone_model import TrainingSpeech, train_in
     from pipeline.training.run_folder import Request, RunFolder
@@ -108,7 +111,7 @@ def run(
     start, workers = options.loaded(start_from) if start_from else None, Workers(find_device(device or "cpu"))
     config = (start.config if start else DEFAULT_FRONT_END).changed(**front_end)
 
-    taught_by = options.loaded(teacher) if teacher else None
+    taught_by, sounds = options.loaded(teacher) if teacher else None, noise_files(options.optional_path(noises))
     reading |= {"untranscribed": True} if taught_by else {}
     paths = Path(corpus), options.optional_path(dev), options.optional_path(test)
     corpora, columns = _read_parts(*paths, folds, reading, progress), [by] if isinstance(by, str) else by
@@ -135,7 +138,7 @@ def run(
         return plan_store(each, store, config=config, strict=strict, overwrite=True)
 
     home = RunFolder(Path(output))
-    request = Request(choice, start, overwrite, config, inventory.state_count, taught_by)
+    request = Request(choice, start, overwrite, config, inventory.state_count, taught_by, sounds)
     with request.working_folder(home.path) as folder:
         home.require_replaceable([home.report, home.scores])
         with cluster(scheduler):

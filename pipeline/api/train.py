@@ -26,6 +26,7 @@ def train(
     ] = None,
     start_from: options.StartFrom = None,
     teacher: options.Teacher = None,
+    noises: options.Noises = None,
     recipe: options.PhoneRecipe = None,
     device: options.DeviceName = None,
     overwrite: options.Overwrite = False,
@@ -41,6 +42,7 @@ def train(
         weights: For each store, how often its speech is heard in an epoch.
         start_from: A model to adapt, or its path.
         teacher: A model to learn from, or its path. It aligns the transcripts, and labels untranscribed speech.
+        noises: A folder of recordings without speech, which are mixed into the recipe's `copies`.
         recipe: A recipe's name or TOML file; by default `fast`, or `adapt` with `start_from`.
         device: Where the network is trained. Under torchrun, the workers share each batch.
         overwrite: Replace another run in `output`.
@@ -56,6 +58,7 @@ def train(
     """
     from pipeline.api.model import load
     from pipeline.store.store import open_store
+    from pipeline.training.copies import noise_files
     from pipeline.training.joining import join
     from pipeline.training.phone_model import TrainingSpeech, train_together
     from pipeline.training.run_folder import Request
@@ -63,14 +66,14 @@ def train(
 
     choice = chosen_recipe(recipe, settings, adapting=bool(start_from))
     start = options.loaded(start_from) if start_from else None
-    taught_by = options.loaded(teacher) if teacher else None
+    taught_by, sounds = options.loaded(teacher) if teacher else None, noise_files(options.optional_path(noises))
     with joined_workers(device or "cpu") as workers:
         joined = join([open_store(path) for path in options.all_paths(store)], _numbers(weights))
         speech = TrainingSpeech.of(joined, open_store(Path(dev)) if dev else None, taught_by)
         training = speech.training
         if start:
             training.require_front_end(start.config, "the model")
-        request = Request(choice, start, overwrite, training.config, training.inventory.state_count, taught_by)
+        request = Request(choice, start, overwrite, training.config, training.inventory.state_count, taught_by, sounds)
         train_together(Path(output), speech, request, workers, progress)
     return load(Path(output)).on(workers.device)
 

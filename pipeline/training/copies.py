@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline import audio
 from pipeline.base.arrays import Floats
-from pipeline.base.errors import AudioError, CorpusError
+from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.files import naming, scratch_beside
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.parallel import ahead, core_count, parallel_map
@@ -61,12 +61,24 @@ def noise_files(folder: Path | None) -> tuple[Path, ...]:
         return ()
     if not (files := audio.find_audio(folder) if folder.is_dir() else []):
         raise CorpusError(f"--noises takes a folder of recordings, and {folder} has none.")
-    return tuple(file.absolute() for file in files[:: -(-len(files) // _MOST_NOISES)])
+    chosen = tuple(file.absolute() for file in files[:: -(-len(files) // _MOST_NOISES)])
+    try:
+        for file in chosen:
+            audio.inspect(file)
+    except AudioError as error:
+        raise CorpusError(f"One of the --noises cannot be read: {error}") from None
+    return chosen
 
 
 def noises_digest(files: Sequence[Path]) -> str:
     """Hash the names and sizes of some noises, wherever they lie."""
     return hashlib.sha256(ascii([(file.name, file.stat().st_size) for file in files]).encode()).hexdigest()
+
+
+def require_audio_features(config: FrontEndConfig) -> None:
+    """Raise SettingError if the features are the user's own, which cannot be computed for a copy."""
+    if config.source and not config.source.encoder:
+        raise SettingError("Copies are computed from audio, and this speech has your own features. Set copies=0.")
 
 
 def distorted_copies(
@@ -75,7 +87,7 @@ def distorted_copies(
     """Compute `count` copies of each utterance on all cores, except where `folder` holds them already.
 
     Raises:
-        CorpusError: The store's audio cannot be read, or its features are the user's own.
+        CorpusError: The store's audio cannot be read, or has changed in length.
     """
     return _computed(store, count, seed, noises, folder, progress)
 
@@ -116,8 +128,7 @@ def _computed(
     store: Store, count: int, seed: int | None, noises: tuple[Path, ...], folder: Path, progress: Progress
 ) -> Copies:
     config, source = store.config, store.config.source
-    if source and not source.encoder:
-        raise CorpusError(f"Copies are computed from audio, and {store.path} has your own features. Set copies=0.")
+    require_audio_features(config)
     key = [config.frame_settings(), source and (source.sha256, source.layers), count, seed, noises_digest(noises)]
     clips = {each.name: _clip(each, store) for each in store.utterances}
     spoken = [clip.excerpt for clip in clips.values() if clip.has_speech]

@@ -20,6 +20,7 @@ from pipeline.store.relabelling import has_closures, in_terms_of
 from pipeline.store.splitting import train_and_dev
 from pipeline.store.store import Store
 from pipeline.training import adaptation
+from pipeline.training.copies import Copies, distorted_copies
 from pipeline.training.joining import JoinedStore, by_store, held_out_elsewhere, weight_of
 from pipeline.training.loop import History
 from pipeline.training.phone_classifier import Inputs, Trained, train_classifier
@@ -79,7 +80,7 @@ def train_together(
         is_finished = working.model.exists()
         workers.wait()
         if not is_finished:
-            _Run(speech.training, speech.tuning, request.start_from, request.teacher, working, workers).follow()
+            _Run.of(speech, request, working, workers).follow()
     workers.wait()
 
 
@@ -93,9 +94,10 @@ def train_in(folder: RunFolder, speech: TrainingSpeech, request: Request, worker
     if folder.model.exists():
         progress.note(f"This run is already finished: {folder.home.model}")
     else:
-        _Run(training, tuning, request.start_from, request.teacher, folder, workers).lead(notes, progress)
+        _Run.of(speech, request, folder, workers).lead(notes, progress)
     folder.checkpoint.unlink(missing_ok=True)
-    shutil.rmtree(folder.teacher_outputs, ignore_errors=True)
+    for kept in (folder.teacher_outputs, folder.copies):
+        shutil.rmtree(kept, ignore_errors=True)
 
 
 def shared_speakers(names: Iterable[str | None], others: Iterable[str | None]) -> list[str]:
@@ -110,8 +112,13 @@ class _Run:
     tuning: Store
     start_from: Model | None
     teacher: Model | None
+    noises: tuple[Path, ...]
     folder: RunFolder
     workers: Workers
+
+    @classmethod
+    def of(cls, speech: TrainingSpeech, request: Request, folder: RunFolder, workers: Workers) -> "_Run":
+        return cls(speech.training, speech.tuning, request.start_from, request.teacher, request.noises, folder, workers)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -146,7 +153,8 @@ class _Run:
 
     def follow(self) -> None:
         self.workers.wait()
-        self._train_network(self._labelled(SILENT), SILENT)
+        taught = self._labelled(SILENT)
+        self._train_network(taught, self._copies(taught, SILENT), SILENT)
 
     def _make_model(self, progress: Progress) -> Model:
         folder = self.folder
@@ -164,12 +172,14 @@ class _Run:
                 f"Left out {counted(len(left_out), 'utterance')} whose text does not fit: {folder.home.misfits}"
             )
         _require_speech(labelled.stores["train"])
+        copies = self._copies(taught, progress)
         self.workers.wait()
         try:
-            classifier, history = self._train_network(taught, progress)
+            classifier, history = self._train_network(taught, copies, progress)
         except DivergedError:
             folder.checkpoint.unlink(missing_ok=True)
             raise
+        del copies  # Windows cannot remove a file that is mapped.
         folder.save_history(history)
         return self._completed(classifier, history, labelled, progress)
 
@@ -180,7 +190,14 @@ class _Run:
         is_realigned = needs_realignment(stores, self.recipe)
         return Taught(load_labels(folder.labels, stores) if is_realigned else Relabelled(stores, []), None)
 
-    def _train_network(self, taught: Taught, progress: Progress) -> Trained:
+    def _copies(self, taught: Taught, progress: Progress) -> Copies:
+        if not (count := self.recipe.augmentation.copies):
+            return {}
+        speech = taught.labelled.stores["train"]
+        speech = replace(speech, config=speech.config.on(self.workers.device))
+        return distorted_copies(speech, count, self.recipe.seed, self.noises, self.folder.copies, progress)
+
+    def _train_network(self, taught: Taught, copies: Copies, progress: Progress) -> Trained:
         labelled = taught.labelled
         return train_classifier(
             labelled.stores["train"],
@@ -192,6 +209,7 @@ class _Run:
             else None,
             is_weighted=True,
             soft_targets=taught.soft_targets,
+            copies=copies,
             checkpoint=self.folder.checkpoint,
             workers=self.workers,
             progress=progress,

@@ -22,6 +22,7 @@ from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
 from pipeline.store.store import STORE_FILES, Store, read_header
 from pipeline.training import adaptation
+from pipeline.training.copies import noises_digest, require_audio_features
 from pipeline.training.loop import History
 from pipeline.training.recipe import Kept, Recipe, RecipeChoice, choose_recipe, version_1_recipes
 
@@ -41,8 +42,8 @@ class RunRecord(NamedTuple):
     """The content of run.json.
 
     `recipe` has every setting, and `asked` those that the user chose. `speech` is a digest of the training and dev
-    speech and of any starting weights and teacher. `stores` has the digests of the stores. Version 1 lacks `asked`
-    and `stores`.
+    speech and of any starting weights, noises and teacher. `stores` has the digests of the stores. Version 1 lacks
+    `asked` and `stores`.
     """
 
     version: int = RUN_VERSION
@@ -74,6 +75,11 @@ class RunFolder:
     def teacher_outputs(self) -> Path:
         """The folder that holds what a teacher gave, until the run is finished."""
         return self.path / ".teacher"
+
+    @property
+    def copies(self) -> Path:
+        """The folder that holds the distorted copies of the speech, until the run is finished."""
+        return self.path / ".copies"
 
     @property
     def misfits(self) -> Path:
@@ -176,7 +182,7 @@ class RunFolder:
         try:
             yield new
         except PhonepipeError:
-            if not (new.has_work or any(new.teacher_outputs.glob("[!.]*"))):
+            if not (new.has_work or any(new.teacher_outputs.glob("[!.]*")) or any(new.copies.glob("[!.]*"))):
                 shutil.rmtree(new.path, ignore_errors=True)
             raise
         new.path.rename(self.path / _WHOLE_REPLACEMENT)
@@ -224,11 +230,13 @@ class Request:
     config: FrontEndConfig
     state_count: int
     teacher: Model | None = None
+    noises: tuple[Path, ...] = ()
 
     def speech(self, training: Store, tuning: Store) -> str:
-        """Return the digest of the speech and of any starting weights and teacher."""
+        """Return the digest of the speech and of any starting weights, noises and teacher."""
         start = adaptation.weights_digest(self.start_from) if self.start_from else ""
-        return speech_digest(training, tuning) + start + (f"+{self.teacher.digest()}" if self.teacher else "")
+        noises = noises_digest(self.noises) if self.noises else ""
+        return speech_digest(training, tuning) + start + noises + (f"+{self.teacher.digest()}" if self.teacher else "")
 
     @contextmanager
     def working_folder(self, output: Path) -> Iterator[RunFolder]:
@@ -259,7 +267,7 @@ class Request:
             elif speech and (theirs := (record.speech or "").partition("+")[2]) != speech.partition("+")[2]:
                 difference = ("another teacher" if self.teacher else "a teacher") if theirs else "no teacher"
             elif stores and stores == record.stores:
-                difference = "other --weights or another --from"
+                difference = "other --weights, other --noises or another --from"
             raise SettingError(
                 f"{folder.path} holds a run with {difference}. Name another folder with -o, or add --overwrite."
             )
@@ -289,6 +297,10 @@ class Request:
             recipe = adaptation.in_shape_of(start_from, recipe)
         if self.teacher and (loss := recipe.optimization.loss) != "cross-entropy":
             raise SettingError(f"--teacher needs the loss cross-entropy, not {loss}.")
+        if recipe.augmentation.copies:
+            require_audio_features(self.config)
+        elif self.noises:
+            raise SettingError("--noises are mixed into copies, and the recipe has none. Add --set copies=4.")
         return recipe.resolved(recipe.architecture(recipe.front_end(self.config).inputs, self.state_count))
 
     def _changes(self, record: RunRecord) -> list[str]:
