@@ -17,11 +17,12 @@ import numpy as np
 import pipeline
 from english_model.corpora import ALIGNED, NOT_SPEECH, Clip, Source
 from pipeline.base.arrays import HOST
-from pipeline.base.errors import CorpusError
 from pipeline.base.messages import SILENT, Progress
 from pipeline.base.phones import ENGLISH, IGNORED, FrameLabels, PhoneSpans
+from pipeline.decode.alignment import AlignmentGraph
 from pipeline.features.config import FeatureSource
 from pipeline.features.paired import paired
+from pipeline.model.inference import align
 from pipeline.model.model import Model
 from pipeline.scoring.evaluation import evaluate
 from pipeline.store.store import Store, StoredUtterance, open_store, read_header
@@ -88,8 +89,8 @@ def prepare(shard: Shard) -> str:
     options = {"phones": "english", "transcripts": "words"} if shard.is_transcribed else {"untranscribed": True}
     try:
         pipeline.prepare(corpus, shard.path, labels=[shard.labels] if shard.labels else [], **options)
-    except CorpusError as error:
-        return f"{shard.path.name}: {error}"
+    except Exception as error:  # One shard must not cost the whole build.
+        return f"{shard.path.name}: {error!r}"
     return ""
 
 
@@ -145,13 +146,12 @@ def label(teacher_file: Path, recipe: Recipe, work: Path, job: tuple[Shard, Rati
     if shard.source.name == NOT_SPEECH:
         return {each.name: (each.labels, without_teacher(each.labels)) for each in store.utterances}
     store = with_encoder(store, teacher.config.source, work)
+    if ratings:
+        store = store.only(_as_rated(each, teacher, ratings) for each in store.utterances)
     try:
         taught = teach(teacher, {"train": store}, recipe, work / "taught", HOST, SILENT)
-        if ratings:
-            store = store.only(_without_errors(each, ratings) for each in taught.labelled.stores["train"].utterances)
-            taught = teach(teacher, {"train": store}, recipe, work / "taught-again", HOST, SILENT)
-    except CorpusError as error:
-        return f"{shard.path.name}: {error}"
+    except Exception as error:  # One shard must not cost the whole build.
+        return f"{shard.path.name}: {error!r}"
     utterances = taught.labelled.stores["train"].utterances
     cuts = np.cumsum([len(each.frames) for each in utterances])[:-1]
     soft = map(SoftTargets, *(np.split(column, cuts) for column in taught.soft_targets))
@@ -171,9 +171,15 @@ def without_teacher(labels: FrameLabels) -> SoftTargets:
     return SoftTargets(classes, np.ones(classes.shape, np.uint8), np.zeros(len(classes), np.float16))
 
 
-def _without_errors(utterance: StoredUtterance, ratings: Ratings) -> StoredUtterance:
-    """Take the labels off the phones that the raters found wrong, so that the teacher says what it hears there."""
-    states, phones = utterance.labels
+def _as_rated(utterance: StoredUtterance, teacher: Model, ratings: Ratings) -> StoredUtterance:
+    """Align a learner's text. Phones that the raters found wrong get no label, so the teacher says what it hears there.
+
+    The others keep theirs even where the teacher doubts them, as it would doubt most of a young child's.
+    """
+    text = AlignmentGraph(utterance.words or (), ENGLISH, allow_untranscribed=False)
+    if len(utterance.frames) < text.fewest_frames or not (found := align(teacher.classifier, text, utterance.frames)):
+        return utterance
+    states, phones = found.labels
     rated = ratings.get(Path(utterance.excerpt.path).stem, [])
     spoken = np.flatnonzero((phones.phone != ENGLISH.silence) & (phones.phone != IGNORED))
     aligned = [{"ax": "ah", "axr": "er"}.get(name, name) for name in np.array(ENGLISH.phones)[phones.phone[spoken]]]
