@@ -1,4 +1,4 @@
-"""Prepare speech corpora, train a phoneme classifier and score held-out speakers.
+"""Find the phones in speech and their times, train phone models, and score them on held-out speakers.
 
 The names here are imported on first use, because every command passes through this module, `--help` too.
 """
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pipeline.api.export import export_onnx
     from pipeline.api.model import PhoneModel, load
     from pipeline.api.posteriors import posteriors, write_features
-    from pipeline.api.prepare import download, prepare
+    from pipeline.api.prepare import download, prepare, synthesize
     from pipeline.api.run import demo, run
     from pipeline.api.score import score
     from pipeline.api.train import train
@@ -30,7 +30,7 @@ else:
         "api.export": ("export_onnx",),
         "api.model": ("PhoneModel", "load"),
         "api.posteriors": ("posteriors", "write_features"),
-        "api.prepare": ("download", "prepare"),
+        "api.prepare": ("download", "prepare", "synthesize"),
         "api.run": ("demo", "run"),
         "api.score": ("score",),
         "api.train": ("train",),
@@ -72,6 +72,7 @@ __all__ = [
     "recognize_words",
     "run",
     "score",
+    "synthesize",
     "train",
     "train_words",
     "transcribe",

@@ -1,8 +1,8 @@
-"""The commands that fetch a corpus and turn it into a store."""
+"""The commands that fetch or synthesize a corpus, and turn it into a store."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pipeline.api import options
 from pipeline.api.options import Argument, Option
@@ -112,3 +112,43 @@ def download(
     from pipeline.datasets import download as corpora
 
     return corpora.download(name, Path(output), mirror=mirror, progress=progress)
+
+
+def synthesize(
+    output: options.Output,
+    *,
+    language: Annotated[Literal["english", "catalan"], Option("Catalan comes with an IPA lexicon.txt.")] = "english",
+    voices: Annotated[int, Option("How many speakers.")] = 8,
+    sentences: Annotated[int, Option("How many sentences each voice reads, of about three seconds.")] = 10,
+    phone_times: Annotated[bool, Option("Also write TextGrids with the synthesizer's times. English only.")] = False,
+    progress: Progress = SILENT,
+) -> Path:
+    """Make a corpus of synthetic voices to practise on.
+
+    Args:
+        output: A new or empty folder. It gets a folder per voice, with recordings and their transcripts.
+        language: Catalan comes with an IPA `lexicon.txt`.
+        voices: How many speakers.
+        sentences: How many sentences each voice reads, of about three seconds.
+        phone_times: Also write TextGrids with the synthesizer's word and phone times. English only.
+        progress: Receives progress and remarks.
+
+    Returns:
+        The corpus's folder.
+
+    >>> sorted(file.name for file in pipeline.synthesize("voices", voices=1, sentences=1).glob("*/*"))
+    ['espeak-m1-001.txt', 'espeak-m1-001.wav']
+    """
+    from pipeline.datasets import synthetic
+
+    if phone_times and language != "english":
+        raise SettingError(f"--phone-times is for English only, not for {language}.")
+    synthetic.generate(
+        Path(output),
+        language=language,
+        speakers=voices,
+        sentences_per_speaker=sentences,
+        has_times=phone_times,
+        progress=progress,
+    )
+    return Path(output)

@@ -19,7 +19,7 @@ from pipeline.base.errors import PhonepipeError
 from pipeline.cli import printing
 
 app = typer.Typer(
-    help="Prepare speech corpora, train a phoneme classifier and score held-out speakers.",
+    help="Find the phones in speech and their times, train phone models, and score them on held-out speakers.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -103,7 +103,7 @@ def _is_given(value: object) -> bool:
 _add_command(app, "demo", run.demo, printing.print_demo, resumes=True)
 _add_command(app, "run", run.run, printing.print_run, resumes=True)
 _add_command(app, "prepare", prepare.prepare, printing.print_summary)
-_add_command(app, "train", train.train, printing.print_model_path, resumes=True)
+_add_command(app, "train", train.train, printing.print_trained, resumes=True)
 _add_command(app, "score", score.score, printing.print_score)
 _add_command(app, "transcribe", transcribe.transcribe, printing.print_processed, resumes=True)
 _add_command(app, "align", align.align, printing.print_summary, resumes=True)
@@ -112,6 +112,7 @@ _add_command(app, "features", posteriors.write_features, printing.print_processe
 _add_command(app, "compare", compare.compare, printing.print_study, resumes=True)
 _add_command(app, "export", export.export_onnx, printing.print_export)
 _add_command(app, "download", prepare.download, printing.print_download)
+_add_command(app, "synthesize", prepare.synthesize, printing.print_synthesized)
 _add_command(_words_app, "evaluate", words.evaluate_words, printing.print_word_scores)
 _add_command(_words_app, "train", words.train_words, printing.print_model_path)
 _add_command(_words_app, "recognize", words.recognize_words, printing.print_words)

@@ -14,10 +14,11 @@ from pipeline.api.compare import REPORT_FILE
 from pipeline.api.run import FinishedRun
 from pipeline.api.score import ModelComparison
 from pipeline.api.words import RecognizedWords, WordsDemo
-from pipeline.base.messages import counted
+from pipeline.base.messages import counted, duration
 
 if TYPE_CHECKING:
     from pipeline.api.recordings import Processed
+    from pipeline.model.model import Model
     from pipeline.scoring.intervals import Interval
     from pipeline.scoring.results import Figures, Scores
     from pipeline.store.planning import Prepared
@@ -38,6 +39,7 @@ _COMPARED = _RATES | {
     "phone_boundary_error_ms": ("Phone edge error (ms)", "{:.1f}"),
     "word_boundary_error_ms": ("Word edge error (ms)", "{:.1f}"),
 }
+_LITTLE_SPEECH_HOURS = 2
 _HELD_OUT = {True: "Held-out speakers", False: "NOT held out", None: "Not known to be held out"}
 
 
@@ -66,12 +68,35 @@ def print_processed(done: "Processed[Any]") -> None:
 
 
 def print_model_path(_model: object, output: str) -> None:
-    """Print where the model is; under torchrun, only the leader does."""
     from pipeline.formats.tensors import MODEL_FILE
+
+    print(f"Model: {Path(output, MODEL_FILE)}")
+
+
+def print_trained(model: "Model", output: str) -> None:
+    """Print where the model is, and any advice on standard error. Under torchrun, only the leader does."""
     from pipeline.training.workers import is_under_torchrun
 
     if not is_under_torchrun() or os.environ["RANK"] == "0":
-        print(f"Model: {Path(output, MODEL_FILE)}")
+        print(_better_start(model), end="", file=sys.stderr)
+        print_model_path(model, output)
+
+
+def _better_start(model: "Model") -> str:
+    """Say what would beat a model that has heard only a little English; for any other, nothing.
+
+    A model's hours include those of the one that it was adapted from or taught by.
+    """
+    from pipeline.base.phones import ENGLISH
+
+    hours = model.provenance.train.hours
+    if model.inventory != ENGLISH or model.config.source or hours >= _LITTLE_SPEECH_HOURS:
+        return ""
+    return (
+        f"\nThis model has heard only {duration(hours)} of English. On real speech, each of these should do better:\n"
+        "  --from english                          adapts the bundled model to your speech\n"
+        "  --encoder facebook/wav2vec2-base-960h   for run or prepare; slower, and needs the encoder extra\n"
+    )
 
 
 def print_export(file: Path) -> None:
@@ -100,14 +125,26 @@ def print_download(
     print(f"{folder}: {corpus.description} ({corpus.licence})")
 
 
+def print_synthesized(folder: Path, voices: int, sentences: int) -> None:
+    print(f"{folder}: {counted(voices * sentences, 'recording')} of {counted(voices, 'synthetic voice')}.")
+
+
 def print_run(run: FinishedRun, as_json: Json = False) -> None:
+    from pipeline.model.model import Model
+
     _print_scores(run.scores, as_json)
     if not as_json:
-        print(f"\nModel:  {run.model}\nReport: {run.report}")
+        print(_better_start(Model.load(run.model)), end="")
+        _print_run_files(run)
+
+
+def _print_run_files(run: FinishedRun) -> None:
+    print(f"\nModel:  {run.model}\nReport: {run.report}")
 
 
 def print_demo(run: FinishedRun) -> None:
-    print_run(run)
+    _print_scores(run.scores, as_json=False)
+    _print_run_files(run)
     print(
         "\nThese voices are synthetic (espeak-ng), so the scores say nothing about real speech. For that:\n"
         "  phonepipe download mini-librispeech\n"

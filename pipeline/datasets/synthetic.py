@@ -54,15 +54,18 @@ def generate(
     language: Literal["english", "catalan"] = "english",
     speakers: int,
     sentences_per_speaker: int,
+    has_times: bool = True,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> None:
     """Fill `folder`, which must be absent or empty, with sentences of about three seconds, all different.
 
-    Every recording gets a transcript. English also gets TextGrids, and Catalan one `lexicon.txt` that
-    lists each word in IPA in all the ways that it was spoken.
+    Every recording gets a transcript. English also gets TextGrids if it `has_times`, and Catalan one `lexicon.txt`
+    that lists each word in IPA in all the ways that it was spoken.
     """
     require_unused(folder)
+    if language not in _LANGUAGE_CODES:
+        raise SettingError(f"Synthetic voices speak {' or '.join(_LANGUAGE_CODES)}, not {language!r}.")
     if sentences_per_speaker < 1:
         raise SettingError(f"Each speaker needs at least one sentence, not {sentences_per_speaker}.")
     rng = random.Random(seed)
@@ -82,10 +85,10 @@ def generate(
                 words = re.findall(r"\w+", sentence)
                 write_audio(stem.with_suffix(".wav"), speech, noise_rng)
                 stem.with_suffix(".txt").write_text(f"{sentence}\n", encoding="utf-8")
-                if language == "english":
-                    _write_textgrid(stem.with_suffix(".TextGrid"), speech, words)
-                else:
+                if language != "english":
                     lexicon.update(_lexicon_lines(speech, words))
+                elif has_times:
+                    _write_textgrid(stem.with_suffix(".TextGrid"), speech, words)
             progress.advance("Synthesizing speech", done, speakers)
         if lexicon:
             (scratch / "lexicon.txt").write_text("".join(sorted(lexicon)), encoding="utf-8")

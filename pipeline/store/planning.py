@@ -59,7 +59,7 @@ class Prepared(NamedTuple):
 class StorePlan(NamedTuple):
     """What storing a corpus would do.
 
-    `current` is the store at `output` if it is up to date and stays; `replaces` says that another one lies there.
+    `current` is the store at `output` if it is up to date and stays.
     """
 
     corpus: Corpus
@@ -70,7 +70,6 @@ class StorePlan(NamedTuple):
     sources: dict[Path, SourceFile]
     digest: str
     current: Store | None
-    replaces: bool
 
     def carry_out(self, progress: Progress = SILENT) -> Prepared:
         """Write the store, or renew only the lists and attributes of one that is up to date."""
@@ -120,7 +119,7 @@ def plan_store(corpus: Corpus, output: Path, *, config: FrontEndConfig, strict: 
     if not current:
         _require_unedited_lists(output)
     digest = current.digest if current else content_digest(corpus, sources, config, own_features=own)
-    return StorePlan(corpus, output, config, strict, overwrite, sources, digest, current, bool(header and not current))
+    return StorePlan(corpus, output, config, strict, overwrite, sources, digest, current)
 
 
 def _replaceable_header(output: Path, corpus: Corpus, overwrite: bool) -> Header | None:

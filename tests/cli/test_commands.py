@@ -1,14 +1,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from pipeline.api import run as demo
+from pipeline.cli import printing
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
-from tests.builders import TINY_OPTIONS, copy_corpus, files_in
+from tests.builders import ABC, TINY_OPTIONS, copy_corpus, files_in
 from tests.corpus.builders import labelled, write
 
 
@@ -61,6 +63,7 @@ def test_prepare_train_and_score_chain(command):
     trained = command("train store -o run TINY --optimizer adamw --seed 3")
     assert trained.out == f"Model: {Path('run', MODEL_FILE)}\n"
     assert "Held out for dev" in trained.err
+    assert "--from english" in trained.err
     assert Model.load(Path("run")).provenance.recipe.items() >= {"optimizer": "adamw", "seed": 3}.items()
     scores = json.loads(command("score run store --json").out)
     assert scores.keys() >= {"cross_entropy", "state_accuracy", "phone_accuracy", "phone_error_rate", "speakers"}
@@ -77,7 +80,14 @@ def test_run_scores_speakers_that_it_held_out_and_can_be_repeated(command):
     assert not {row["speaker"] for row in scores["speakers"]} & {*heard.train.speakers, *heard.dev.speakers}
     assert json.loads(Path("out/scores.json").read_bytes()) == scores
     assert Path("out/report.html").is_file()
-    assert "already finished" in command("run CORPUS -o out TINY").err
+    again = command("run CORPUS -o out TINY")
+    assert "already finished" in again.err
+    assert "--from english" in again.out
+
+
+def test_only_a_model_of_little_english_gets_advice(tiny_model, bundled_model):
+    foreign = replace(tiny_model, inventory=ABC)
+    assert [bool(printing._better_start(each)) for each in (tiny_model, bundled_model, foreign)] == [True, False, False]
 
 
 def test_run_takes_dev_and_test_corpora(command, tiny_corpus, tiny_store):
@@ -140,6 +150,9 @@ def test_download_without_a_name_lists_the_corpora(phonepipe):
         ("score RUN STORE --report mine/notes.txt", "never replaced"),
         ("run small -o mine", "not a phonepipe run"),
         ("demo -o mine", "not a phonepipe run"),
+        ("synthesize -o mine", "already in use"),
+        ("synthesize -o out --sentences 0", "not 0"),
+        ("synthesize -o out --language catalan --phone-times", "English only"),
         ("align mine -o out --model RUN", "mine"),
         ("align CORPUS -o out --model RUN --format praat", "textgrid"),
     ],
