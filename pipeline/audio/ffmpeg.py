@@ -40,8 +40,6 @@ _FORMATS = (
     "aac,ac3,aiff,amr,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,tta,w64,wav,wv"
 )
 _ONLY_MEDIA_FILES = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
-# Before version 19, PyAV fails on tags that are not UTF-8.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 _WARM_UP_S = 0.5
 """Lossy codecs need the packets before a sample to decode it."""
@@ -93,7 +91,7 @@ def open_source(link: Link) -> AudioSource:
 def _open(link: Link) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     with ExitStack() as stack:
         file: Any = f"file:{link.path}" if link.is_whole_file else stack.enter_context(LinkFile(link))
-        container = stack.enter_context(av.open(file, "r", container_options=_ONLY_MEDIA_FILES, **_ANY_TAGS))
+        container = stack.enter_context(av.open(file, "r", container_options=_ONLY_MEDIA_FILES))
         if not container.streams.audio and container.streams.video:
             raise AudioError(f"{link.path}: a video without sound")
         decodable = [stream for stream in container.streams.audio if stream.codec_context]

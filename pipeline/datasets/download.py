@@ -1,6 +1,5 @@
 """Fetching public corpora."""
 
-import shutil
 import tarfile
 import zlib
 from dataclasses import dataclass
@@ -132,21 +131,21 @@ def _fetch(url: str, checksum: str, packed: Path, meter: _Meter) -> None:
 
 
 def _unpack(url: str, packed: Path, folder: Path, meter: _Meter) -> None:
-    """Copy out plain files, less the top folder. Python before 3.11.4 has no safe `extractall`."""
+    """Extract the plain files, less the top folder."""
+
+    def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        meter.update(file.tell() - meter.done)
+        if member.isdir():
+            return None
+        parts = PurePosixPath(member.name).parts[1:]
+        if not member.isfile() or member.name.startswith("/") or not parts or ".." in parts:
+            raise DownloadError(f"{url} holds {member.name!r}, a link or a path outside its folder")
+        return tarfile.data_filter(member.replace(name="/".join(parts)), destination)
+
     meter.total = packed.stat().st_size
     try:
         with packed.open("rb") as file, tarfile.open(fileobj=file, mode="r:gz") as archive:
-            for member in archive:
-                if member.isdir():
-                    continue
-                path = folder.joinpath(*PurePosixPath(member.name).parts[1:]).resolve()
-                content = archive.extractfile(member) if member.isfile() else None
-                if content is None or member.name.startswith("/") or folder not in path.parents:
-                    raise DownloadError(f"{url} holds {member.name!r}, a link or a path outside its folder")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as copy:
-                    shutil.copyfileobj(content, copy)
-                meter.update(file.tell() - meter.done)
+            archive.extractall(folder, filter=checked)
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise DownloadError(f"{url} cannot be unpacked: {error}") from error
     meter.close()
