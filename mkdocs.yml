@@ -5,9 +5,8 @@ hooks: [scripts/mkdocs_hooks.py]
 watch: [pipeline, README.md, CHANGELOG.md]
 
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, navigation.footer]
+  name: readthedocs
+  highlightjs: false
 
 nav:
   - Overview: index.md
@@ -50,7 +49,7 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
@@ -60,6 +59,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: ["scripts/mkdocs_hooks.py:PlainDocstrings"]
             filters: ["!^_"]
             separate_signature: true
             show_bases: false

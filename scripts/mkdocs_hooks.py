@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import griffe
 import typer.main
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
@@ -28,6 +29,19 @@ RESULTS = [
     "words.evaluation.WordScores",
 ]
 ESTIMATORS = ["estimators.LogMel", "estimators.ContextDct", "estimators.MlpClassifier"]
+
+
+class PlainDocstrings(griffe.Extension):
+    """Marks examples as code, and gives each of the arguments that share a description its own."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            text = re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", obj.docstring.value)
+            obj.docstring.value = re.sub(
+                r"(?m)^    (\w+(?:, \w+)+)(: .*)",
+                lambda line: "\n".join(f"    {name}{line[2]}" for name in line[1].split(", ")),
+                text,
+            )
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
