@@ -9,9 +9,9 @@ from scripts.update_tutorials import PAGES, drawn_pictures, follow, in_shell
 from tests.builders import TINY_OPTIONS
 
 LESS = {
-    "synthesize": ["--voices=4", "--sentences=3"],
+    "synthesize": ["--voices=6", "--sentences=3"],
     "run": [*TINY_OPTIONS, "--epochs=10", "--set=realignments=1"],
-    "compare": ["--tries=1", "--seeds=2"],
+    "compare": ["--tries=2", "--seeds=2", "--epochs=2"],
 }
 
 
