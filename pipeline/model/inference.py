@@ -20,6 +20,7 @@ from pipeline.decode.boundaries import (
     with_fillers_drawn_out,
 )
 from pipeline.decode.confidence import aligned_confidences
+from pipeline.decode.mismatches import doubtful_spans
 from pipeline.decode.recognition import Recognizer
 from pipeline.features.detection import is_steady
 from pipeline.model.classifier import Classifier, sum_states
@@ -152,9 +153,12 @@ def search(classifier: Classifier, transcript: AlignmentGraph, kept: list[Floats
     phones = np.split(np.repeat(spans.phone, spans.end - spans.start), np.cumsum(list(map(len, kept)))[:-1])
     own = np.concatenate([_own_posteriors(block, phone) for block, phone in zip(kept, phones, strict=True)])
     confidences = _span_means(own, spans)
-    if frame_count < transcript.fewest_frames and confidences[alignment.word_of_phone != NO_WORD].mean() < _BY_CHANCE:
+    alignment, in_word = alignment._replace(confidences=confidences), alignment.word_of_phone != NO_WORD
+    if frame_count < transcript.fewest_frames and (
+        confidences[in_word].mean() < _BY_CHANCE or doubtful_spans(alignment)[in_word].all()
+    ):
         return None
-    return alignment._replace(confidences=confidences), own
+    return alignment, own
 
 
 def _own_posteriors(log_posteriors: Floats, phone_of_frame: Ints) -> Floats:
