@@ -36,6 +36,7 @@ _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "�
 _SIGNED = re.compile(r"(?<![\w.])(?:[-–+#]?[$£€¥]?\.?\d.*?)(?:(?<=\d)[°+]|(?=[^\w%¢$£€¥]*$))")
 _INITIALS = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]")
 _PARTS = (re.compile(r"[-_:/,=+()]|([&@])"), re.compile(r"(\d+)"))
+_DRAWN_OUT = re.compile(r"([^\W\d_])\1{2,}")
 _ELISION = re.compile(r"(\w+')(\w+)")
 _CLITIC = re.compile(r"(.+)('(?:s|d|ll|ve|re))")
 _CLITICS = {"'s": ("Z",), "'d": ("D",), "'ll": ("AH0", "L"), "'ve": ("AH0", "V"), "'re": ("ER0",)}
@@ -144,7 +145,7 @@ class Lexicon:
             if f"{bare}." in token and word in ABBREVIATIONS:
                 said = [ABBREVIATIONS[word].split()]
             if _INITIALS.fullmatch(word):  # CMUdict's `u.s` is the plural of `u`.
-                return self.listed(f"{word}.") | spoken(said) or self._spelt(word) | spoken(said)
+                return self.listed(f"{word}.") | self._spelt(word) | spoken(said)
         if found := _merged([*map(self.listed, dict.fromkeys(forms)), spoken(said)]):
             return found
 
@@ -164,6 +165,10 @@ class Lexicon:
         unmarked = (re.sub(marks, "", fold(token)) for marks in (r"[:()]", r":|\(\w*\)"))
         if found := _merged(self.listed(strip_punctuation(form)) for form in unmarked):
             return found
+        if found := _merged(self.listed(_DRAWN_OUT.sub(kept, word)) for kept in (r"\1", r"\1\1") if not bare.isupper()):
+            return found
+        if self._is_arpabet and re.fullmatch("[A-Z]{2,4}s", bare):
+            return self.pronounce(f"{bare[:-1]}'s", guess)
         for pattern in _PARTS:
             parts = list(filter(None, pattern.split(re.sub(r"\.(?=[a-z]{3}$)", "-dot-", word))))
             if len(parts) > 1:

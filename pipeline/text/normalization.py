@@ -63,7 +63,9 @@ _NOISE_NAMES = re.compile(
     r"|unclear|inaudible|unintelligible|indistinct|crosstalk|applause|music|silence|overlap|sic|x{2,}|\?*",
     re.IGNORECASE,
 )
-_UNINTELLIGIBLE = re.compile(r"xxx|yyy|&=\S+")
+_UNINTELLIGIBLE = re.compile(r"xxx|XXX+|yyy|&=\S+")
+_BREATH_OR_BLANK = re.compile(r"[.·°]?hh+[.,°]?|[.·]h|_{3,}[.,?]?|\?{3,}")
+_OVERLAP_IN_WORD = re.compile(rf"(?<![\w'’])([\w'’]*{_LETTER})[\[\]](?=({_LETTER}[\w'’]*)(?![\w'’]|\]-))")
 _CONSONANTS = r"(?<![\w'’-])(?i:[b-df-hj-np-tv-xz]{1,3})"
 # A dash after a few consonants, or a stutter such as `th-the`, but not `t-test`.
 _CUT_SHORT = re.compile(rf"({_CONSONANTS})(?:--|[—–]|-(?=(?i:\1)(?!est\b)[-a-z]))")
@@ -97,6 +99,7 @@ def tokenize(text: str, known: Container[str] = ()) -> list[TextToken]:
         return f"{first}-{second}" if first in known and second in known else first + second
 
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = _OVERLAP_IN_WORD.sub(lambda cut: cut[1] if cut[1] + cut[2] in known else cut[0], text)
     text = _BROKEN.sub(mend, _NEVER_SPOKEN.sub(" ", _INVISIBLE.sub("", text)))
     tokens: list[TextToken] = []
     reached = 0
@@ -153,7 +156,9 @@ def _tokens(spellings: Iterable[str]) -> Iterator[TextToken]:
     for spelling in spellings:
         if is_pause(spelling):
             continue
-        if is_noise(spelling) or _UNINTELLIGIBLE.fullmatch(spelling.rstrip(".,?!")):
+        if _BREATH_OR_BLANK.fullmatch(spelling):
+            yield TextToken(spelling, "noise", is_optional=True)
+        elif is_noise(spelling) or _UNINTELLIGIBLE.fullmatch(spelling.rstrip(".,?!")):
             yield TextToken(spelling, "noise", is_optional=spelling.startswith(("&", "+")))
         elif spelling.isalpha():
             yield TextToken(spelling)

@@ -125,6 +125,10 @@ def test_any_text_gives_words_with_whole_pronunciations(cmudict, text):
         ("R&D", "are and dee"),
         ("(be)cause", "because"),
         ("we:ll", "well"),
+        ("sooo,", "so"),
+        ("weeell", "well"),
+        ("DJs", "dee jays"),
+        ("e.g.", "e gee"),
     ],
 )
 def test_a_token_can_be_said_as_its_words_are(cmudict, token, spoken):
@@ -151,6 +155,7 @@ def test_initials_are_not_a_plural(cmudict):
         ("Anna Smith: so at 10:00", "?Anna +Smith: so at 10:00"),
         ("so (door slams) it [was said]", "so ?(door +slams) it ?was +said"),
         ("so (laughs) ((unclear)) {LG} xxx &-uh", "so ?#(laughs) ?#((unclear)) ?#{LG} #xxx uh"),
+        ("ye[ah so] .hh it ___ XXX wo[rd]-", "yeah so] ?#.hh it ?#___ #XXX /wo[rd]-"),
         ("th- th-the b--but &+fr t-test", "/th- /th- the /b- but /&+fr t-test"),
     ],
 )
