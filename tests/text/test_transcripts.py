@@ -139,7 +139,7 @@ def test_a_token_can_be_said_as_its_words_are(cmudict, token, spoken):
 
 
 def test_initials_are_not_a_plural(cmudict):
-    assert [phones[-2:] for phones in cmudict.pronounce("U.S.")] == [("EH1", "S")]
+    assert {phones[-2:] for phones in cmudict.pronounce("U.S.")} == {("EH1", "S")}
 
 
 @pytest.mark.parametrize(
