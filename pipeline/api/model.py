@@ -20,6 +20,7 @@ from pipeline.decode.mismatches import TOO_LONG
 from pipeline.features.reading import Audio, read_frames
 from pipeline.model import inference
 from pipeline.model.model import Model
+from pipeline.model.stream import Stream
 from pipeline.scoring.results import Scores
 from pipeline.text.transcripts import pronounce
 
@@ -74,6 +75,33 @@ class PhoneModel(Model):
         """
         frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
         return inference.transcribe(self, frames, 0, duration_s, ipa=ipa)
+
+    def stream(
+        self,
+        sample_rate: int | None = None,
+        *,
+        per: inference.Unit = "state",
+        ipa: bool = False,
+        channel: int | None = None,
+    ) -> Stream:
+        """Begin to recognize live speech.
+
+        Args:
+            sample_rate: That of the samples, in Hz; by default the model's, which is 16000 for the bundled one.
+            per: The posteriors have a column for each of `states`, or for each of `phones`.
+            ipa: Spell the English phones in IPA.
+            channel: The channel, counted from 1.
+
+        Returns:
+            A stream. Its `feed(samples)` returns the phones that have been settled, and `finish()` the rest.
+
+        >>> stream = pipeline.load().stream(16000)
+        >>> phones = stream.feed(np.zeros(6000)) + stream.feed(np.zeros(10000)) + stream.finish()
+        >>> [(phone.label, phone.end_s, phone.posteriors.shape) for phone in phones]
+        [('sil', 1.0, (100, 135))]
+        """
+        rate = self.config.sample_rate if sample_rate is None else sample_rate
+        return Stream(self, rate, per, ipa=ipa, channel=channel)
 
     def align(
         self,

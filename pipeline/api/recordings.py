@@ -37,6 +37,7 @@ class Processed(Generic[Result]):
         kept: The output files that the user has edited.
         caveats: What to know before trusting the results.
         text: The results as one document, from a command that was given no folder.
+        lines: In place of all that, the lines for live speech. Taking one reads standard input until it is settled.
     """
 
     results: dict[str, Result]
@@ -44,6 +45,7 @@ class Processed(Generic[Result]):
     kept: list[Path] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     text: str = ""
+    lines: Iterable[str] = ()
 
 
 class FoundRecordings(NamedTuple):

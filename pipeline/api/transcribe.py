@@ -1,19 +1,23 @@
 """The command that recognizes timed phones in new recordings."""
 
 import math
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pipeline.api import options
-from pipeline.api.options import AnyPath, Option
+from pipeline.api.options import AnyPath, Argument, Option, Paths
 from pipeline.base.errors import SettingError
 from pipeline.base.messages import SILENT, Progress
 
 if TYPE_CHECKING:
+    from io import BufferedIOBase
+
     from pipeline.api.recordings import Processed
     from pipeline.base.arrays import Floats
     from pipeline.base.segments import Annotation
@@ -22,10 +26,13 @@ if TYPE_CHECKING:
 
 PLOT_SECONDS = 10
 """Phone labels cannot be read in a plot of more."""
+STANDARD_INPUT = "-"
 
 
 def transcribe(
-    audio: options.Recordings,
+    audio: Annotated[
+        Paths, Argument("Recordings, folders to search, Kaldi data directories or manifests; or - for live speech.")
+    ],
     output: Annotated[
         AnyPath | None, Option("A folder for one file per recording. [default: print]", "--output", "-o")
     ] = None,
@@ -37,6 +44,9 @@ def transcribe(
     ipa: Annotated[bool, Option("Spell the English phones in IPA.")] = False,
     plot: Annotated[bool, Option("Also draw the start of each recording as a PNG. Needs -o.")] = False,
     channel: options.Channel = None,
+    sample_rate: Annotated[
+        int | None, Option("The rate of the 16-bit mono samples that - reads from standard input.", metavar="HZ")
+    ] = None,
     device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -45,13 +55,15 @@ def transcribe(
     """Recognize timed phones in recordings.
 
     Args:
-        audio: Recordings, folders to search, Kaldi data directories or manifests.
+        audio: Recordings, folders to search, Kaldi data directories or manifests. The text `-` is live speech on
+            standard input.
         output: A folder for one file per recording. Without it, nothing is written.
         model: A model or its path; by default the bundled English one.
         format: `textgrid`, `ctm`, `json`, `csv` or `mlf`; by default `textgrid` with `output`, else `ctm`.
         ipa: Spell the English phones in IPA.
         plot: Also draw the start of each recording as a PNG.
         channel: The audio channel, counted from 1; by default all are mixed.
+        sample_rate: That of raw samples on standard input, in Hz.
         device: Where the network runs.
         scheduler: The address of a Dask cluster to work on.
         overwrite: Replace earlier results that nobody has edited.
@@ -59,7 +71,7 @@ def transcribe(
 
     Returns:
         The `results` and `failures` by recording name. With `output` a result is the file. Without, it is the
-        recording's `Annotation`, and `text` holds them all in `format`.
+        recording's `Annotation`, and `text` holds them all in `format`. With `-`, `lines` yields CTM as phones settle.
 
     >>> pipeline.transcribe("recordings", "grids").results["anna_1"].name
     'anna_1.TextGrid'
@@ -67,11 +79,20 @@ def transcribe(
     'hello'
     """
     from pipeline.api.output_folder import choose_format, narrowband_caveats, output_folder
-    from pipeline.api.recordings import find_recordings, key_of_speech, process_recordings, write_missing
+    from pipeline.api.recordings import Processed, find_recordings, key_of_speech, process_recordings, write_missing
     from pipeline.base.files import write_text
     from pipeline.base.parallel import cluster, reachable
     from pipeline.formats.outputs import OUTPUT_FORMATS
 
+    named = [audio] if isinstance(audio, str | os.PathLike) else list(audio)
+    if STANDARD_INPUT in named:  # As text only, since `Path` makes the same of `./-`.
+        refused = {"other recordings": named[1:], "-o": output, "--plot": plot, "--scheduler": scheduler}
+        refused[f"--format {format}"] = format not in (None, "ctm")
+        if given := [name for name, value in refused.items() if value]:
+            raise SettingError(f"Live speech from - is printed as CTM, and does not go with {' or '.join(given)}.")
+        return Processed({}, {}, lines=_live_lines(options.loaded(model, device), sample_rate, ipa, channel))
+    if sample_rate is not None:
+        raise SettingError("--sample-rate is for the raw samples that - reads from standard input. Files state theirs.")
     if plot and output is None:
         raise SettingError("--plot writes a picture per recording. Name a folder for them with -o.")
     model = options.listening(model, device, progress)
@@ -85,7 +106,7 @@ def transcribe(
         return is_narrow
 
     with cluster(scheduler):
-        found = find_recordings(options.all_paths(audio), channel, progress)
+        found = find_recordings(options.all_paths(named), channel, progress)
         if output is not None:
             suffixes, place = [chosen.suffix, ".png"] if plot else [chosen.suffix], reachable(Path(output))
             files = {name: [place / f"{name}{suffix}" for suffix in suffixes] for name in found.recordings}
@@ -104,6 +125,21 @@ def transcribe(
     annotations = list(results.values())
     text = chosen.render_many(annotations) if chosen.render_many else "".join(map(chosen.render, annotations))
     return replace(done, results=results, caveats=caveats, text=text)
+
+
+def _live_lines(model: "Model", sample_rate: int | None, ipa: bool, channel: int | None) -> Iterator[str]:
+    """Check the start of standard input, and return the CTM lines of its phones, which are made as they are taken."""
+    from pipeline.audio.live import read_pipe
+    from pipeline.base.segments import Annotation, Tier
+    from pipeline.formats import ctm
+    from pipeline.model.stream import Stream, require_log_mel
+
+    require_log_mel(model)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise SettingError("- reads samples from standard input. Pipe a recorder into this command.")
+    rate, pieces = read_pipe(cast("BufferedIOBase", sys.stdin.buffer), "standard input", sample_rate)
+    phones = Stream(model, rate, "phone", ipa=ipa, channel=channel).phones_in(pieces)
+    return (ctm.render(Annotation("stdin", each.end_s, [Tier("phones", [each.segment])], channel)) for each in phones)
 
 
 def _annotate(

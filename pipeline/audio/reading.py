@@ -4,7 +4,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,13 +100,13 @@ def read_blocks(
     4000
     """
     with _open(path) as source:
-        _check_channel(path, channel, source.channels)
+        check_channel(path, channel, source.channels)
         start = max(round(start_s * source.sample_rate), 0)
         stop = source.sample_count
         if end_s is not None:
             stop = start + round(min((end_s - max(start_s, 0)) * source.sample_rate, stop - start))
         if start < stop:
-            mono = (_mix(path, block, channel) for block in _all_blocks(path, source, start, stop))
+            mono = (mix(path, block, channel) for block in _all_blocks(path, source, start, stop))
             yield from filter(len, resample(mono, source.sample_rate, sample_rate))
 
 
@@ -151,6 +151,16 @@ def to_mono(
     """
     name = "audio array"
     given = np.asarray(samples)
+    block = as_channels(name, given)
+    check_limits(name, len(block), sample_rate_in, block.shape[1])
+    check_channel(name, channel, block.shape[1])
+    is_narrow_integer = given.dtype.kind != "f" and given.itemsize <= 2
+    block = rescale(block, 0 if is_narrow_integer else scale_exponent([block]))
+    return _join(resample([mix(name, block, channel)], sample_rate_in, sample_rate))
+
+
+def as_channels(name: str, given: "np.ndarray[Any, Any]") -> Floats:
+    """Return (samples, channels), with the range of an integer type as -1 to 1."""
     if given.ndim not in (1, 2) or given.dtype.kind not in "fiu":
         raise AudioError(
             f"{name}: expected numbers of shape (samples,) or (samples, channels), "
@@ -161,14 +171,10 @@ def to_mono(
             f"{name}: its shape {given.shape} looks like (channels, samples); transpose it to (samples, channels)"
         )
     block = given[:, None] if given.ndim == 1 else given
-    _check_limits(name, len(block), sample_rate_in, block.shape[1])
-    _check_channel(name, channel, block.shape[1])
-    is_narrow_integer = given.dtype.kind != "f" and given.itemsize <= 2
     if given.dtype.kind != "f":
-        block = block.astype(np.float32 if is_narrow_integer else np.float64)
+        block = block.astype(np.float32 if given.itemsize <= 2 else np.float64)
         block = block / 2.0 ** (8 * given.itemsize - 1) - (given.dtype.kind == "u")
-    block = rescale(block, 0 if is_narrow_integer else scale_exponent([block]))
-    return _join(resample([_mix(name, block, channel)], sample_rate_in, sample_rate))
+    return block
 
 
 def array_to_mono(
@@ -210,7 +216,7 @@ def _open(path: Path) -> Iterator[AudioSource]:
             source = _open_source(path, stack)
         except OSError as error:
             raise AudioError(f"{path}: {error.strerror}") from error
-        _check_limits(path, source.sample_count, source.sample_rate, source.channels)
+        check_limits(path, source.sample_count, source.sample_rate, source.channels)
         yield source
 
 
@@ -260,7 +266,7 @@ def _open_chain(whole: Link) -> AudioSource:
         with ExitStack() as stack:
             source = _open_link(link, link.head(), stack)
         if source.sample_count > 0:
-            _check_limits(whole.path, source.sample_count, source.sample_rate, source.channels)
+            check_limits(whole.path, source.sample_count, source.sample_rate, source.channels)
             parts.append((link, duration_s, duration_s := duration_s + source.sample_count / source.sample_rate))
             sample_rate, channels = max(sample_rate, source.sample_rate), max(channels, source.channels)
 
@@ -280,7 +286,7 @@ def _open_chain(whole: Link) -> AudioSource:
     return AudioSource(sample_rate, channels, round(duration_s * sample_rate), blocks)
 
 
-def _check_limits(name: Path | str, sample_count: int, sample_rate: int, channels: int) -> None:
+def check_limits(name: Path | str, sample_count: int, sample_rate: int, channels: int) -> None:
     if sample_count <= 0:
         raise AudioError(f"{name}: holds no samples")
     if not MIN_SAMPLE_RATE <= sample_rate <= MAX_SAMPLE_RATE:
@@ -293,7 +299,7 @@ def _check_limits(name: Path | str, sample_count: int, sample_rate: int, channel
         raise AudioError(f"{name}: lasts {hours:.1f} hours; the limit is {MAX_HOURS}, so cut it into parts")
 
 
-def _check_channel(name: Path | str, channel: int | None, channels: int) -> None:
+def check_channel(name: Path | str, channel: int | None, channels: int) -> None:
     if channel is not None and not 0 <= channel < channels:
         raise AudioError(f"{name}: has no channel {channel + 1} (counting from 1); it has {channels}")
 
@@ -313,17 +319,21 @@ def _all_blocks(path: Path, source: AudioSource, start: int, stop: int) -> Itera
         yield np.zeros((stop - position, source.channels), np.float32)
 
 
-def _mix(name: Path | str, block: Floats, channel: int | None) -> Floats:
+def mix(name: Path | str, block: Floats, channel: int | None) -> Floats:
     """Mix (samples, channels) down to (samples,), or take one `channel`. Samples that are not finite are refused."""
     if channel is not None:
         block = block[:, channel : channel + 1]
-    if not (peak := max(block.max(), -block.min())) <= MAX_MAGNITUDE:
-        cause = f"of {peak:.3g}, far above the rest" if np.isfinite(peak) else "that are NaN or infinite"
-        raise AudioError(f"{name}: holds samples {cause}")
+    check_magnitude(name, block)
     if block.shape[1] == 1:
         return np.ascontiguousarray(block[:, 0])
     weights: Floats = _polarities(block) / block.shape[1]
     return block @ weights
+
+
+def check_magnitude(name: Path | str, block: Floats) -> None:
+    if not (peak := float(max(block.max(), -block.min()))) <= MAX_MAGNITUDE:
+        cause = f"of {peak:.3g}, far above the rest" if np.isfinite(peak) else "that are NaN or infinite"
+        raise AudioError(f"{name}: holds samples {cause}")
 
 
 def _polarities(block: Floats) -> Floats:

@@ -63,6 +63,12 @@ def print_summary(result: "Prepared | AlignmentSummary") -> None:
 
 def print_processed(done: "Processed[Any]") -> None:
     print(done.text, end="")
+    if done.lines:
+        from pipeline.cli.terminal import ending_input_on_ctrl_c
+
+        with ending_input_on_ctrl_c():
+            for line in done.lines:
+                print(line, end="", flush=True)
     if done.failures:
         raise typer.Exit(1)
 

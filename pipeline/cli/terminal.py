@@ -1,9 +1,13 @@
-"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
+"""Progress on standard error, as bars in a terminal or a line now and then in a log; and what Ctrl-C does."""
 
+import os
+import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -67,3 +71,21 @@ def shown(*, resumable: bool = False) -> Iterator[Progress]:
     except KeyboardInterrupt:
         console.print("Interrupted." + (" The same command carries on." if resumable else ""))
         raise
+
+
+@contextmanager
+def ending_input_on_ctrl_c() -> Iterator[None]:
+    """Let the first Ctrl-C end standard input, so that the block finishes what it has read, and raise it afterwards."""
+
+    def end_input(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        with Path(os.devnull).open("rb") as empty:
+            os.dup2(empty.fileno(), sys.stdin.fileno())
+
+    usual = signal.signal(signal.SIGINT, end_input)
+    try:
+        yield
+    finally:
+        was_pressed = signal.signal(signal.SIGINT, usual) is not end_input
+    if was_pressed:
+        raise KeyboardInterrupt

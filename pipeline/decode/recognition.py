@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.phones import IGNORED, STATES_PER_PHONE, Inventory, PhoneSpans
 from pipeline.decode.confidence import Calibration
-from pipeline.decode.viterbi import END, START, Graph, best_path, build_graph
+from pipeline.decode.viterbi import END, START, Graph, StatePath, best_path, build_graph
 
 _BEAM = 7.0
 _BEAM_PER_LANGUAGE_WEIGHT = 5.0
@@ -41,14 +41,29 @@ class Recognizer:
 
     def recognize(self, log_posteriors: Iterable[Floats]) -> PhoneSpans:
         """Search blocks (frames, states) of log posteriors for the best phones."""
+        return self.phones_of(self.search(log_posteriors))
+
+    def search(self, log_posteriors: Iterable[Floats], after: int = START) -> StatePath:
+        """Find the best path through the loop. It carries on from the node `after` of an earlier one."""
         offsets = self.weights.prior_scale * self.log_priors
         beam = _BEAM + _BEAM_PER_LANGUAGE_WEIGHT * self.weights.language
         blocks = (block - offsets for block in log_posteriors)
-        path = best_path(self._graph, blocks, beam=beam, max_active=_MAX_ACTIVE)
+        path = best_path(self._graph, blocks, beam=beam, max_active=_MAX_ACTIVE, after=after)
         assert path is not None, "every node of the loop may end a path"
+        return path
+
+    def phones_of(self, path: StatePath) -> PhoneSpans:
+        """Return the phones of a path, which may begin within one."""
         phones, states = np.divmod(self._graph.column[path.nodes], STATES_PER_PHONE)
-        edges = np.append(path.edges[:-1][states == 0], path.edges[-1])
-        return PhoneSpans(edges[:-1], edges[1:], phones[states == 0])
+        begins = (states == 0) | (np.arange(len(states)) == 0)
+        edges = np.append(path.edges[:-1][begins], path.edges[-1])
+        return PhoneSpans(edges[:-1], edges[1:], phones[begins])
+
+    @property
+    def in_silence(self) -> int:
+        """The node in which a long pause ends."""
+        history = (self.silence,) * (self.language_model.ndim - 1)
+        return STATES_PER_PHONE * (int(np.ravel_multi_index(history, self.language_model.shape[:-1])) + 1) - 1
 
     def __str__(self) -> str:
         table, (language, prior_scale, bonus) = self.language_model, self.weights
@@ -72,9 +87,7 @@ class Recognizer:
             weights = np.where(table > -np.inf, self.weights.language * table + self.weights.phone_bonus, -np.inf)
         histories = np.arange(len(table))
         successors = (histories[:, None] * phone_count + np.arange(phone_count)) % len(table)
-        after_silence = np.ravel_multi_index(
-            (self.silence,) * (self.language_model.ndim - 1), self.language_model.shape[:-1]
-        )
+        after_silence = self.in_silence // STATES_PER_PHONE
         # An utterance opens with silence freely, although silence seldom follows silence.
         opening = np.where(np.arange(phone_count) == self.silence, 0, weights[after_silence])
 

@@ -82,11 +82,16 @@ class _Tokens(NamedTuple):
     link: Ints
 
 
-def best_path(graph: Graph, score_blocks: Iterable[Floats], *, beam: float, max_active: int) -> StatePath | None:
-    """The best path through blocks of (frames, columns) scores, or None if no path in the beam can end."""
+def best_path(
+    graph: Graph, score_blocks: Iterable[Floats], *, beam: float, max_active: int, after: int = START
+) -> StatePath | None:
+    """The best path through blocks of (frames, columns) scores, or None if no path in the beam can end.
+
+    It carries on a path whose last frame was in the node `after`, and has the visits from its own first frame on.
+    """
     size = len(graph.column) + 1
     tokens = _Tokens(np.zeros(size, np.int32), np.zeros(size, np.float32), np.full(size, _NONE, np.int32))
-    tokens.node[0] = size - 1
+    tokens.node[0] = size - 1 if after == START else after
     links = np.empty((max(4 * size, 1 << 16), 3), np.int32)
     active, used, frame = 1, 0, 0
     for scores in score_blocks:
@@ -150,7 +155,7 @@ def _advance(
                     continue
                 next_score[slot] = score
                 next_link[slot] = link
-                has_moved[slot] = target != node
+                has_moved[slot] = target != node or link == _NONE
 
         best = -np.inf
         for slot in range(reached):

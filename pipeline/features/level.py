@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats
+from pipeline.base.arrays import Floats, Ints
 from pipeline.base.compiled import compiled
 
 DECIBEL = float(np.log(10) / 10)
@@ -61,14 +61,21 @@ class LevelRule(NamedTuple):
     most_flux: float
 
 
+class Levels(NamedTuple):
+    """Each frame's log level, (frames,), and the frames at the middle of a talker's turn, on which levels rest."""
+
+    levels: Floats
+    turn_frames: Ints
+
+
 def spectral_flux(log_power: Floats) -> Floats:
     """Return how much the shape of each frame differs from the one before; from (frames, bands) to (frames,)."""
     log_power = np.ascontiguousarray(log_power, np.float32)
     return np.array([_flux(log_power, frame, 0, log_power.shape[1]) for frame in range(len(log_power))])
 
 
-def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Floats:
-    """Return each frame's log level, from its mean band power (frames,) and its log band powers (frames, bands)."""
+def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Levels:
+    """Measure the levels from the frames' mean band powers (frames,) and their log band powers (frames, bands)."""
     power, reach = np.maximum(frame_power, LOWEST_POWER, dtype=np.float64), rule.reach
     measures = np.zeros((7, -(-len(power) // BLOCK_FRAMES)))
     _measure_blocks(power, np.log(power), log_power, rule.first, rule.end, measures)
@@ -85,7 +92,10 @@ def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Flo
     is_beep = is_tone & (loudest_voice > -FAR)
 
     main_talker = np.where(loudest_voice > -FAR, loudest_voice, FAR)
-    turn = _turn_peaks(np.where(is_beep, -FAR, peak), voiced_peak, rises, falls)
+    talk_peak = np.where(is_beep, -FAR, peak)
+    tops = _highest(talk_peak, TURN_BLOCKS // 2, FAR)
+    _drop_unvoiced(tops, voiced_peak, rises, falls)
+    turn = _turn_peaks(talk_peak, tops)
     heard_at = np.where(is_beep, FAR, np.maximum(np.where(turn < FAR, turn, main_talker), peak))
     levels = np.empty(len(peak))
     _fill_levels(main_talker, turn, weight, weighted, heard_at, reach, levels)
@@ -94,17 +104,17 @@ def frame_levels(frame_power: Floats, log_power: Floats, rule: LevelRule) -> Flo
     is_room = _highest(spectrum, ROOM_BLOCKS // 2, -FAR) < background + ROOM_RISE
     over_room = np.where(is_room, _highest(peak, ROOM_BLOCKS // 2, -FAR) + ROOM_DEPTH, -FAR)
     levels = np.maximum(levels, np.where(is_beep, peak + TONE_DEPTH, over_room))
-    return levels.astype(np.float32).repeat(BLOCK_FRAMES)[: len(power)]
+    turn_frames = np.flatnonzero(tops < FAR) * BLOCK_FRAMES
+    return Levels(levels.astype(np.float32).repeat(BLOCK_FRAMES)[: len(power)], turn_frames)
 
 
-def _turn_peaks(peak: Floats, voiced_peak: Floats, rises: Bools, falls: Bools) -> Floats:
+def _turn_peaks(peak: Floats, tops: Floats) -> Floats:
     """Return per block the peak of the quietest stretch of speech that it lies in, or FAR.
 
-    Since every stretch that holds the block is tried, a quiet turn gets its own peak right up to a loud one.
+    `tops` has the peak of each stretch of speech at its middle. Since every stretch that holds the block is tried,
+    a quiet turn gets its own peak right up to a loud one.
     """
     half = TURN_BLOCKS // 2
-    tops = _highest(peak, half, FAR)
-    _drop_unvoiced(tops, voiced_peak, rises, falls)
     turns = _lowest(tops, half, FAR)
     held = turns.copy()
     _hold(turns, _lowest(_highest(peak, half, -FAR), half, FAR), held)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
+from pipeline.base.arrays import Floats, Ints
 from pipeline.features.config import FrontEndConfig
 
 if TYPE_CHECKING:
@@ -78,12 +78,18 @@ def mel_power(blocks: Iterable[Floats], config: FrontEndConfig) -> Floats:
 
 def relative_log(power: Floats, config: FrontEndConfig) -> Floats:
     """Return the log of band powers (frames, bands) over each frame's level, floored. It overwrites `power`."""
+    return relative_log_and_turns(power, config)[0]
+
+
+def relative_log_and_turns(power: Floats, config: FrontEndConfig) -> tuple[Floats, Ints]:
+    """Return `relative_log`, and the frames around which a talker is heard."""
     from pipeline.features.level import DECIBEL, frame_levels  # Numba is slow to import.
 
     frame_power = power @ np.full(config.bands, 1 / config.bands, np.float32)
     log_power = np.log(np.maximum(power, LOWEST_BAND_POWER, out=power), out=power)
-    log_power -= frame_levels(frame_power, log_power, level_rule(config))[:, None]
-    return np.maximum(log_power, -config.floor_db * DECIBEL, out=log_power)
+    levels, turn_frames = frame_levels(frame_power, log_power, level_rule(config))
+    log_power -= levels[:, None]
+    return np.maximum(log_power, -config.floor_db * DECIBEL, out=log_power), turn_frames
 
 
 @cache
