@@ -1,7 +1,7 @@
 """The command that finds word and phone times from transcripts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Unpack
@@ -13,14 +13,17 @@ from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted
 
 if TYPE_CHECKING:
     from pipeline.api.output_folder import OutputFolder
+    from pipeline.assessment.reading import Assessment
+    from pipeline.assessment.scorer import Scorer
     from pipeline.corpus.records import Utterance
     from pipeline.decode.boundaries import AlignedText, PhoneSymbols
-    from pipeline.formats.outputs import PhoneRow
     from pipeline.model.model import Model
     from pipeline.report.alignment import AlignmentReport
+    from pipeline.report.assessment import AssessmentReport
 
 _MISFITS_SHOWN = 5
-_UNSPOKEN_FILE = "unspoken.csv"
+_UNSPOKEN_FILE, _SCORES_FILE = "unspoken.csv", "utterance-scores.csv"
+_FORMATS_WITH_SCORES = ("json", "table")
 
 
 class UnspokenWord(NamedTuple):
@@ -30,6 +33,18 @@ class UnspokenWord(NamedTuple):
     number: int
     word: str
     time_s: float
+
+
+class UtteranceScore(NamedTuple):
+    """An assessed utterance: its times, the mean score of its phones, their number and how many are marked down."""
+
+    utterance: str
+    speaker: str | None
+    start_s: float
+    end_s: float
+    score: float | None
+    phones: int
+    marked_down: int
 
 
 class AlignmentSummary(NamedTuple):
@@ -44,6 +59,7 @@ class AlignmentSummary(NamedTuple):
         caveats: What to know before trusting the times.
         remarks: Sentences on files that were done already or kept.
         unspoken: The words of the transcripts that were not said, and have no times.
+        scores: With `assess`, the pronunciation score of each utterance.
     """
 
     folder: Path
@@ -54,6 +70,7 @@ class AlignmentSummary(NamedTuple):
     caveats: list[str]
     remarks: list[str]
     unspoken: list[UnspokenWord]
+    scores: list[UtteranceScore]
 
     def summary(self) -> list[str]:
         """Return the lines that the command prints.
@@ -65,6 +82,12 @@ class AlignmentSummary(NamedTuple):
 
         lines = [f"{self.folder}: aligned {counted(self.recordings, 'recording')}.", *self.remarks, *self.caveats]
         lines += summary.describe_findings(self.findings, self.folder)
+        if phones := sum(each.phones for each in self.scores):
+            mean = sum((each.score or 0) * each.phones for each in self.scores) / phones
+            lines.append(
+                f"Pronunciation: {mean:.2f} of 2, with {sum(each.marked_down for each in self.scores):,} of "
+                f"{counted(phones, 'phone')} marked down; by utterance in {self.folder / _SCORES_FILE}"
+            )
         if self.unspoken:
             lines.append(f"Not spoken: {counted(len(self.unspoken), 'word')}, listed in {self.folder / _UNSPOKEN_FILE}")
         if self.misfits:
@@ -80,12 +103,18 @@ def align(
     output: options.Output,
     *,
     model: options.ModelChoice = None,
-    format: Annotated[str, Option("textgrid, ctm, json, csv, mlf, or table for a row per phone.")] = "textgrid",
+    format: Annotated[
+        str | None,
+        Option("textgrid, ctm, json, csv, mlf, or table for a row per phone. [default: textgrid; json with --assess]"),
+    ] = None,
+    assess: Annotated[bool, Option("Score each phone of an English reading from 0 to 2.")] = False,
     symbols: Annotated[
         Literal["model", "lexicon", "ipa"] | None,
         Option("How to spell phones. [default: model, but mapped IPA stays as you wrote it]"),
     ] = None,
-    report: Annotated[options.AnyPath | None, Option("Also write an HTML page of the doubtful stretches.")] = None,
+    report: Annotated[
+        options.AnyPath | None, Option("Also write an HTML page of the doubtful stretches or the scores.")
+    ] = None,
     strict: Annotated[bool, Option("Fail if anything has to be left out, or if words were not spoken.")] = False,
     device: options.DeviceName = None,
     scheduler: options.Scheduler = None,
@@ -99,9 +128,10 @@ def align(
         corpus: A recording, a folder of recordings, a Kaldi data directory or a manifest, with transcripts.
         output: The folder for one file per recording, and for lists of what needs a look.
         model: A model or its path; by default the bundled English one.
-        format: `textgrid`, `ctm`, `json`, `csv`, `mlf` or `table`.
+        format: `textgrid`, `ctm`, `json`, `csv`, `mlf` or `table`; by default the first, or `json` with `assess`.
+        assess: Score the pronunciation of each phone from 0 to 2, and name the phone that was heard in its place.
         symbols: Spell the phones as the `model` does, as the `lexicon` does, or in `ipa`.
-        report: Where to write an HTML page of the doubtful stretches, with their audio.
+        report: Where to write an HTML page of the doubtful stretches or the scores, with audio.
         strict: Fail if anything has to be left out, or if words were not spoken.
         device: Where the network runs.
         scheduler: The address of a Dask cluster to work on.
@@ -110,12 +140,16 @@ def align(
         keywords: The corpus options, such as `lexicon`.
 
     Returns:
-        The `misfits`, `unspoken` words, `findings`, `kept` files and `caveats`, and a `summary()`.
+        The `misfits`, `unspoken` words, `findings`, `kept` files, `caveats` and `scores`, and a `summary()`.
 
     >>> pipeline.align("recordings", "aligned").recordings, Path("aligned/anna_1.TextGrid").is_file()
     (2, True)
+    >>> [each.utterance for each in pipeline.align("recordings", "assessed", assess=True).scores]
+    ['anna_1', 'ben_1']
     """
     from pipeline.api.output_folder import choose_format, key_of, narrowband_caveats, output_folder
+    from pipeline.assessment.reading import require_english
+    from pipeline.assessment.scorer import Scorer
     from pipeline.base.parallel import cluster
     from pipeline.corpus import summary
     from pipeline.corpus.reading import read_corpus
@@ -124,22 +158,29 @@ def align(
     from pipeline.formats.outputs import OUTPUT_FORMATS
 
     corpus, output, reading = Path(corpus), Path(output), options.corpus_options(keywords)
+    format = format or ("json" if assess else "textgrid")
     chosen = choose_format(format, OUTPUT_FORMATS | {"table": OUTPUT_FORMATS["csv"]})
-    model, format, symbols = options.listening(model, device, progress), format.lower(), checked_symbols(symbols)
-    doubts = None
+    model, format, symbols, scorer = options.loaded(model), format.lower(), checked_symbols(symbols), None
+    if assess:
+        if format not in _FORMATS_WITH_SCORES:
+            raise SettingError(f"The format {format} has no place for scores. With --assess, choose json or table.")
+        require_english(reading.language)
+        scorer = Scorer.of(model)
+    model = options.listening(model, device, progress)
+    shown = None
     if page := options.optional_path(report):
-        from pipeline.report.alignment import AlignmentReport
-
         ledger.require_report_place(page, overwrite)
-        doubts = AlignmentReport()
+        shown = _new_report(assess)
     read = read_corpus(corpus, reading, inventory=model.inventory, for_alignment=True, progress=progress)
     summary.require_complete(read.findings, strict)
     by_file: defaultdict[Path, list[Utterance]] = defaultdict(list)
     for utterance in sorted(read.utterances, key=lambda utterance: utterance.start_s):
         by_file[output / f"{utterance.recording.name}{chosen.suffix}"].append(utterance)
     digest, corpus_key = model.digest(), key_of(corpus.resolve())
-    keys = {file: key_of("align", digest, format, symbols, *map(_ingredients, each)) for file, each in by_file.items()}
-    names = (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE, _UNSPOKEN_FILE)
+    job = "align" if scorer is None else [array.tobytes() for array in scorer.weights.values()]
+    settings = key_of(job, digest, format, symbols)
+    keys = {file: key_of(settings, *map(_ingredients, each)) for file, each in by_file.items()}
+    names = (summary.LEFT_OUT_FILE, summary.MISSING_WORDS_FILE, summary.MISFITS_FILE, _UNSPOKEN_FILE, _SCORES_FILE)
     lists = [output / name for name in names]
     if page and page.resolve() in {path.resolve() for path in (output, *by_file, *lists)}:
         raise SettingError(f"--report names {page}, which is another output of this command. Name another file.")
@@ -155,13 +196,15 @@ def align(
             if state == "foreign" or (state == "unedited" and written.key not in (None, corpus_key))
         }
         folder.plan(keys, overwrite=overwrite, inputs=read.inputs.files, others=in_the_way)
-        failed = _align_missing(model, by_file, folder, format, symbols, doubts, progress)
+        failed = _align_missing(model, scorer, by_file, folder, format, symbols, shown, progress)
 
         notes = {file: folder.notes[file] for file in by_file if file in folder.notes}
         misfits = [LeftOut(*row) for each in notes.values() for row in each["misfits"]]
         read.findings.left_out += [LeftOut(*row) for each in notes.values() for row in each["left_out"]] + failed
         unspoken = [UnspokenWord(*row) for each in notes.values() for row in each["unspoken"]]
         summary.write_list(output / _UNSPOKEN_FILE, UnspokenWord._fields, unspoken)
+        scores = [UtteranceScore(*row) for each in notes.values() for row in each["scores"]]
+        summary.write_list(output / _SCORES_FILE, UtteranceScore._fields, scores)
         summary.write_lists(read.findings, output)
         summary.write_list(output / summary.MISFITS_FILE, LeftOut._fields, misfits)
         for path in lists:
@@ -172,46 +215,57 @@ def align(
                 ledger.record(path, path, corpus_key)
     count = len(by_file.keys() & {*notes, *folder.kept})
     summary.require_complete(read.findings, strict or not count)
-    if page and doubts:
-        doubts.write(page, f"Alignment of {corpus.resolve().name}")
+    if page and shown:
+        shown.write(page, f"{'Pronunciation in' if assess else 'Alignment of'} {corpus.resolve().name}")
     if strict and unspoken:
         items = {word.item for word in unspoken}
         heading = f"{counted(len(unspoken), 'word')} not spoken, listed in {output / _UNSPOKEN_FILE}:"
         raise CorpusError("\n".join([heading, *summary.describe_items([m for m in misfits if m.item in items])]))
     caveats = narrowband_caveats({by_file[file][0].recording.name: each["narrow"] for file, each in notes.items()})
-    remarks = folder.remarks() + ([f"Doubtful stretches: {page}"] if page else [])
-    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, remarks, unspoken)
+    remarks = folder.remarks() + ([f"{'Report' if assess else 'Doubtful stretches'}: {page}"] if page else [])
+    return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, remarks, unspoken, scores)
+
+
+def _new_report(assess: bool) -> "AlignmentReport | AssessmentReport":
+    from pipeline.report.alignment import AlignmentReport
+    from pipeline.report.assessment import AssessmentReport
+
+    return AssessmentReport() if assess else AlignmentReport()
 
 
 def _align_missing(
     model: "Model",
+    scorer: "Scorer | None",
     by_file: "Mapping[Path, Sequence[Utterance]]",
     folder: "OutputFolder",
     format: str,
     symbols: "PhoneSymbols | None",
-    doubts: "AlignmentReport | None",
+    report: "AlignmentReport | AssessmentReport | None",
     progress: Progress,
 ) -> list[LeftOut]:
     """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned.
 
     For a report, the files that are done already are aligned again but not written.
     """
+    from pipeline.api.aligned_files import AlignedTurn, render
     from pipeline.base.files import write_text
     from pipeline.base.parallel import parallel_map
 
     kept = set(folder.kept)
-    files = [file for file in by_file if file not in kept] if doubts else list(folder.scratch)
+    files = [file for file in by_file if file not in kept] if report else list(folder.scratch)
     in_order = [utterance for file in files for utterance in by_file[file]]
-    results = parallel_map(partial(_align_utterance, model, symbols), in_order, portable=True)
+    results = parallel_map(partial(_align_utterance, model, scorer, symbols), in_order, portable=True)
     failed, done = [], 0
     for file in files:
-        turns, left_out, misfits, unspoken, narrow = [], [], [], [], []
+        turns, left_out, misfits, unspoken, narrow, scores = [], [], [], [], [], []
         for utterance in by_file[file]:
             if isinstance(result := next(results), LeftOut):
                 left_out.append(result)
-                aligned = _unaligned(utterance)
+                turn = AlignedTurn(utterance, _unaligned(utterance), None)
             else:
-                aligned, is_narrow = result
+                aligned, assessment, is_narrow = result
+                turn = AlignedTurn(utterance, aligned, assessment)
+                scores += [_summed_up(utterance, assessment)] if assessment else []
                 misfits += [(utterance.name, aligned.misfit)] if aligned.misfit else []
                 unspoken += [
                     UnspokenWord(utterance.name, n + 1, (utterance.words or ())[n].spelling, round(place.start_s, 2))
@@ -219,9 +273,9 @@ def _align_missing(
                     for n in place.words
                 ]
                 narrow.append(is_narrow)
-                if doubts:
-                    doubts.add(utterance, aligned)
-            turns.append((utterance, aligned))
+                if report:
+                    report.add(utterance, assessment or aligned)  # type: ignore[arg-type]  # Each report gets its kind.
+            turns.append(turn)
             done += 1
             progress.advance("Aligning", done, len(in_order))
         if not (scratch := folder.scratch.get(file)):
@@ -229,9 +283,10 @@ def _align_missing(
         if len(left_out) == len(turns):
             failed += left_out
             continue
-        write_text(scratch, _render(turns, format))
+        write_text(scratch, render(turns, format, [each._asdict() for each in scores]))
         is_narrow = 2 * sum(narrow) > len(narrow)
-        folder.commit(file, {"misfits": misfits, "left_out": left_out, "unspoken": unspoken, "narrow": is_narrow})
+        lists = {"misfits": misfits, "left_out": left_out, "unspoken": unspoken, "scores": scores}
+        folder.commit(file, {**lists, "narrow": is_narrow})
     next(results, None)  # The workers end with their last result.
     return failed
 
@@ -245,53 +300,19 @@ def _unaligned(utterance: "Utterance") -> "AlignedText":
     return AlignedText([], [Segment(utterance.start_s, utterance.end_s, NOISE, 0.0)], None, [], [], [PhoneOrigin()], [])
 
 
-def _render(turns: "Sequence[tuple[Utterance, AlignedText]]", format: str) -> str:
-    """Write the file of one recording."""
-    from pipeline.api.output_folder import annotation_of
-    from pipeline.formats import outputs, textgrid
+def _summed_up(utterance: "Utterance", assessment: "Assessment") -> UtteranceScore:
+    from pipeline.assessment.scorer import MARKED_DOWN
 
-    if format == "table":
-        return outputs.render_phone_table(row for turn in turns for row in _phone_rows(*turn))
-    last = turns[-1][0]
-    tiers = [(utterance, {"words": aligned.words, "phones": aligned.phones}) for utterance, aligned in turns]
-    annotation = annotation_of(last.recording.name, tiers)
-    if format == "json":
-        guessed = {each.words[s.word] for _, each in turns for s in each.sources if s.is_guessed and s.word is not None}
-        return outputs.render_json(annotation, guessed)
-    if format == "textgrid" and last.textgrid:
-        annotation = textgrid.with_tiers_of(last.textgrid, annotation)
-    return outputs.OUTPUT_FORMATS[format].render(annotation)
-
-
-def _phone_rows(utterance: "Utterance", aligned: "AlignedText") -> "Iterator[PhoneRow]":
-    """Yield a row for each phone. Pauses show only as neighbours."""
-    from pipeline.base.phones import SILENCE
-    from pipeline.formats.outputs import PhoneRow
-
-    whose = (utterance.recording.name, utterance.name, utterance.speaker or utterance.tier)
-    phones, words = ([None, *(each.label for each in tier), None] for tier in (aligned.phones, aligned.words))
-    for place, (phone, source) in enumerate(zip(aligned.phones, aligned.sources, strict=True)):
-        times = (float(phone.start_s), float(phone.end_s), float(phone.end_s - phone.start_s))
-        row = PhoneRow(*whose, phone.label, source.stress, *times, phone.confidence, phones[place], phones[place + 2])
-        if source.word is not None:
-            word = aligned.words[source.word]
-            yield row._replace(
-                word=word.label,
-                word_start_s=float(word.start_s),
-                word_end_s=float(word.end_s),
-                word_confidence=word.confidence,
-                previous_word=words[source.word],
-                next_word=words[source.word + 2],
-                guessed=int(source.is_guessed),
-            )
-        elif phone.label != SILENCE:
-            yield row
+    is_down = [score < MARKED_DOWN for score in assessment.scores if score is not None]
+    whose, times = (utterance.name, utterance.speaker or utterance.tier), (utterance.start_s, utterance.end_s)
+    return UtteranceScore(*whose, round(times[0], 3), round(times[1], 3), assessment.score, len(is_down), sum(is_down))
 
 
 def _align_utterance(
-    model: "Model", symbols: "PhoneSymbols | None", utterance: "Utterance"
-) -> "tuple[AlignedText, bool] | LeftOut":
-    """Return an utterance's times and whether it is narrow-band for the model, or why it cannot be aligned."""
+    model: "Model", scorer: "Scorer | None", symbols: "PhoneSymbols | None", utterance: "Utterance"
+) -> "tuple[AlignedText, Assessment | None, bool] | LeftOut":
+    """Return an utterance's times, any scores and whether it is narrow-band for the model, or why it has none."""
+    from pipeline.assessment.reading import assess
     from pipeline.decode.mismatches import TOO_LONG
     from pipeline.features.reading import read_frames
     from pipeline.model import inference
@@ -300,8 +321,12 @@ def _align_utterance(
         frames, _ = read_frames(utterance, model.config, need_sound=True)
     except AudioError as error:
         return LeftOut(utterance.name, str(error))
-    aligned = inference.align_words(model, frames, utterance.words or (), utterance.start_s, utterance.end_s, symbols)
-    return (aligned, model.is_too_narrowband(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
+    speech = (frames, utterance.words or (), utterance.start_s, utterance.end_s, symbols)
+    if scorer:
+        aligned = assessment.aligned if (assessment := assess(model, scorer, *speech)) else None
+    else:
+        aligned, assessment = inference.align_words(model, *speech), None
+    return (aligned, assessment, model.is_too_narrowband(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
 
 
 def _ingredients(utterance: "Utterance") -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """A loaded phone model, with methods for one recording and for each command that takes a model."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -12,6 +13,8 @@ from pipeline.api.posteriors import posteriors
 from pipeline.api.recordings import Processed
 from pipeline.api.score import ModelComparison, score
 from pipeline.api.transcribe import transcribe
+from pipeline.assessment.reading import Assessment, assess
+from pipeline.assessment.scorer import Scorer
 from pipeline.base.arrays import Floats, find_device
 from pipeline.base.errors import CorpusError
 from pipeline.base.segments import Segment
@@ -141,6 +144,38 @@ class PhoneModel(Model):
         if not (aligned := inference.align_words(self, frames, words, 0, duration_s, symbols)):
             raise CorpusError(f"Cannot align {duration_s:.2f} s: {TOO_LONG}.")
         return aligned._replace(missing_words=missing)
+
+    def assess(
+        self,
+        audio: Audio,
+        text: str,
+        sample_rate: int | None = None,
+        *,
+        lexicon: Paths | None = None,
+        transcripts: Literal["words", "phones"] = "words",
+        symbols: PhoneSymbols | None = None,
+        channel: int | None = None,
+    ) -> Assessment:
+        """Score each phone of a reading of an English text from 0 to 2. Only the bundled models can.
+
+        The arguments are those of `align`.
+
+        Returns:
+            The reading's `score`, and its `words` and `phones`, each with its own. A phone also has the one `heard`.
+
+        >>> [phone.label for phone in pipeline.load().assess("hello.wav", "Hi!").phones]
+        ['hh', 'ay']
+        """
+        scorer, symbols = self._scorer, checked_symbols(symbols)
+        frames, duration_s = read_frames(audio, self.config, sample_rate=sample_rate, channel=channel)
+        words, missing = pronounce(text, self.inventory, lexicon=lexicon, kind=transcripts)
+        if not (assessment := assess(self, scorer, frames, words, 0, duration_s, symbols)):
+            raise CorpusError(f"Cannot assess {duration_s:.2f} s: {TOO_LONG}.")
+        return assessment._replace(aligned=assessment.aligned._replace(missing_words=missing))
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer.of(self)
 
     def posteriors(
         self,

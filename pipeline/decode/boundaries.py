@@ -203,7 +203,7 @@ def aligned_text(
     for number, group in groupby(np.flatnonzero(word_of_phone != NO_WORD).tolist(), word_of_phone.__getitem__):
         word, places = words[number], list(group)
         own = word.symbols[aligned.variant_of_phone[places[0]]] if word.symbols else ()
-        is_shown = symbols == "lexicon" or (word.is_mapped and symbols != "model")
+        is_shown = shows_own_symbols(word, symbols)
         for place, symbol in zip_longest(places, own):
             sources[place] = PhoneOrigin(len(timed), symbol and stress_of(symbol), word.is_guessed)
             if symbol and is_shown:
@@ -213,6 +213,11 @@ def aligned_text(
     unspoken = [words[number].spelling for number in aligned.unspoken]
     found = mismatches(aligned, frames_per_second, start_s)
     return AlignedText(timed, phones, misfit(aligned, frames_per_second, start_s), [], unspoken, sources, found)
+
+
+def shows_own_symbols(word: Word, symbols: PhoneSymbols | None) -> bool:
+    """Tell whether a word's phones are spelt as its lexicon or phone string has them."""
+    return symbols == "lexicon" or (word.is_mapped and symbols != "model")
 
 
 def _phones(edges_s: list[float], phones: Ints, confidences: Floats, symbols: Sequence[str]) -> list[Segment]:

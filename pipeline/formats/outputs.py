@@ -3,7 +3,7 @@
 import io
 import json
 import struct
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,9 @@ from pipeline.formats import ctm, htk, table, textgrid
 from pipeline.formats.htk import TICKS_PER_SECOND
 
 _HTK_USER_KIND = 9
+
+Extras = Mapping[tuple[str, Segment], dict[str, object]]
+"""Further keys of some segments, by their tier's name and the segment."""
 
 
 class OutputFormat(NamedTuple):
@@ -84,23 +87,23 @@ def render_scp(archives: Mapping[str, Path]) -> str:
     return "".join(sorted(lines))
 
 
-def render_json(annotation: Annotation, guessed: Container[Segment] = ()) -> str:
-    """Write one recording as JSON, in which the `guessed` segments are marked."""
-    return _json(_as_dict(annotation, guessed))
+def render_json(annotation: Annotation, extras: Extras | None = None, **more: object) -> str:
+    """Write one recording as JSON. Its segments gain their `extras`, and it gains `more`."""
+    return _json(_as_dict(annotation, extras or {}) | more)
 
 
-def render_phone_table(rows: Iterable[PhoneRow]) -> str:
-    """Write CSV with a heading and one line per phone."""
+def render_phone_table(rows: Iterable[Sequence[object]], more_columns: Sequence[str] = ()) -> str:
+    """Write CSV with a heading and one line per phone: a PhoneRow, and its cells in `more_columns`."""
     cells = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
-    return table.render_rows(PhoneRow._fields, cells)
+    return table.render_rows((*PhoneRow._fields, *more_columns), cells)
 
 
-def _as_dict(annotation: Annotation, guessed: Container[Segment] = ()) -> dict[str, object]:
+def _as_dict(annotation: Annotation, extras: Extras) -> dict[str, object]:
     tiers = [
         {
             "name": tier.name,
             "speaker": tier.speaker,
-            "segments": [_rounded(s)._asdict() | ({"guessed": True} if s in guessed else {}) for s in tier.segments],
+            "segments": [_rounded(s)._asdict() | extras.get((tier.name, s), {}) for s in tier.segments],
         }
         for tier in annotation.tiers
     ]
@@ -124,7 +127,7 @@ def _csv(annotations: Sequence[Annotation]) -> str:
 OUTPUT_FORMATS = {
     "textgrid": OutputFormat(".TextGrid", partial(textgrid.render, marked=True), None),
     "ctm": OutputFormat(".ctm", ctm.render, ctm.render_many),
-    "json": OutputFormat(".json", render_json, lambda many: _json([_as_dict(one) for one in many])),
+    "json": OutputFormat(".json", render_json, lambda many: _json([_as_dict(one, {}) for one in many])),
     "csv": OutputFormat(".csv", lambda one: _csv([one]), _csv),
     "mlf": OutputFormat(".mlf", htk.render_mlf, lambda many: htk.render_mlf(*many)),
 }

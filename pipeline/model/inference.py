@@ -56,6 +56,20 @@ def align_words(
     kept = _kept_log_posteriors(model.classifier, transcript, frames)
     if not (found := search(model.classifier, transcript, kept)):
         return None
+    return timed_words(model, frames, kept, found, words, start_s, end_s, symbols)
+
+
+def timed_words(
+    model: Model,
+    frames: Floats,
+    kept: list[Floats],
+    found: tuple[Alignment, Floats],
+    words: Sequence[Word],
+    start_s: float,
+    end_s: float,
+    symbols: PhoneSymbols | None,
+) -> AlignedText:
+    """Give times and confidences to what `search` has `found` in the blocks `kept`, which are used up."""
     alignment, own_posteriors = found
     # Like phones count for each other here: a boundary is where one kind of sound gives way to another.
     is_mapped = any(word.is_mapped for word in words)

@@ -10,15 +10,14 @@ from textwrap import shorten
 from typing import Any, NamedTuple
 
 import numpy as np
-import soundfile
 from matplotlib.image import imsave
 
-from pipeline.audio import read
 from pipeline.base.arrays import Floats
 from pipeline.base.segments import Segment
 from pipeline.corpus.records import Utterance
 from pipeline.decode.boundaries import AlignedText
 from pipeline.decode.mismatches import NOT_SPOKEN, POOR_FIT
+from pipeline.report.excerpts import playable, samples_of
 from pipeline.report.page import write_page
 from pipeline.text.phone_sets import NOISE
 
@@ -27,7 +26,6 @@ _CONTEXT_S, _LONGEST_S = 0.8, 5.0
 _DOUBTFUL = 0.5
 _WORDS_PER_SECOND = 2.5
 _TEXT_LETTERS = 200
-_SAMPLE_RATE = 16000
 _WINDOW, _STEP, _FFT = 96, 64, 256
 """In samples: a window of 6 ms gives the wide-band spectrogram on which formants show."""
 _RANGE_DB = 55
@@ -110,11 +108,8 @@ def _view(
     stretch: DoubtfulStretch, utterance: Utterance, words: list[Segment], phones: list[Segment]
 ) -> dict[str, Any]:
     """Return what the template shows of a stretch. Places are percentages of the width."""
-    (start_s, end_s), recording = _shown_times(stretch, utterance), utterance.recording
-    samples = read(recording.path, channel=recording.channel, start_s=start_s, end_s=end_s, sample_rate=_SAMPLE_RATE)
-    samples = np.pad(samples, (0, max(_WINDOW - len(samples), 0)))
-    sound = io.BytesIO()
-    soundfile.write(sound, 0.9 * samples / max(np.abs(samples).max(), 1e-9), _SAMPLE_RATE, format="FLAC")
+    start_s, end_s = _shown_times(stretch, utterance)
+    samples = samples_of(utterance, start_s, end_s)
 
     def placed(first_s: float, last_s: float) -> dict[str, float]:
         left, right = np.clip((np.array([first_s, last_s]) - start_s) / (end_s - start_s), 0, 1) * 100
@@ -127,7 +122,7 @@ def _view(
         "mark": placed(stretch.start_s, stretch.end_s),
         "tiers": [[(each, placed(each.start_s, each.end_s)) for each in tier] for tier in (words, phones)],
         "spectrogram": base64.b64encode(_spectrogram(samples)).decode(),
-        "audio": base64.b64encode(sound.getvalue()).decode(),
+        "audio": playable(samples),
     }
 
 

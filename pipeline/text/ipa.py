@@ -130,13 +130,14 @@ def pooled(log_posteriors: Floats, inventory: Inventory) -> Floats:
     >>> [round(float(np.exp(pooled(heard, ENGLISH)[0, 3 * ENGLISH.index[phone]])), 2) for phone in ("p", "b", "aa")]
     [1.0, 0.46, 0.0]
     """
-    posteriors = np.exp(log_posteriors, dtype=np.float32) @ _likeness(inventory)
+    posteriors = np.exp(log_posteriors, dtype=np.float32) @ state_likeness(inventory)
     result: Floats = np.log(np.maximum(posteriors, np.finfo(np.float32).tiny))
     return result
 
 
 @cache
-def _likeness(inventory: Inventory) -> Floats:
+def state_likeness(inventory: Inventory) -> Floats:
+    """How much each state counts for each other, (states, states): 1 for itself, and less the less alike they are."""
     likeness = np.eye(len(inventory.phones), dtype=np.float32)
     for (one, first), (other, second) in product(_candidates(inventory).items(), repeat=2):
         likeness[inventory.index[one], inventory.index[other]] = np.exp(-_distance(first, second) / _LIKENESS_RANGE)

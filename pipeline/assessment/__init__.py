@@ -1,0 +1,1 @@
+"""Pronunciation scores: how well each phone of an English text was said."""
