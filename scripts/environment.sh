@@ -51,6 +51,8 @@ use_environment() {
         create_environment "$python"
     fi
     export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"
+    # uv installs no bytecode, and without it each start of Python would compile the libraries again.
+    unset PYTHONDONTWRITEBYTECODE
     # uv does not read pip's settings.
     if index="${PIP_INDEX_URL:-$(python -m pip config get global.index-url 2>/dev/null)}"; then
         export UV_DEFAULT_INDEX="${UV_DEFAULT_INDEX:-$index}"
@@ -62,7 +64,7 @@ use_environment() {
     if [[ ${#missing[@]} -gt 0 ]]; then
         extra="$(IFS=, && echo "${missing[*]}")"
         echo "Installing phonepipe[$extra]; the first time takes a minute or two." >&2
-        (cd "$root" && uv pip install --quiet --compile-bytecode --editable ".[$extra]" >&2) ||
+        (cd "$root" && uv pip install --quiet --editable ".[$extra]" >&2) ||
             fail "uv could not install phonepipe[$extra]; its message is above."
         for extra in "${missing[@]}"; do
             cp "$root/pyproject.toml" "$venv/installed-$extra.toml"
