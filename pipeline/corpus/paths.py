@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product, takewhile
 from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
-from pipeline.audio import AUDIO_SUFFIXES, find_audio
+from pipeline.audio import AUDIO_SUFFIXES
 from pipeline.base.errors import CorpusError, FormatError
 from pipeline.base.files import files_under
 from pipeline.base.messages import Findings, LeftOut
@@ -47,7 +47,12 @@ def meaningful_folders(name: str) -> list[str]:
     >>> meaningful_folders("train/wavs/anna/hello")
     ['train', 'anna']
     """
-    return [folder for folder in name.split("/")[:-1] if not _KIND_OF_FILE.fullmatch(folder)]
+    return list(_meaningful(name[: name.rfind("/") + 1]))
+
+
+@lru_cache(maxsize=1 << 12)
+def _meaningful(folders: str) -> tuple[str, ...]:
+    return tuple(folder for folder in folders.split("/")[:-1] if not _KIND_OF_FILE.fullmatch(folder))
 
 
 def shared_depth(paths: Iterable[list[str]]) -> int:
@@ -55,6 +60,7 @@ def shared_depth(paths: Iterable[list[str]]) -> int:
     return len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
 
 
+@lru_cache(maxsize=1 << 12)
 def split_named(name: str) -> Split | None:
     """Find the split in the name of a file or folder, if it names exactly one.
 
@@ -95,8 +101,9 @@ class CorpusPath:
         """The audio files by name. Of `x.wav` and `x.mp3`, the lossless one is taken."""
         if not self.path.is_dir():
             return {self.path.stem: self.path} if self.path.suffix.lower() in AUDIO_SUFFIXES else {}
+        found = sorted(file for file in self.files if file.suffix.lower() in AUDIO_SUFFIXES)
         by_name: dict[str, Path] = {}
-        for file in sorted(find_audio(self.path), key=lambda f: f.suffix.lower() not in (".wav", ".flac")):
+        for file in sorted(found, key=lambda f: f.suffix.lower() not in (".wav", ".flac")):
             if by_name.setdefault(name_within(self.root, file), file) != file:
                 self.pass_over([file], COPY)
         return dict(sorted(by_name.items()))

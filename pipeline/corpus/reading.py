@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
 
 from pipeline.audio import channel_index, inspect
 from pipeline.base.errors import AudioError, CorpusError, SettingError
 from pipeline.base.files import Names
 from pipeline.base.messages import SILENT, Findings, LeftOut, Progress, counted, some
+from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import Inventory
 from pipeline.base.text_files import files_read
 from pipeline.corpus.annotations.label_files import COLLECTIONS, LabelMatcher, kind_of
@@ -42,6 +43,7 @@ from pipeline.corpus.summary import (
 from pipeline.text.phone_sets import Symbols, read_symbol_map
 
 _RECORDINGS_PREVIEWED = 20
+_RECORDINGS_PER_TASK = 16
 
 
 def read_corpus(
@@ -167,15 +169,27 @@ def open_recordings(
     for entry in entries:
         grouped.setdefault((entry.audio, _with_channel(entry.recording, channel).channel), []).append(entry)
     names = Names()
-    for done, ((path, picked), group) in enumerate(grouped.items(), 1):
-        listed = group[0].recording
-        try:
-            recording = _opened(Recording(names.claim(listed.name), path, channel=picked, id=listed.id), checked=True)
-        except AudioError as error:
-            findings.left_out.append(LeftOut(str(path), str(error).removeprefix(f"{path}: ")))
+    listed = [
+        Recording(names.claim(first.recording.name), path, channel=picked, id=first.recording.id)
+        for (path, picked), (first, *_) in grouped.items()
+    ]
+    opened = chain.from_iterable(parallel_map(_opened_each, batched(listed, _RECORDINGS_PER_TASK)))
+    for done, (recording, ((path, _), group)) in enumerate(zip(opened, grouped.items(), strict=True), 1):
+        if isinstance(recording, AudioError):
+            findings.left_out.append(LeftOut(str(path), str(recording).removeprefix(f"{path}: ")))
         else:
             yield recording, _without_repeats(group, findings)
         progress.advance("Reading the corpus", done, len(grouped))
+
+
+def _opened_each(recordings: Iterable[Recording]) -> list[Recording | AudioError]:
+    opened: list[Recording | AudioError] = []
+    for recording in recordings:
+        try:
+            opened.append(_opened(recording, checked=True))
+        except AudioError as error:
+            opened.append(error)
+    return opened
 
 
 def _with_channel(recording: Recording, channel: int | None) -> Recording:

@@ -112,9 +112,7 @@ class Guesser:
         places, rows = np.arange(len(tokens)), np.zeros(len(tokens), np.int64)
         contexts, tables = rows, []
         for length in range(1, ORDER + 1):
-            keys, new_rows, counts = np.unique(
-                contexts * size + tokens[places], return_inverse=True, return_counts=True
-            )
+            keys, new_rows, counts = _distinct(contexts * size + tokens[places])
             suffixes = np.zeros(len(keys), np.int64)
             suffixes[new_rows] = rows[places]
             tables.append((keys, counts, suffixes))
@@ -161,7 +159,7 @@ class Guesser:
                 row[path, column] = seen
             extended = scores[:, :, None] + np.log(probability).reshape(count, beam, width)
             extended = np.where(np.arange(width) < (high - low)[:, None, None], extended, -np.inf).reshape(count, -1)
-            best = np.argsort(-extended, axis=1, kind="stable")[:, :_BEAM]
+            best = np.argpartition(-extended, min(_BEAM, extended.shape[1]) - 1, axis=1)[:, :_BEAM]
             scores = extended[word, best]
             graphones = np.minimum(low[:, None] + best % width, size - 1)
             paths = np.dstack([paths[word, best // width], graphones])
@@ -184,6 +182,16 @@ def english_guesser() -> Guesser:
     """Load the guesser that was learned from CMUdict."""
     with np.load(ENGLISH_GUESSER) as arrays:
         return Guesser(arrays["graphones"].tolist(), arrays["sequence"])
+
+
+def _distinct(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return what `np.unique` does with inverse and counts. Sorting values is several times as fast as its argsort."""
+    bits = len(keys).bit_length()
+    packed = np.sort(keys << bits | np.arange(len(keys)))
+    is_first = np.diff(packed >> bits, prepend=-1) > 0
+    rows = np.empty_like(keys)
+    rows[packed & (1 << bits) - 1] = np.cumsum(is_first) - 1
+    return packed[is_first] >> bits, rows, np.diff(np.flatnonzero(is_first), append=len(keys))
 
 
 def _letters(word: str) -> str:

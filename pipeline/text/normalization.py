@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pipeline.text.phone_sets import is_noise, is_pause
@@ -153,18 +154,21 @@ def _split(text: str, known: Container[str]) -> list[str]:
 
 
 def _tokens(spellings: Iterable[str]) -> Iterator[TextToken]:
-    for spelling in spellings:
-        if is_pause(spelling):
-            continue
-        if _BREATH_OR_BLANK.fullmatch(spelling):
-            yield TextToken(spelling, "noise", is_optional=True)
-        elif is_noise(spelling) or _UNINTELLIGIBLE.fullmatch(spelling.rstrip(".,?!")):
-            yield TextToken(spelling, "noise", is_optional=spelling.startswith(("&", "+")))
-        elif spelling.isalpha():
-            yield TextToken(spelling)
-        elif _FRAGMENT.fullmatch(spelling):
-            yield TextToken(spelling, "fragment")
-        elif strip_punctuation(spelling):
-            yield TextToken(_CHAT_MARKS.sub("", spelling))
-        elif spelling in ("+", "=", "@"):
-            yield TextToken(spelling, is_optional=True)
+    return filter(None, map(_token, spellings))
+
+
+@lru_cache(maxsize=1 << 16)
+def _token(spelling: str) -> TextToken | None:
+    if is_pause(spelling):
+        return None
+    if _BREATH_OR_BLANK.fullmatch(spelling):
+        return TextToken(spelling, "noise", is_optional=True)
+    if is_noise(spelling) or _UNINTELLIGIBLE.fullmatch(spelling.rstrip(".,?!")):
+        return TextToken(spelling, "noise", is_optional=spelling.startswith(("&", "+")))
+    if spelling.isalpha():
+        return TextToken(spelling)
+    if _FRAGMENT.fullmatch(spelling):
+        return TextToken(spelling, "fragment")
+    if strip_punctuation(spelling):
+        return TextToken(_CHAT_MARKS.sub("", spelling))
+    return TextToken(spelling, is_optional=True) if spelling in ("+", "=", "@") else None

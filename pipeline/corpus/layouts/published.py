@@ -56,7 +56,8 @@ def find_librispeech(corpus: CorpusPath) -> Listing | None:
 
 def _librispeech_genders(corpus: CorpusPath) -> dict[str, dict[str, str]]:
     """Read the attributes of each reader from SPEAKERS.TXT, which lies beside the parts such as `dev-clean`."""
-    folders = dict.fromkeys(folder for audio in corpus.audio.values() for folder in audio.parents[2:4])
+    chapters = dict.fromkeys(audio.parent for audio in corpus.audio.values())
+    folders = dict.fromkeys(folder for chapter in chapters for folder in chapter.parents[1:3])
     genders: dict[str, dict[str, str]] = {}
     for path in filter(Path.is_file, (folder / "SPEAKERS.TXT" for folder in folders)):
         try:
