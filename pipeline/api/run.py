@@ -212,10 +212,13 @@ def demo(
     """
     from pipeline.datasets import synthetic
     from pipeline.store.store import read_header
+    from pipeline.text import espeak
     from pipeline.training.run_folder import RunFolder
 
     choice = chosen_recipe(recipe, settings, adapting=False)
     folder, corpus = RunFolder(Path(output)), Path(output, f"{language}-corpus")
+    if not corpus.exists():
+        espeak.library()  # Without the extra, fail before the folder is made.
     with folder.locked():
         if not corpus.exists():
             header = read_header(folder.path / "store")

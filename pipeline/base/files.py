@@ -223,7 +223,7 @@ else:
 
     @contextmanager
     def _locked(lock: Path) -> Iterator[bool]:
-        """Most releases of `filelock` leave their file behind on these systems."""
+        """`filelock` would leave its file behind on these systems."""
         import fcntl
 
         lock.parent.mkdir(parents=True, exist_ok=True)

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
@@ -27,6 +28,16 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
+class _Wait:
+    """A spinner for work that has no bar, such as importing or compiling. It shows once the wait is long."""
+
+    def __init__(self, task: str = "Working") -> None:
+        self._spinner, self._began = Spinner("line", Text(task)), time.monotonic()
+
+    def __rich__(self) -> RenderableType:
+        return self._spinner if time.monotonic() - self._began > _WORTH_A_LINE_SECONDS else ""
+
+
 class _Terminal(Progress):
     def __init__(self, live: Live) -> None:
         self._live = live
@@ -37,9 +48,10 @@ class _Terminal(Progress):
         now = time.monotonic()
         if task != self._task:
             self._task, self._began, self._shown, self._first_done = task, now, now, done
+            self._live.update(_Wait(task))
         elapsed = now - self._began
         if done >= total:
-            self._live.update("", refresh=True)
+            self._live.update(_Wait(), refresh=True)
             if elapsed > _WORTH_A_LINE_SECONDS:
                 self.note(f"{task}: done in {clock(elapsed)}  {detail}".rstrip())
             self._task = None
@@ -66,7 +78,9 @@ def shown(*, resumable: bool = False) -> Iterator[Progress]:
     """Show progress within the block, and say on Ctrl-C whether the command can be resumed."""
     console = Console(stderr=True)
     try:
-        with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        with Live(
+            _Wait(), console=console, auto_refresh=console.is_terminal, transient=True, redirect_stdout=False
+        ) as live:
             yield _Terminal(live)
     except KeyboardInterrupt:
         console.print("Interrupted." + (" The same command carries on." if resumable else ""))

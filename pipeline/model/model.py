@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from pipeline.base.arrays import Device, Floats
-from pipeline.base.errors import SettingError
+from pipeline.base.errors import FormatError, SettingError
 from pipeline.base.phones import Inventory
 from pipeline.base.provenance import Provenance, SpeechRecord
 from pipeline.decode.confidence import Calibration
@@ -123,6 +123,10 @@ def _model_file(source: ModelSource | None) -> Path:
         return BUNDLED_MODEL
     path = tensors.model_file(Path(source))
     if not isinstance(source, str) or source not in BUNDLED_MODELS:
+        if source == path.stem and not path.exists():
+            raise FormatError(
+                f"{path} does not exist; name a model file, a run folder, or {' or '.join(BUNDLED_MODELS)}."
+            )
         return path
     if path.is_file() or (path / "run.json").exists():
         raise SettingError(

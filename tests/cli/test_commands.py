@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from pipeline.api import run as demo
-from pipeline.cli import printing
+from pipeline.cli import printing, terminal
 from pipeline.formats.tensors import MODEL_FILE
 from pipeline.model.model import Model
+from pipeline.text import espeak
 from tests.builders import ABC, TINY_OPTIONS, copy_corpus, files_in
 from tests.corpus.builders import labelled, write
 
@@ -144,6 +145,7 @@ def test_download_without_a_name_lists_the_corpora(phonepipe):
         ("train STORE -o out --seed -1", "seed cannot be -1"),
         ("train STORE -o mine --overwrite", "not a phonepipe run"),
         ("train STORE -o mine/notes.txt", "not a phonepipe run"),
+        ("transcribe VOICE --model large", "a run folder, or english"),
         ("score STORE RUN", "expected a phone model"),
         ("score mine/notes.txt STORE", "not a phone model"),
         ("score RUN STORE --split test", "no test part"),
@@ -165,3 +167,20 @@ def test_a_usual_mistake_gets_a_message_and_changes_nothing(command, tmp_path, l
     assert (status, out) == (1, "")
     assert message in err
     assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_wait_shows_in_a_terminal_only(is_terminal, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", str(int(is_terminal)))
+    monkeypatch.setenv("TERM", "xterm")
+    with terminal.shown() as progress:
+        progress.advance("Thinking", 0, 1)
+        monkeypatch.setattr(terminal, "_WORTH_A_LINE_SECONDS", -1)
+    assert ("Thinking" in capsys.readouterr().err) == is_terminal
+
+
+def test_the_demo_leaves_nothing_without_its_extra(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "espeakng_loader", None)
+    monkeypatch.setattr(espeak, "library", espeak.library.__wrapped__)
+    assert "demo extra" in command("demo -o out").err
+    assert not Path("out").exists()

@@ -119,7 +119,10 @@ class RecordingLabels:
             return f"{file} has no times, so it cannot serve the several utterances of its recording"
         if entry.text is not None:
             return "its transcript is empty"
-        return "has no labels and no transcript: give it a .TextGrid, .eaf, .lab, .phn, .srt or .txt file of its stem"
+        return (
+            f"has no labels and no transcript: write what was said in {self.recording.path.stem}.txt beside it, "
+            "or give it a .TextGrid, .eaf, .lab, .phn or .srt file of that name"
+        )
 
     def _candidate_texts(self, entry: Utterance) -> Iterator[TextSource]:
         def transcripts(files: Sequence[LabelFile]) -> Iterator[TextSource]:
