@@ -58,7 +58,8 @@ def parse_subtitles(path: Path, text: str) -> list[Tier]:
             raise line_error(path, issue.line, f"expected a cue with its times, found {excerpt(' '.join(issue.lines))}")
     cues = []
     for caption in captions.captions:
-        parts = [webvtt.Caption(text=part.strip()) for part in _VOICE_START.split(caption.raw_text) if part.strip()]
+        raw = caption.raw_text.replace("\xa0", " ")
+        parts = [webvtt.Caption(text=part.strip()) for part in _VOICE_START.split(raw) if part.strip()]
         times = caption.start_in_milliseconds / 1000, caption.end_in_milliseconds / 1000
         cues.append((*times, [(part.voice or "", _POSITION_CODE.sub("", part.text)) for part in parts]))
     turns = [turn for start_s, end_s, parts in cues for turn in _share_cue(start_s, end_s, parts)]

@@ -11,7 +11,19 @@ from pipeline.base.segments import Segment
 from pipeline.corpus.annotations.intervals import Track
 from pipeline.corpus.annotations.sound import utterances_of_cues
 from pipeline.corpus.records import Recording
-from tests.corpus.builders import CAT, CAT_PHONES, field, phones, read, read_words, reasons, spellings, wav, write
+from tests.corpus.builders import (
+    CAT,
+    CAT_PHONES,
+    field,
+    phones,
+    read,
+    read_words,
+    reasons,
+    spellings,
+    textgrid,
+    wav,
+    write,
+)
 
 
 def sounding(path, seconds, *spans):
@@ -219,3 +231,11 @@ def test_elans_annotations_without_times_are_joined(tmp_path):
     )
     corpus = read_words(tmp_path)
     assert (said(corpus), spans(corpus)) == ([("Ann", "the cat sat")], [(1, 3)])
+
+
+def test_no_break_spaces_part_words_and_a_voice_from_its_tag(tmp_path):
+    sounding(tmp_path / "x.wav", 5, (0, 5))
+    write(tmp_path / "x.vtt", vtt((0, 5, "<v\xa0Ann>the\xa0cat")))
+    assert said(read_words(tmp_path)) == [("Ann", "the cat")]
+    textgrid(tmp_path / "x.TextGrid", ("Ann", [(0, 1, ""), (1, 2, "the\xa0cat"), (2, 5, "")]), seconds=5)
+    assert spans(read_words(tmp_path)) == [(1, 2)]

@@ -297,7 +297,7 @@ def _with_role(tier: LabelTier, counts: _LabelCounts) -> LabelTier:
         # One mark over and over flags places in the speech, and ELAN's tiers hold codes more often than phones.
         role = Role.OTHER if (tier.name and len(names) == 1) or tier.participant is not None else Role.PHONES
     else:
-        phrases = sum(count for name, count in names.items() if " " in name)
+        phrases = sum(count for name, count in names.items() if name.split()[1:])
         role = Role.UTTERANCES if phrases > 0.1 * names.total() else Role.WORDS
     return replace(tier, role=role, speaker="" if _NUMBERED_TIER.fullmatch(tier.name) else tier.name.strip())
 
