@@ -5,6 +5,7 @@ from itertools import groupby, zip_longest
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import SettingError
@@ -20,18 +21,39 @@ from pipeline.text.transcripts import Word
 _CEPSTRA = 13
 _SHIFTS = np.arange(-9, 10)
 _LEAST_POSTERIOR = 1e-3
-# These six were chosen on four speakers of the TIMIT sample. The offsets are in frames.
-_LEVEL_WEIGHT, _CHANGE_POWER, _POSTERIOR_WEIGHT = 0.5, 3, 0.2
-_OFFSET = -0.5
-_RELEASE_OFFSET = 0.7
-"""From an obstruent to a sonorant, labellers wait for the voicing, which follows the greatest change."""
-_PAUSE_OFFSET = 1.0
-"""Pauses grow at both ends, since speech reaches into the window of a frame before it reaches the frame."""
-_MAPPED = (0.1, -0.5)
-"""The weight and the pause offset for mapped phones, whose search favours pauses. Chosen on half of VoxAngeles."""
-
 _VOICE_BANDS_SHARE, _BACKGROUND_FRAMES, _LEAST_CONTRAST = 0.3, 300, 3.0
 
+
+class Placement(NamedTuple):
+    """How boundaries move from where the search put them. Offsets are in frames.
+
+    Attributes:
+        level_weight: What a change of loudness counts for, beside one of the spectrum's shape.
+        change_power: How sharply a greater change is preferred.
+        posterior_weight: What the posteriors of the two phones count for.
+        offset: Moves every boundary.
+        release_offset: Moves that from an obstruent to a sonorant. Labellers wait for the voicing, which follows the
+            greatest change.
+        pause_start_offset: Moves the start of a pause. Speech reaches a frame's window before it reaches the frame.
+        pause_end_offset: Moves its end.
+        closure_offset: Moves the start of a stop after a fricative or nasal.
+        shrinkage: Taken from a liquid or nasal where it meets a vowel, which it colours.
+    """
+
+    level_weight: float
+    change_power: float
+    posterior_weight: float
+    offset: float
+    release_offset: float
+    pause_start_offset: float
+    pause_end_offset: float
+    closure_offset: float
+    shrinkage: float
+
+
+# `scripts/benchmarks/fit_boundaries.py` writes these two lines.
+_IN_OWN_PHONES = Placement(0.5, 3.5, 0.2, -0.5, 0.7, -1.2, 1.4, -1.4, 0.4)
+_IN_NEAREST_PHONES = Placement(0.75, 3.5, 0.1, -0.3, 0.9, 0.5, -0.5, 0.0, 0.0)
 
 PhoneSymbols = Literal["model", "lexicon", "ipa"]
 
@@ -99,11 +121,13 @@ def refined_starts(
 
     >>> frames = np.repeat([[0.0] * 40, [9.0] * 40], [13, 7], axis=0)
     >>> spans = PhoneSpans(np.array([0, 10]), np.array([10, 20]), np.array([0, 1]))
-    >>> refined_starts(spans, frames, np.full((20, 2), 0.5), ["nasal", "vowel"]).round(1).tolist()
-    [0.0, 12.5]
+    >>> starts = refined_starts(spans, frames, np.full((20, 2), 0.5), ["stop", "vowel"])
+    >>> bool(12 < starts[1] < 14)
+    True
     """
+    placement = _IN_NEAREST_PHONES if is_mapped else _IN_OWN_PHONES
     cepstra = frames @ band_cosines(frames.shape[1], _CEPSTRA)
-    cepstra[:, 0] *= _LEVEL_WEIGHT
+    cepstra[:, 0] *= placement.level_weight
     cepstra = np.pad(cepstra, ((2, 2), (0, 0)), mode="edge")
     change = 1 + np.linalg.norm((cepstra[2:-1] + cepstra[3:] - cepstra[1:-2] - cepstra[:-3]) / 2, axis=1)
     middles = (spans.start + spans.end)[:, None] // 2
@@ -114,16 +138,29 @@ def refined_starts(
     left, right = (phone_posteriors[passed, side[:, None]].astype(float) + _LEAST_POSTERIOR for side in (before, after))
     is_known = (before != IGNORED) & (after != IGNORED)
     evidence = np.where(is_known[:, None], np.cumsum(np.log(left / right), axis=1), -np.abs(_SHIFTS))
-    trust, pause_offset = _MAPPED if is_mapped else (_POSTERIOR_WEIGHT, _PAUSE_OFFSET)
-    weights = np.exp(trust * evidence) * change.take(places, mode="clip") ** _CHANGE_POWER
+    weights = np.exp(placement.posterior_weight * evidence) * change.take(places, mode="clip") ** placement.change_power
     weights *= (places > middles[:-1]) & (places <= middles[1:])
 
-    manner = np.array([*map(str, manners), "noise"])[spans.phone]
-    is_pause, is_obstruent = manner == "silence", np.isin(manner, ("stop", "affricate", "fricative"))
-    is_release = is_obstruent[:-1] & ~is_obstruent[1:] & ~is_pause[1:]
-    offsets = _OFFSET + _RELEASE_OFFSET * is_release - pause_offset * np.diff(is_pause.astype(int))
+    offsets = _offsets(np.array([*map(str, manners), "noise"])[spans.phone], placement)
     starts = (weights * places).sum(axis=1) / weights.sum(axis=1) + offsets
     return np.append(0.0, np.clip(starts, middles[:-1, 0] + 0.5, middles[1:, 0]))
+
+
+def _offsets(manner: NDArray[np.str_], placement: Placement) -> Floats:
+    """Return the offset of each boundary between phones of these manners, (phones - 1,)."""
+    pause, vowel, stop = (manner == name for name in ("silence", "vowel", "stop"))
+    fricative, nasal = (manner == "fricative") | (manner == "affricate"), manner == "nasal"
+    sonorant, colouring = ~(pause | stop | fricative), nasal | (manner == "liquid")
+    offsets: Floats = (
+        placement.offset
+        + placement.release_offset * ((stop | fricative)[:-1] & sonorant[1:])
+        + placement.pause_start_offset * pause[1:]
+        + placement.pause_end_offset * pause[:-1]
+        + placement.closure_offset * ((fricative | nasal)[:-1] & stop[1:])
+        + placement.shrinkage * (vowel[:-1] & colouring[1:])
+        - placement.shrinkage * (colouring[:-1] & vowel[1:])
+    )
+    return offsets
 
 
 def with_fillers_drawn_out(starts: Floats, aligned: Alignment, fillers: Bools, frames: Floats, silence: int) -> Floats:

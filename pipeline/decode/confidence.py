@@ -10,7 +10,7 @@ from pipeline.decode.alignment import NO_WORD, Alignment
 
 _FEATURES = 4
 
-# Logistic regressions, which `scripts/benchmarks/transcripts.py dev` fits to planted mistakes.
+# Logistic regressions, which `scripts/benchmarks/transcripts.py fit` fits to planted mistakes.
 _WORD_WEIGHTS = np.array([0.42, 0.64, 1.29, 0.65, -2.09, 3.99])
 _PHONE_WEIGHTS = np.array([0.17, 0.78, 1.39])
 _LEAST_POSTERIOR = 1e-4

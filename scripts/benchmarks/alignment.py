@@ -1,16 +1,17 @@
 """Phone and word edges against TIMIT's, alignment speed, and an hour-long recording.
 
-The models of training.py are measured too, if it has been run.
+The models of training.py are measured too, if it has been run, and so are the edges of any that are named.
 """
 
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from workbench import DATA, LIBRISPEECH, SCRATCH, phonepipe, save
+from workbench import DATA, LIBRISPEECH, SCRATCH, TUNING_REGIONS, phonepipe, save
 
 from pipeline import audio
 from pipeline.corpus.reading import read_corpus
@@ -21,8 +22,7 @@ TIMIT = DATA / "timit-sample"
 OUTPUT = SCRATCH / "aligned"
 MODELS = {"bundled": "english", "fast": SCRATCH / "fast", "fast from transcripts": SCRATCH / "transcripts"}
 MODELS = {name: model for name, model in MODELS.items() if name == "bundled" or model.exists()}
-TUNING_REGIONS = ("DR1", "DR4", "DR5", "DR8")
-"""The constants of decode/boundaries.py were chosen on the four speakers of these."""
+MODELS |= {Path(model).stem: model for model in sys.argv[1:]}
 
 
 def align(corpus: Path, model: object, **options: bool) -> dict[str, float]:

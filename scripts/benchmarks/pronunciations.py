@@ -6,11 +6,14 @@ The argument is `dev`, on which settings are chosen, or `test`, the default.
 import sys
 import time
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from workbench import DATA, save
 
 import pipeline
+from pipeline.base.segments import Segment
 from pipeline.formats import textgrid
 from pipeline.text.guessing import Guesser
 from pipeline.text.lexicon import Lexicon
@@ -44,21 +47,25 @@ def guessing() -> dict[str, float]:
     }
 
 
-def other_languages() -> dict[str, object]:
-    """Every second language of VoxAngeles, aligned from its IPA phone strings. Both edges of each phone count."""
-    model, errors, lost = pipeline.load(), {}, 0
-    for language in sorted((DATA / "voxangeles").iterdir())[("dev", "test").index(PART) :: 2]:
+def voxangeles_words(part: str) -> Iterator[tuple[str, Path, list[Segment]]]:
+    """The language, recording and phones of each word, in every second language of VoxAngeles."""
+    for language in sorted((DATA / "voxangeles").iterdir())[("dev", "test").index(part) :: 2]:
         for path in sorted(language.glob("*.TextGrid")):
             [tier] = [tier for tier in textgrid.read(path).tiers if tier.name == "phones"]
-            reference = [phone for phone in tier.segments if phone.label.strip()]
-            text = " ".join(phone.label for phone in reference)
-            aligned = model.align(path.with_suffix(".flac"), text, transcripts="phones").words
-            edges = [np.array([(phone.start_s, phone.end_s) for phone in each]) for each in (reference, aligned)]
-            # A word that does not come back whole counts as wrong at every edge.
-            is_whole = len(aligned) == len(reference)
-            lost += not is_whole
-            missed = np.abs(edges[0] - edges[1]) if is_whole else np.full(edges[0].shape, np.inf)
-            errors.setdefault(language.name, []).extend(1000 * missed.ravel())
+            yield language.name, path.with_suffix(".flac"), [phone for phone in tier.segments if phone.label.strip()]
+
+
+def other_languages() -> dict[str, object]:
+    """Words aligned from their IPA phone strings. Both edges of each phone count."""
+    model, errors, lost = pipeline.load(), {}, 0
+    for language, path, reference in voxangeles_words(PART):
+        aligned = model.align(path, " ".join(phone.label for phone in reference), transcripts="phones").words
+        edges = [np.array([(phone.start_s, phone.end_s) for phone in each]) for each in (reference, aligned)]
+        # A word that does not come back whole counts as wrong at every edge.
+        is_whole = len(aligned) == len(reference)
+        lost += not is_whole
+        missed = np.abs(edges[0] - edges[1]) if is_whole else np.full(edges[0].shape, np.inf)
+        errors.setdefault(language, []).extend(1000 * missed.ravel())
     every = np.concatenate(list(errors.values()))
     return {
         "edges": len(every),

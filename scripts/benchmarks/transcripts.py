@@ -1,6 +1,7 @@
 """Imperfect transcripts with the bundled model: words added, text left out, and confidence in planted mistakes.
 
-The argument is `test`, the default, or `dev`, which also prints the weights of `pipeline/decode/confidence.py` anew.
+The argument is `test`, the default, or `dev`. `fit` fits the weights of `pipeline/decode/confidence.py` on the dev
+parts, and writes them into that file.
 """
 
 import sys
@@ -11,7 +12,7 @@ from itertools import groupby
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from workbench import DATA, save
+from workbench import DATA, save, set_constant
 
 import pipeline
 from pipeline.corpus.reading import read_corpus
@@ -20,7 +21,8 @@ from pipeline.decode.confidence import aligned_confidences, aligned_features
 from pipeline.features.reading import read_frames
 from pipeline.model import inference
 
-PART = sys.argv[1] if sys.argv[1:] else "test"
+TASK = sys.argv[1] if sys.argv[1:] else "test"
+PART = "dev" if TASK == "fit" else TASK
 MODEL = pipeline.load()
 RNG = np.random.default_rng(0)
 FOLDERS = {"librispeech": "librispeech", "crowd": "everyday/crowd", "learners": "everyday/learners"}
@@ -139,21 +141,23 @@ def judged(rows: list) -> dict[str, object]:
     }
 
 
-def print_weights(mistakes: list[dict]) -> None:
+def fit_weights(mistakes: list[dict]) -> None:
     def fitted(features: np.ndarray, is_right: np.ndarray) -> np.ndarray:
-        return LogisticRegression(C=100, fit_intercept=False).fit(features, is_right).coef_[0].round(2)
+        return LogisticRegression(alpha=0.01, fit_intercept=False).fit(features, is_right).coef_[0].round(2)
 
     words = np.array([row for rows in mistakes for kind in ("word", "text") for row in rows[kind, "words"]])
     phones = np.array([row for rows in mistakes for kind in ("word", "text", "phone") for row in rows[kind, "phones"]])
     weights = fitted(words[:, 2:], words[:, 0])
     features = np.column_stack([phones[:, 2], phones[:, 3:] @ weights, np.ones(len(phones))])
-    print("words:", weights.tolist(), "phones:", fitted(features, phones[:, 0]).tolist())
+    for name, values in (("_WORD_WEIGHTS", weights), ("_PHONE_WEIGHTS", fitted(features, phones[:, 0]))):
+        set_constant(pipeline.decode.confidence, name, f"np.array({values.tolist()})")
 
 
 corpora = {name: read(name) for name in FOLDERS}
 mistakes = {name: planted(corpora[name], repeats) for name, repeats in PLANTINGS.items()}
-if PART == "dev":
-    print_weights(list(mistakes.values()))
+if TASK == "fit":
+    fit_weights(list(mistakes.values()))
+    sys.exit()
 result = {}
 for name, sentences in corpora.items():
     rows, lender = mistakes[name], corpora["crowd" if name == "librispeech" else "librispeech"]

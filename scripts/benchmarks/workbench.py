@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 RESULTS = Path(__file__).parents[2] / "data" / "results"
 DATA = Path(os.environ.get("PHONEPIPE_DATA") or sys.exit("Set PHONEPIPE_DATA: see docs/benchmarks.md."))
 LIBRISPEECH = DATA / "librispeech"
 SCRATCH = Path(os.environ.get("PHONEPIPE_SCRATCH", Path(tempfile.gettempdir()) / "phonepipe-benchmarks"))
+TUNING_REGIONS = ("DR1", "DR4", "DR5", "DR8")
+"""The placement of boundaries is fitted on the four speakers of these regions of the TIMIT sample."""
 
 
 class Timed(NamedTuple):
@@ -64,3 +68,12 @@ def save(name: str, result: object) -> None:
     text = json.dumps(result, indent=2)
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     print(text)
+
+
+def set_constant(module: ModuleType, name: str, code: str) -> None:
+    """Write a fitted value into the line of a module's source that defines it."""
+    path, line = Path(module.__file__), f"{name} = {code}"
+    text, count = re.subn(rf"^{name} = .*", line, path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    assert count == 1, f"{path} does not define {name}"
+    path.write_text(text, encoding="utf-8")
+    print(line)

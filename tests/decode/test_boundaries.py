@@ -3,16 +3,31 @@ import pytest
 
 from pipeline.base.phones import IGNORED, FrameLabels, PhoneSpans
 from pipeline.decode.alignment import NO_WORD, Alignment
-from pipeline.decode.boundaries import refined_starts, with_fillers_drawn_out
+from pipeline.decode.boundaries import Placement, refined_starts, with_fillers_drawn_out
 from tests.builders import spans
 
 MANNERS = ["stop", "vowel", "nasal", "silence"]
 STOP, VOWEL, NASAL, PAUSE = range(4)
 
 
+@pytest.fixture(autouse=True)
+def placement(monkeypatch):
+    monkeypatch.setattr(
+        "pipeline.decode.boundaries._IN_OWN_PHONES", Placement(0.5, 3, 0.2, -0.5, 0.7, -1, 1.2, -2, 0.4)
+    )
+
+
 @pytest.mark.parametrize(
     ("before", "after", "offset"),
-    [(NASAL, VOWEL, -0.5), (STOP, VOWEL, 0.2), (PAUSE, VOWEL, 0.5), (STOP, PAUSE, -1.5), (VOWEL, IGNORED, -0.5)],
+    [
+        (NASAL, VOWEL, -0.9),
+        (VOWEL, NASAL, -0.1),
+        (NASAL, STOP, -2.5),
+        (STOP, VOWEL, 0.2),
+        (PAUSE, VOWEL, 0.7),
+        (STOP, PAUSE, -1.5),
+        (VOWEL, IGNORED, -0.5),
+    ],
 )
 def test_a_boundary_goes_to_the_spectral_change_and_then_by_its_kinds_offset(before, after, offset):
     frames = np.repeat([[0.0] * 40, [90.0] * 40], [22, 18], axis=0)
@@ -23,7 +38,7 @@ def test_a_boundary_goes_to_the_spectral_change_and_then_by_its_kinds_offset(bef
 def test_without_a_spectral_change_the_posteriors_decide():
     posteriors = np.eye(4)[np.repeat([NASAL, VOWEL], [17, 23])]
     starts = refined_starts(spans((0, 20, NASAL), (20, 40, VOWEL)), np.zeros((40, 40)), posteriors, MANNERS)
-    assert starts[1] == pytest.approx(16.5, abs=0.01)
+    assert starts[1] == pytest.approx(16.1, abs=0.01)
 
 
 def test_boundaries_stay_in_order_and_within_the_frames():
