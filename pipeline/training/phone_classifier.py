@@ -103,7 +103,7 @@ def _windows_with_copies(store: Store, copies: Copies, front_end: FrontEnd, devi
         step = source.frames_per_row
         return Windows(rows, starts * step, lengths, None, config.context, device, step)
     heard = np.concatenate([copy.sums for copy in distorted if copy.sums is not None])
-    means = [block_means(sums, front_end.training_mean, config) for sums in _speech_sums(store)]
+    means = [block_means(speech_sums(frames), front_end.training_mean, config) for frames in clean]
     means.append(block_means(heard, front_end.training_mean, config.changed(mean_reach_s=0)))
     return Windows(rows, starts, lengths, np.concatenate(means), config.context, device)
 
