@@ -28,7 +28,7 @@ from pipeline.base.arrays import find_device
 from pipeline.base.messages import Progress, duration
 from pipeline.base.parallel import parallel_map
 from pipeline.base.phones import ENGLISH
-from pipeline.base.provenance import Provenance, SpeechRecord
+from pipeline.base.provenance import SpeechRecord
 from pipeline.features.config import DEFAULT_FRONT_END, FeatureSource
 from pipeline.features.encoder import choose_encoder, load_encoder
 from pipeline.model.model import BUNDLED_MODEL, Model
@@ -36,7 +36,8 @@ from pipeline.store.store import Store
 from pipeline.training.batches import SoftTargets
 from pipeline.training.copies import Copies, distorted_copies, noise_files
 from pipeline.training.joining import by_store
-from pipeline.training.phone_classifier import Inputs, train_classifier
+from pipeline.training.phone_classifier import Inputs, Trained, train_classifier
+from pipeline.training.phone_model import provenance_of
 from pipeline.training.recipe import Recipe, choose_recipe
 from pipeline.training.tuning import build_recognizer, calibrated, estimate_language_model
 from pipeline.training.workers import Workers
@@ -71,6 +72,7 @@ class Build:
         self.data, self.output = (options.data or self.root / "data").resolve(), options.output
         self.device_name, self.noises = options.device, noise_files(self.root / corpora.NOISES)
         self.recipes = {stage: _recipe(stage, options.set) for stage in STAGES}
+        self.teacher: Path | None = options.teacher
         self.background = ThreadPoolExecutor(1)
         self.scores: list[Future[None]] = []
         self.copier: BaseProcess | None = None
@@ -83,7 +85,7 @@ class Build:
         if last_stage == "prepare":
             return
         if last_stage == "english" and self.recipes["english"].augmentation.copies:
-            job = self.train, self.recipes["english"], self.noises, self.work / "copies"
+            job = self.taught, self.recipes["english"], self.noises, self.work / "copies"
             self.copier = multiprocessing.get_context("spawn").Process(target=shards.copy_ahead, args=job)
             self.copier.start()
         try:
@@ -94,22 +96,32 @@ class Build:
         for score in self.scores:
             score.result()
 
-    def loaded_encoder(self) -> FeatureSource:
-        source = replace(choose_encoder(ENCODER, LAYERS, self.log), device=find_device(self.device_name))
-        load_encoder(source)
+    @property
+    def transcribed(self) -> list[Shard]:
+        return [shard for shard in self.train if shard.is_transcribed or shard.source.name == corpora.NOT_SPEECH]
+
+    @property
+    def taught(self) -> list[Shard]:
+        """The speech of `english`. A teacher that only aligns is no guide to untranscribed speech."""
+        return self.train if self.recipes["english"].targets.teacher_share else self.transcribed
+
+    def loaded_encoder(self) -> FeatureSource | None:
+        source = Model.load(self.teacher).config.source if self.teacher else choose_encoder(ENCODER, LAYERS, self.log)
+        if source:
+            load_encoder(source := replace(source, device=find_device(self.device_name)))
         return source
 
     def train_until(self, last_stage: str) -> None:
-        everything = shards.with_encoder(self.speech(self.train + self.dev), self.source, self.work, self.log)
-        self.encoded = {store.path: store for store in by_store(everything)}
-        self.log.note("Ran the encoder.")
-
-        transcribed = [shard for shard in self.train if shard.is_transcribed or shard.source.name == corpora.NOT_SPEECH]
-        model = self.model("aligner", [shard for shard in self.train if shard.labels], None)
-        if last_stage != "aligner":
-            model = self.model("english-large", transcribed, model)
+        if self.source:
+            everything = shards.with_encoder(self.speech(self.train + self.dev), self.source, self.work, self.log)
+            self.encoded = {store.path: store for store in by_store(everything)}
+            self.log.note("Ran the encoder.")
+        if not (teacher := self.teacher):
+            teacher = self.model("aligner", [shard for shard in self.train if shard.labels], None)
+            if last_stage != "aligner":
+                teacher = self.model("english-large", self.transcribed, teacher)
         if last_stage == "english":
-            self.model("english", self.train, model)
+            self.model("english", self.taught, teacher)
 
     def prepare(self) -> None:
         folder = self.work / "stores"
@@ -161,7 +173,8 @@ class Build:
     def model(self, stage: str, some: Sequence[Shard], teacher: Path | None) -> Path:
         """Train a stage's model, unless the work folder has it, and return its file."""
         digests = [(self.stores[shard.path].digest, shard.source.weight) for shard in some]
-        key = [self.recipes[stage].model_dump(mode="json"), digests, teacher and teacher.name, self.source.sha256]
+        origin = Model.load(teacher).digest() if teacher else self.source.sha256
+        key = [self.recipes[stage].model_dump(mode="json"), digests, origin]
         file = self.work / f"{stage}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:8]}.safetensors"
         if not file.exists():
             checkpoint = file.with_suffix(".checkpoint")
@@ -219,13 +232,10 @@ class Build:
         recognizer = build_recognizer(classifier, estimate_language_model(texts, recipe.decoding.ngram), dev, self.log)
         classifier = inputs.widened(classifier)
         trained_on, tuned_on = (SpeechRecord.of(each.utterances, each.hours) for each in (train, dev))
-        if teacher:
-            earlier = Model.load(teacher).provenance
-            trained_on, tuned_on = trained_on + earlier.train, tuned_on + earlier.dev
-        curves = [{key: value for key, value in row.items() if key != "seconds"} for row in history]
-        settings = recipe.resolved(classifier.network.architecture)
+        forebears = [Model.load(teacher)] if teacher else []
+        provenance = provenance_of(Trained(classifier, history), recipe, trained_on, tuned_on, forebears)
         self.log.note(f"{stage}: tuned. {recognizer}.")
-        return Model(ENGLISH, classifier, recognizer, Provenance(trained_on, tuned_on, False, settings, curves))
+        return Model(ENGLISH, classifier, recognizer, provenance)
 
 
 def _with_labels(store: Store, labelled: Labelled) -> Store:
@@ -258,6 +268,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the benchmarks' data [default: CORPORA/data]")
     parser.add_argument("--output", type=Path, default=BUNDLED_MODEL.parent, help="[default: the package]")
     parser.add_argument("--device", default="cpu", help="where the encoder runs and the networks are trained")
+    parser.add_argument("--teacher", type=Path, metavar="FILE", help="build only english, with this model as teacher")
     parser.add_argument("--until", choices=["prepare", *STAGES], default="english", help="the last stage")
     parser.add_argument("--set", action="append", default=[], metavar="STAGE.SETTING=VALUE", help="in TOML")
     options = parser.parse_args()

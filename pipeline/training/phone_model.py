@@ -240,13 +240,9 @@ class _Run:
 
         classifier = self.inputs.widened(classifier)
         trained_on, tuned_on = map(_record_of, self._stores.values())
-        # What a teacher has heard reaches the student through its posteriors.
-        for each in {model.digest(): model for model in (start_from, self.teacher) if model}.values():
-            trained_on, tuned_on = each.provenance.train + trained_on, each.provenance.dev + tuned_on
-        # Times stay out of the model, so that the same seed gives the same file.
-        curves = [{key: value for key, value in row.items() if key != "seconds"} for row in history]
-        settings = self.recipe.resolved(classifier.network.architecture)
-        provenance = Provenance(trained_on, tuned_on, has_closures(training), settings, curves)
+        forebears = [model for model in (start_from, self.teacher) if model]
+        provenance = provenance_of(Trained(classifier, history), self.recipe, trained_on, tuned_on, forebears)
+        provenance = replace(provenance, has_closures=has_closures(training))
         return Model(training.inventory, classifier, recognizer, provenance)
 
     def _calibrated(self, classifier: Classifier, tuning: Store, progress: Progress) -> Classifier:
@@ -258,6 +254,17 @@ class _Run:
                 "speech. Train for more epochs, on more speech or at another rate, and check that the labels fit."
             )
         return classifier
+
+
+def provenance_of(
+    trained: Trained, recipe: Recipe, trained_on: SpeechRecord, tuned_on: SpeechRecord, forebears: Iterable[Model]
+) -> Provenance:
+    """Record how a classifier without closures was made. It inherits the speech of its teacher and starting model."""
+    for each in {model.digest(): model for model in forebears}.values():
+        trained_on, tuned_on = each.provenance.train + trained_on, each.provenance.dev + tuned_on
+    # Times stay out of the model, so that the same seed gives the same file.
+    curves = [{key: value for key, value in row.items() if key != "seconds"} for row in trained.history]
+    return Provenance(trained_on, tuned_on, False, recipe.resolved(trained.classifier.network.architecture), curves)
 
 
 def _record_of(speech: Store) -> SpeechRecord:

@@ -145,7 +145,8 @@ def label(teacher_file: Path, recipe: Recipe, work: Path, job: tuple[Shard, Rati
     store = opened(shard)
     if shard.source.name == NOT_SPEECH:
         return {each.name: (each.labels, without_teacher(each.labels)) for each in store.utterances}
-    store = with_encoder(store, teacher.config.source, work)
+    if teacher.config.source:
+        store = with_encoder(store, teacher.config.source, work)
     if ratings:
         store = store.only(_as_rated(each, teacher, ratings) for each in store.utterances)
     try:

@@ -151,7 +151,7 @@ def test_an_encoder_hears_the_copies(tiny_corpus, tmp_path, monkeypatch):
         assert np.abs(plain[each.name] - each.frames.own_rows.astype(float)).mean() < 1
         assert [copy.rows.shape for copy in made[each.name]] == [each.frames.own_rows.shape] * 2
     assert {file.suffix for file in (tmp_path / "rows").iterdir()} == {".npy"}
-    model = train(store.path, tmp_path / "run", copies=1, hidden=[8], epochs=1, realignments=0, ngram=2)
+    model = train(store.path, tmp_path / "run", copies=1, hidden=[8], epochs=1, realignments=0, device="torch-cpu")
     assert model.provenance.recipe["copies"] == 1
 
 
