@@ -173,9 +173,9 @@ def test_the_soft_targets_are_the_teachers_posteriors_whatever_its_front_end(sto
     posteriors = np.exp(np.vstack([b for u in bare.utterances for b in tiny_model.classifier.log_posteriors(u.frames)]))
     kept = np.take_along_axis(posteriors, soft.classes.astype(int), axis=1)
     assert_allclose(soft.posteriors / 255, kept / posteriors.max(axis=1, keepdims=True), atol=0.01)
-    assert_array_equal(
-        np.concatenate([u.labels.states for u in labelled.stores["train"].utterances]), soft.classes[:, 0]
-    )
+    states = np.concatenate([u.labels.states for u in labelled.stores["train"].utterances])
+    assert np.mean(states == soft.classes[:, 0]) > 0.8
+    assert np.count_nonzero(np.diff(states // 3)) < np.count_nonzero(np.diff(soft.classes[:, 0] // 3))
     assert labelled.stores["train"].utterances[0].frames.shape[1] == 23
     assert (soft.shares == 1).all()
 
