@@ -39,7 +39,8 @@ def distorted(
         babble = np.sum([_at_unit_power(_looped(talkers[each], length, random)) for each in chosen], axis=0)
         samples = mixed(samples, babble, random.uniform(9, 25))
     if noises and random.random() < 0.25:
-        samples = mixed(samples, _looped(noises[random.integers(len(noises))], length, random), random.uniform(5, 28))
+        noise = noises[int(random.integers(len(noises)))]
+        samples = mixed(samples, _looped(noise, length, random), random.uniform(5, 28))
     if random.random() < 0.25:
         samples = mixed(samples, synthetic.coloured_noise(length, rate, random), random.uniform(7, 35))
     if random.random() < 0.12:

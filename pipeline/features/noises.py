@@ -58,7 +58,7 @@ def clicks(length: int, rate: int, random: np.random.Generator) -> Floats:
 
 def _tone(cycles_per_sample: Floats, random: np.random.Generator) -> Floats:
     """Play one period of random harmonics at a pitch that may change."""
-    harmonics = np.arange(1, min(random.integers(1, 25), max(int(0.5 / cycles_per_sample.max()), 1)) + 1)
+    harmonics = np.arange(1, min(int(random.integers(1, 25)), max(int(0.5 / cycles_per_sample.max()), 1)) + 1)
     strengths = random.uniform(0.2, 1, len(harmonics)) / harmonics ** random.uniform(0.5, 2)
     period = strengths @ np.sin(np.outer(harmonics, np.linspace(0, 2 * np.pi, _PERIOD_SAMPLES, endpoint=False)))
     places = (_PERIOD_SAMPLES * np.cumsum(cycles_per_sample)).astype(np.int64)

@@ -120,7 +120,10 @@ class PhoneTask:
 
     def recipe(self, settings: Settings) -> Recipe:
         of_training = {key: value for key, value in settings.items() if key not in OPTIONS}
-        return self._defaults.phone_recipe(self._recipe, of_training, self._stores["train"].config.source)
+        recipe = self._defaults.phone_recipe(self._recipe, of_training, self._stores["train"].config.source)
+        if recipe.augmentation.copies:
+            raise SettingError("A study of phones makes no copies. Use noise, babble, reverberation or narrowband.")
+        return recipe
 
     def label(self, folder: StudyFolder, progress: Progress) -> None:
         """Align the speech that has no state times, once for all runs."""

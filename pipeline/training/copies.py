@@ -132,7 +132,7 @@ def _computed(
     key = [config.frame_settings(), source and (source.sha256, source.layers), count, seed, noises_digest(noises)]
     clips = {each.name: _clip(each, store) for each in store.utterances}
     spoken = [clip.excerpt for clip in clips.values() if clip.has_speech]
-    chunks = []
+    chunks: list[_Chunk] = []
     for number, part in chain.from_iterable(enumerate(in_chunks(own)) for own in by_store(store)):
         identity = json.dumps([key, number, [each.fingerprint for each in part.utterances]])
         drawn = keyed_random(seed or 0, "talkers", len(chunks)).permutation(len(spoken))[:_TALKERS]
