@@ -16,6 +16,7 @@ from pipeline.decode.viterbi import END, START, Graph, StatePath, best_path, bui
 _BEAM = 7.0
 _BEAM_PER_LANGUAGE_WEIGHT = 5.0
 _MAX_ACTIVE = 2000
+_CLICK_FRAMES, _PAUSE_FRAMES = 8, 20
 
 
 class DecoderWeights(NamedTuple):
@@ -41,7 +42,7 @@ class Recognizer:
 
     def recognize(self, log_posteriors: Iterable[Floats]) -> PhoneSpans:
         """Search blocks (frames, states) of log posteriors for the best phones."""
-        return self.phones_of(self.search(log_posteriors))
+        return self.without_opening_click(self.phones_of(self.search(log_posteriors)))
 
     def search(self, log_posteriors: Iterable[Floats], after: int = START) -> StatePath:
         """Find the best path through the loop. It carries on from the node `after` of an earlier one."""
@@ -58,6 +59,14 @@ class Recognizer:
         begins = (states == 0) | (np.arange(len(states)) == 0)
         edges = np.append(path.edges[:-1][begins], path.edges[-1])
         return PhoneSpans(edges[:-1], edges[1:], phones[begins])
+
+    def without_opening_click(self, spans: PhoneSpans) -> PhoneSpans:
+        """Give a first phone that is too short for a word to the pause after it, as a click passes for a stop."""
+        start, end, phone = spans
+        spoken = start[1:][phone[1:] != self.silence]
+        if len(phone) < 2 or end[0] > _CLICK_FRAMES or np.append(spoken, end[-1])[0] - end[0] < _PAUSE_FRAMES:
+            return spans
+        return PhoneSpans(np.delete(start, 1), end[1:], phone[1:])
 
     @property
     def in_silence(self) -> int:

@@ -28,9 +28,9 @@ from pipeline.model import inference
 from pipeline.model.classifier import sum_states
 from pipeline.model.model import Model
 
-PASS_S = 0.3
+PASS_S = 0.2
 """The sound that arrives between two passes."""
-LAG_S = 0.6
+LAG_S = 0.7
 """The path is settled up to this long before the newest sound. A phone waits for that and then for the next pass."""
 UNSURE_LAG_S = 3.0
 """The lag while no talker is heard. Any sound is then as loud as speech, and only what follows can tell."""
@@ -161,7 +161,7 @@ class Stream:
         recognizer, rate = self._model.recognizer, self._model.config.frames_per_second
         # Until the frame after a phone is kept too, the phone may yet go on.
         latest = count if self._is_finished else count - 1
-        spans = self._spans(best.nodes, best.returned, latest)
+        spans = self._spans(best, latest)
         phone_posteriors = sum_states(best.log_posteriors)
         confidences = recognizer.calibration.confidences(spans, inference.mean_posteriors(phone_posteriors, spans))
         phones, first, returned = [], 0, best.returned
@@ -176,13 +176,13 @@ class Stream:
         )
         self._ready += phones
 
-    def _spans(self, nodes: Ints, returned: int, latest: int) -> PhoneSpans:
-        """Return the phones of a node per frame, cut where they were returned and a long one at `latest`."""
-        recognizer = self._model.recognizer
+    def _spans(self, best: _Settled, latest: int) -> PhoneSpans:
+        """Return the phones of the path, cut where they were returned and a long one at `latest`."""
+        recognizer, nodes = self._model.recognizer, best.nodes
         entered = np.flatnonzero(np.diff(nodes, prepend=START))
         spans = recognizer.phones_of(StatePath(nodes[entered], np.append(entered, len(nodes))))
-        spans = spans.with_runs_merged(recognizer.silence)
-        edges = np.union1d(spans.start, [returned, len(nodes)])
+        spans = (spans if best.first else recognizer.without_opening_click(spans)).with_runs_merged(recognizer.silence)
+        edges = np.union1d(spans.start, [best.returned, len(nodes)])
         if latest - edges[edges <= latest][-1] >= self._frames(LONGEST_S):
             edges = np.union1d(edges, [latest])
         return PhoneSpans(edges[:-1], edges[1:], spans.phone[np.searchsorted(spans.end, edges[:-1], "right")])

@@ -1,6 +1,6 @@
 """Live speech with the bundled model: delay, errors beside the file's, CPU time, memory, and sounds that are no speech.
 
-`live.py dev` prints the figures of the dev speakers, on which the constants of `pipeline.model.stream` are chosen.
+`live.py dev LAG_S=0.6 ...` prints the figures of the dev speakers, with other constants in `pipeline.model.stream`.
 """
 
 import math
@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from workbench import DATA, SCRATCH, phonepipe, save, store
 
 import pipeline
 from pipeline import audio
+from pipeline.model import stream as constants
 from pipeline.scoring import protocols
 from pipeline.scoring.tally import Tally
 from pipeline.store.store import StoredUtterance, open_store
@@ -90,6 +91,7 @@ def compare(streams: list[list[Spoken]]) -> dict[str, float]:
         "file_error": error_rate(streams, (model.transcribe(samples, RATE) for samples in recordings)),
         "live_error": error_rate(streams, heard),
         **{f"delay_s_{rank}": round(float(np.percentile(delays, rank)), 2) for rank in (50, 95, 100)},
+        "phones_at_time_0": sum(phones[0].label != "sil" for phones in heard),
         "core_share": round(core_share, 3),
     }
 
@@ -117,21 +119,17 @@ def memory(hours: int = 2) -> dict[str, int]:
 
 def other_sounds(takes: int, seed: int) -> dict[str, object]:
     """How many takes of each kind give a phone."""
-
-    def with_phones() -> Iterator[tuple[str, str, bool]]:
-        for kind, sound in non_speech(takes, seed):
-            for way, phones in ("file", model.transcribe(sound, RATE)), ("live", live(sound)[0]):
-                yield way, kind, any(phone.label != "sil" for phone in phones)
-
     counts = {"file": Counter(), "live": Counter()}
-    for way, kind, has_phones in with_phones():
-        counts[way][kind] += has_phones
+    for kind, sound in non_speech(takes, seed):
+        for way, phones in ("file", model.transcribe(sound, RATE)), ("live", live(sound)[0]):
+            counts[way][kind] += any(phone.label != "sil" for phone in phones)
     return {"takes": takes, **counts}
 
 
 if __name__ == "__main__":
     live(np.random.default_rng(0).standard_normal(RATE))  # Compiles the kernels.
-    if sys.argv[1:] == ["dev"]:
-        print(accuracy("dev", 300), other_sounds(10, seed=0))
+    if sys.argv[1:2] == ["dev"]:
+        vars(constants).update({name: float(value) for name, value in (each.split("=") for each in sys.argv[2:])})
+        print(*accuracy("dev", 200).items(), other_sounds(10, seed=0), sep="\n")
     else:
         save("live", {"memory_mb": memory(), "speech": accuracy("test", 600), "sounds": other_sounds(20, seed=1)})

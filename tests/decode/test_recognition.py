@@ -52,3 +52,13 @@ def test_of_two_equal_posteriors_the_rarer_phone_wins():
 @pytest.mark.parametrize(("frames", "expected"), [(0, []), (1, [(0, 1, B)])])
 def test_fewer_frames_than_states_are_decoded(frames, expected):
     assert rows_of(recognize(planted("b")[:frames])) == expected
+
+
+@pytest.mark.parametrize(
+    ("spoken", "first"),
+    [("b sil sil sil sil a", SIL), ("b sil sil sil sil", SIL), ("b sil a", B), ("b a sil sil sil sil", B)],
+)
+def test_a_short_first_phone_before_a_pause_is_a_click(spoken, first):
+    found = recognize(planted(spoken))
+    assert (found.phone[0], found.start[0]) == (first, 0)
+    assert found.start[1:].tolist() == found.end[:-1].tolist()

@@ -7,6 +7,7 @@ import soxr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pipeline
+from pipeline import audio
 from pipeline.base.errors import AudioError, SettingError
 from pipeline.features.config import FeatureSource
 from pipeline.model import stream as live
@@ -125,3 +126,8 @@ def test_a_model_of_other_features_is_refused_by_name(model):
     front_end = replace(front_end, config=replace(front_end.config, source=FeatureSource(width=13, frames_per_row=1)))
     with pytest.raises(SettingError, match="takes 13 features every frame"):
         replace(model, classifier=replace(model.classifier, front_end=front_end)).stream()
+
+
+def test_the_click_that_opens_a_recording_is_no_phone(real_data):
+    model, sound = pipeline.load(), audio.read(next((real_data / "cases").rglob("mfa_uhum.flac")))
+    assert heard(model, [sound])[0].label == model.transcribe(sound, RATE)[0].label == "sil"
