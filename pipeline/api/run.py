@@ -17,9 +17,11 @@ from pipeline.base.messages import SILENT, Progress, some
 if TYPE_CHECKING:
     from pipeline.base.phones import Inventory
     from pipeline.corpus.records import Corpus
+    from pipeline.features.config import FrontEndConfig
     from pipeline.model.model import Model
     from pipeline.scoring.results import Scores
     from pipeline.store.planning import StorePlan
+    from pipeline.training.phone_model import TrainingSpeech
     from pipeline.training.run_folder import Request, RunFolder
 
 
@@ -89,13 +91,11 @@ def run(
     from pipeline.base.arrays import find_device
     from pipeline.base.parallel import cluster
     from pipeline.features.config import DEFAULT_FRONT_END
-    from pipeline.features.encoder import load_encoder
     from pipeline.scoring import protocols
     from pipeline.scoring.groups import require_columns
-    from pipeline.store.planning import plan_store
     from pipeline.training.copies import noise_files
     from pipeline.training.cross_validation import cross_validate
-    from pipeline.training.phone_model import TrainingSpeech, train_in
+    from pipeline.training.phone_model import train_in
     from pipeline.training.run_folder import Request, RunFolder
     from pipeline.training.teaching import require_teachable
     from pipeline.training.workers import Workers, is_under_torchrun
@@ -117,10 +117,7 @@ def run(
     corpora, columns = _read_parts(*paths, folds, reading, progress), [by] if isinstance(by, str) else by
     require_columns(corpora.get("test-store", corpora["store"]).utterances, columns)
     config = with_source(config, source, corpora["store"], progress).on(workers.device)
-    if start and (given := config.options_unlike(start.config)):
-        raise SettingError(f"The model to adapt has {start.config.options_unlike(config)}, not {given}.")
-    if config.source and not config.source.path:
-        load_encoder(config.source, progress)
+    _require_front_end(config, start, progress)
     inventory = corpora["store"].inventory
     protocols.choose(protocol, inventory)
     if taught_by:
@@ -128,35 +125,14 @@ def run(
     if shared := _shared_test_speakers(corpora):
         progress.note(f"Test shares speakers with training or dev ({some(shared)}), so it is not held out.")
 
-    def plan(each: "Corpus", store: Path) -> "StorePlan":
-        """Plan a store. Even with `overwrite`, one that is up to date stays, so that a run can resume on it."""
-        try:
-            return plan_store(each, store, config=config, strict=strict, overwrite=False)
-        except SettingError:
-            if not overwrite:
-                raise
-        return plan_store(each, store, config=config, strict=strict, overwrite=True)
-
     home = RunFolder(Path(output))
     request = Request(choice, start, overwrite, config, inventory.state_count, taught_by, sounds)
     with request.working_folder(home.path) as folder:
         home.require_replaceable([home.report, home.scores])
         with cluster(scheduler):
-            if folder != home:
-                for name, each in corpora.items():
-                    plan_store(each, home.path / name, config=config, strict=strict, overwrite=True)
-            plans = {name: plan(each, folder.path / name) for name, each in corpora.items()}
-            request.check(folder, _speech_of([plans[name] for name in plans if name != "test-store"], request, folder))
-            folder.claim()
-            stores = {}
-            for name, planned in plans.items():
-                prepared = planned.carry_out(progress)
-                stores[name] = prepared.store
-                at_home = prepared._replace(store=replace(prepared.store, path=home.path / name))
-                progress.note("\n".join(at_home.summary()))
-        speech = TrainingSpeech.of(stores["store"], stores.get("dev-store"), taught_by)
+            speech = _prepare_stores(corpora, home, folder, request, config, strict, progress)
         train_in(folder, speech, request, workers, progress)
-        del speech, stores, prepared, at_home, plans, planned  # Windows cannot move a store that is mapped.
+        del speech  # Windows cannot move a store that is mapped.
 
         model = options.loaded(folder.model, device)
         if shared:
@@ -283,6 +259,53 @@ def _read_parts(
                 "train with --teacher."
             )
     return corpora
+
+
+def _require_front_end(config: "FrontEndConfig", start: "Model | None", progress: Progress) -> None:
+    """Refuse a front end that is not that of the model to adapt, or whose encoder cannot be loaded."""
+    from pipeline.features.encoder import load_encoder
+
+    if start and (given := config.options_unlike(start.config)):
+        raise SettingError(f"The model to adapt has {start.config.options_unlike(config)}, not {given}.")
+    if config.source and not config.source.path:
+        load_encoder(config.source, progress)
+
+
+def _prepare_stores(
+    corpora: "dict[str, Corpus]",
+    home: "RunFolder",
+    folder: "RunFolder",
+    request: "Request",
+    config: "FrontEndConfig",
+    strict: bool,
+    progress: Progress,
+) -> "TrainingSpeech":
+    """Check that the run may go ahead, and make its stores in `folder`, which is `home` or will take its place."""
+    from pipeline.store.planning import plan_store
+    from pipeline.training.phone_model import TrainingSpeech
+
+    def plan(each: "Corpus", store: Path) -> "StorePlan":
+        """Plan a store. Even with `overwrite`, one that is up to date stays, so that a run can resume on it."""
+        try:
+            return plan_store(each, store, config=config, strict=strict, overwrite=False)
+        except SettingError:
+            if not request.overwrite:
+                raise
+        return plan_store(each, store, config=config, strict=strict, overwrite=True)
+
+    if folder != home:
+        for name, each in corpora.items():
+            plan_store(each, home.path / name, config=config, strict=strict, overwrite=True)
+    plans = {name: plan(each, folder.path / name) for name, each in corpora.items()}
+    request.check(folder, _speech_of([plans[name] for name in plans if name != "test-store"], request, folder))
+    folder.claim()
+    stores = {}
+    for name, planned in plans.items():
+        prepared = planned.carry_out(progress)
+        stores[name] = prepared.store
+        at_home = prepared._replace(store=replace(prepared.store, path=home.path / name))
+        progress.note("\n".join(at_home.summary()))
+    return TrainingSpeech.of(stores["store"], stores.get("dev-store"), request.teacher)
 
 
 def _speech_of(plans: "list[StorePlan]", request: "Request", folder: "RunFolder") -> str | None:
