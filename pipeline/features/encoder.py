@@ -3,6 +3,7 @@
 Row `r` stands for [20 r, 20 r + 20) ms.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,6 +38,8 @@ _BATCHES_AT_ONCE = 2
 _CODES_PER_UNIT = 24
 """Bytes then reach 100 times a row's mean magnitude, in steps of 4% of it or of the value."""
 
+PRECISION_VARIABLE = "PHONEPIPE_ENCODER_PRECISION"
+
 _LOADING = threading.Lock()
 
 
@@ -64,7 +67,7 @@ def choose_encoder(name: str, layers: Sequence[int] | None = None, progress: Pro
         raise SettingError(
             f"{name} has the layers 1 to {depth}, so --encoder-layers cannot be {some(map(str, layers))}."
         )
-    encoder = _loaded(folder, chosen, HOST, file_times(folder))
+    encoder = _loaded(folder, chosen, HOST, _precision(HOST), file_times(folder))
     return FeatureSource(len(chosen) * config.hidden_size, 2, name, chosen, encoder.sha256)
 
 
@@ -78,7 +81,7 @@ def load_encoder(source: FeatureSource, progress: Progress = SILENT) -> "Encoder
     import_extra("torch", "encoder", "An encoder")
     with _LOADING:
         folder = folder_of(source.encoder, progress)
-        encoder = _loaded(folder, source.layers, source.device, file_times(folder))
+        encoder = _loaded(folder, source.layers, source.device, _precision(source.device), file_times(folder))
     if encoder.sha256 != source.sha256:
         raise FormatError(
             f"The weights in {folder} have the hash {encoder.sha256[:12]}, but the model or store was made with "
@@ -91,17 +94,18 @@ def load_encoder(source: FeatureSource, progress: Progress = SILENT) -> "Encoder
 class Encoder:
     """A frozen encoder, cut off after the last of the chosen `layers`. Threads may share it.
 
-    It multiplies in bfloat16 where the device has that. `sha256` is a hash of the weights in use.
+    It multiplies in the type that `precision` names, or the device's fastest. `sha256` is a hash of the weights in use.
     """
 
-    def __init__(self, folder: Path, layers: tuple[int, ...], device: Device) -> None:
+    def __init__(self, folder: Path, layers: tuple[int, ...], device: Device, precision: str = "") -> None:
         from pipeline.features.encoder_network import EncoderNetwork
 
         self._torch = torch = import_extra("torch", "encoder", "An encoder")
         self._device, self._threads = torch.device(device.of_torch or "cpu"), torch.get_num_threads()
         config, weights = read_config(folder), Weights(folder)
-        dtype = torch.bfloat16 if has_bfloat16(Device(str(self._device))) else torch.float32
-        self._network = EncoderNetwork(config, weights, layers, self._device, dtype)
+        self._network = EncoderNetwork(
+            config, weights, layers, self._device, getattr(torch, precision or _precision(device))
+        )
         self._width, self.sha256 = len(layers) * config.hidden_size, weights.sha256
 
     def rows(self, blocks: Iterable[Floats]) -> Iterator[Bytes]:
@@ -166,6 +170,21 @@ class Encoder:
             self._torch.set_num_threads(before if is_main else self._threads)
 
 
+def _precision(device: Device) -> str:
+    """Return the name of the type to multiply in: the user's choice, or else the device's fastest."""
+    from pipeline.features.encoder_integers import has_integer_products
+
+    usable = {
+        "bfloat16": has_bfloat16(Device(device.of_torch or "cpu")),
+        "int8": not device.is_cuda and has_integer_products(),
+        "float32": True,
+    }
+    names = [name for name, is_usable in usable.items() if is_usable]
+    if (chosen := os.environ.get(PRECISION_VARIABLE) or names[0]) not in names:
+        raise SettingError(f"{PRECISION_VARIABLE} cannot be {chosen} on this device, which has {some(names)}.")
+    return chosen
+
+
 def _pieces(blocks: Iterable[Floats]) -> Iterator[tuple[Floats, slice]]:
     """Cut a recording into overlapping pieces of samples. Yield each, and which of its rows are to be kept."""
     core, margin = _PIECE_ROWS * ROW_SAMPLES, _MARGIN_ROWS * ROW_SAMPLES
@@ -203,5 +222,5 @@ def _as_bytes(layer: Any) -> Any:
 
 
 @lru_cache(maxsize=2)
-def _loaded(folder: Path, layers: tuple[int, ...], device: Device, _file_times: object) -> Encoder:
-    return Encoder(folder, layers, device)
+def _loaded(folder: Path, layers: tuple[int, ...], device: Device, precision: str, _file_times: object) -> Encoder:
+    return Encoder(folder, layers, device, precision)

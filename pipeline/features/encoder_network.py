@@ -1,7 +1,8 @@
 """The forward pass of wav2vec 2.0, HuBERT, WavLM and Whisper's encoder, over a padded batch.
 
 Every convolution is a matrix product, and an utterance's rows do not depend on the rest of its batch. Products are
-in the given type; the residual stream and its normalization stay in float32.
+in the given type; the residual stream and its normalization stay in float32. With int8, so do
+attention and the first convolution.
 """
 
 import math
@@ -16,6 +17,7 @@ from pipeline.base.arrays import Floats
 from pipeline.base.errors import import_extra
 from pipeline.features.config import ENCODER_SAMPLE_RATE
 from pipeline.features.encoder_files import ACTIVATIONS, ROW_SAMPLES, EncoderConfig, Weights
+from pipeline.features.encoder_integers import IntegerProduct, probe
 
 torch = import_extra("torch", "encoder", "An encoder")
 functional = torch.nn.functional
@@ -36,10 +38,14 @@ class EncoderNetwork:
     def __init__(self, config: EncoderConfig, weights: Weights, layers: Sequence[int], device: Any, dtype: Any) -> None:
         # cuDNN's attention builds a plan for each new shape, which takes longer than a batch does.
         torch.backends.cuda.enable_cudnn_sdp(False)
-        parts, self._chosen = _Parts(config, weights, device, dtype), layers
+        in_integers, self._chosen = dtype == torch.int8, layers
+        parts = _Parts(config, weights, device, torch.float32 if in_integers else dtype, in_integers)
         self._front = (_WhisperFront if config.is_whisper else _WaveformFront)(parts)
         self._distances = _DistanceBias(parts) if config.model_type == "wavlm" else None
         self._layers = [_Layer(parts, f"layers.{number}") for number in range(layers[-1])]
+        if in_integers:
+            samples = torch.tensor(probe())
+            list(self(samples[None], [len(samples)]))
 
     def __call__(self, samples: Tensor, lengths: Sequence[int]) -> Iterator[Tensor]:
         """Yield the chosen layers (batch, rows, width) for `samples` (batch, 320 rows), which are 0 past `lengths`."""
@@ -63,6 +69,7 @@ class _Parts:
     weights: Weights
     device: Any
     dtype: Any
+    in_integers: bool
 
     def take(self, name: str, *shape: int) -> Tensor:
         return self.weights.take(name, *shape).to(self.device)
@@ -74,7 +81,11 @@ class _Parts:
         return weight.transpose(1, 2).flatten(1) if len(shape) == 3 else weight, bias
 
     def product(self, weight: Tensor, bias: Tensor, activation: str = "") -> Step:
+        """Return the step that multiplies by `weight` (outputs, inputs), adds `bias` and activates."""
         weight, bias, activate = weight.to(self.dtype), bias.to(self.dtype), _activation(activation)
+        if self.in_integers:
+            multiply = IntegerProduct(weight, bias)
+            return lambda x: activate(multiply(x))
         return lambda x: activate(functional.linear(x.to(weight.dtype).contiguous(), weight, bias))
 
     def linear(self, name: str, *shape: int, activation: str = "") -> Step:

@@ -1,13 +1,16 @@
-"""A pretrained encoder: learning from ten minutes of transcripts, its speed beside `transformers`, and its memory.
+"""A pretrained encoder: learning from ten minutes, its speed beside `transformers`, its memory, and the cost of int8.
 
-Name the measurements to make; without names, all are made. The last two use the first one's model.
+Name the measurements to make; without names, all are made. The others use the first one's model, or `--model`.
 """
 
+import argparse
 import json
+import os
 import shutil
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
@@ -17,8 +20,6 @@ from workbench import LIBRISPEECH, SCRATCH, figures, phonepipe, save, timed
 ENCODER = "facebook/wav2vec2-base-960h"
 RUN = SCRATCH / "encoder-ten-minutes"
 DEV_UTTERANCES = 20
-TEST_STEP = 6
-"""Every so many utterances of the test part are scored."""
 
 
 def transcribed(split: str, count: int, first: int = 0) -> Path:
@@ -32,25 +33,40 @@ def transcribed(split: str, count: int, first: int = 0) -> Path:
     return corpus
 
 
-def test_part() -> Path:
-    corpus = SCRATCH / "test-part"
-    for recording in sorted((LIBRISPEECH / "test").rglob("*.ogg"))[::TEST_STEP]:
+def encoded(split: str, every: int, name: str) -> Path:
+    """A store with the encoder's features, of every so many utterances of a part of LibriSpeech."""
+    corpus, store = SCRATCH / f"{split}-by-{every}", SCRATCH / f"{name}-by-{every}"
+    for recording in sorted((LIBRISPEECH / split).rglob("*.ogg"))[::every]:
         (folder := corpus / recording.parts[-3]).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(recording, folder / recording.name)
-    return corpus
+    labels = LIBRISPEECH / f"alignments/{split}.mlf.gz"
+    phonepipe("prepare", corpus, "-o", store, "--labels", labels, "--encoder", ENCODER)
+    return store
 
 
-def encoder_ten_minutes() -> dict[str, object]:
+def encoder_ten_minutes(options: argparse.Namespace) -> dict[str, object]:
     """The run gets no label, and tests on more of dev. Its model is then scored against the usual reference."""
     parts = ("--dev", transcribed("dev", DEV_UTTERANCES), "--test", transcribed("dev", DEV_UTTERANCES, 5))
     corpus = transcribed("train", TEN_MINUTES)
     done = phonepipe("run", corpus, *parts, "-o", RUN, "--encoder", ENCODER, "--json")
-    test, labels = SCRATCH / "encoder-test", LIBRISPEECH / "alignments/test.mlf.gz"
-    phonepipe("prepare", test_part(), "-o", test, "--labels", labels, "--encoder", ENCODER)
-    return {"dev_error_rate": round(json.loads(done.output)["phone_error_rate"], 3), "test": figures(RUN, test)}
+    test = figures(RUN, encoded("test", options.every, "encoder-test"))
+    return {
+        "dev_error_rate": round(json.loads(done.output)["phone_error_rate"], 3),
+        "every": options.every,
+        "test": test,
+    }
 
 
-def encoder_speed() -> dict[str, object]:
+def encoder_int8(options: argparse.Namespace) -> dict[str, object]:
+    """One model's figures on dev, with the encoder in each type."""
+    result: dict[str, object] = {"model": Path(options.model).name, "every": options.every}
+    for precision in ("float32", "int8"):
+        with patch.dict(os.environ, PHONEPIPE_ENCODER_PRECISION=precision):
+            result[precision] = figures(options.model, encoded("dev", options.every, f"encoder-dev-{precision}"))
+    return result
+
+
+def encoder_speed(options: argparse.Namespace) -> dict[str, object]:
     """CPU seconds on one thread, with both models loaded and warm, and taking turns."""
     import torch
     from threadpoolctl import threadpool_limits
@@ -59,7 +75,7 @@ def encoder_speed() -> dict[str, object]:
     import pipeline
 
     torch.set_num_threads(1)
-    model, peer = pipeline.load(RUN), Wav2Vec2ForCTC.from_pretrained(ENCODER).eval()
+    model, peer = pipeline.load(options.model), Wav2Vec2ForCTC.from_pretrained(ENCODER).eval()
     clips = [soundfile.read(file, dtype="float32")[0] for file in sorted(LIBRISPEECH.glob("dev/*/*/*.ogg"))[::60]]
     works = {
         "transcribe": lambda clip: model.transcribe(clip, 16000),
@@ -80,15 +96,15 @@ ENCODING_ONCE = """
 import numpy, pipeline.cli
 from pipeline.features.encoder import Encoder
 encode, first = Encoder._encode, []
-def once(self, samples):
-    first[:] = first or [encode(self, samples)]
-    return first[0].take(numpy.arange(-(-len(samples) // 320)), axis=0, mode="wrap")
+def once(self, pieces):
+    first[:] = first or encode(self, pieces)
+    return [first[0].take(numpy.arange(-(-len(each) // 320)), axis=0, mode="wrap") for each in pieces]
 Encoder._encode = once
 pipeline.cli.main()
 """
 
 
-def encoder_memory() -> dict[str, object]:
+def encoder_memory(options: argparse.Namespace) -> dict[str, object]:
     """The peak of `transcribe`. To spare the time, the three hours repeat the encoder's rows for their first piece."""
     minute = np.concatenate([soundfile.read(each)[0] for each in sorted(LIBRISPEECH.glob("dev/*/*/*.ogg"))[:30]])
     peaks, recording = {}, SCRATCH / "long.wav"
@@ -96,13 +112,20 @@ def encoder_memory() -> dict[str, object]:
         with soundfile.SoundFile(recording, "w", 16000, 1) as file:
             for _ in range(minutes):
                 file.write(minute[: 16000 * 60])
-        peaks[name] = timed([sys.executable, *program, "transcribe", recording, "-m", RUN]).peak_mb
+        peaks[name] = timed([sys.executable, *program, "transcribe", recording, "-m", options.model]).peak_mb
     recording.unlink()
     return {"peak_mb": peaks}
 
 
-RUNS = {run.__name__.replace("_", "-"): run for run in (encoder_ten_minutes, encoder_speed, encoder_memory)}
+RUNS = {
+    run.__name__.replace("_", "-"): run for run in (encoder_ten_minutes, encoder_speed, encoder_memory, encoder_int8)
+}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or RUNS:
-        save(name, RUNS[name]())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=list(RUNS))
+    parser.add_argument("--model", default=RUN)
+    parser.add_argument("--every", type=int, default=1, help="score every so many utterances")
+    arguments = parser.parse_args()
+    for name in arguments.names or RUNS:
+        save(name, RUNS[name](arguments))

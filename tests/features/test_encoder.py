@@ -27,8 +27,7 @@ torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transfo
 
 @pytest.fixture
 def in_float32(monkeypatch):
-    monkeypatch.setattr(encoders, "has_bfloat16", lambda _: False)
-    encoders._loaded.cache_clear()
+    monkeypatch.setenv("PHONEPIPE_ENCODER_PRECISION", "float32")
 
 
 def rows_of(source, samples):
@@ -92,6 +91,50 @@ def test_a_batch_stays_on_its_device_and_bfloat16_is_close(family, tmp_path):
     exact = last_layer("cpu", torch.float32)
     assert (last_layer("cpu", torch.bfloat16) - exact).abs().mean() < 0.03 * exact.abs().mean()
     assert last_layer("meta", torch.bfloat16).shape == exact.shape
+
+
+@pytest.fixture
+def integers(monkeypatch):
+    from pipeline.features import encoder_integers
+
+    if not encoder_integers.has_integer_products():
+        pytest.skip("This processor has no kernels for them.")
+    monkeypatch.setattr(encoder_integers, "_LEAST_WEIGHTS", 0)
+    return encoder_integers
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_rows_in_integers_are_close(family, tmp_path, monkeypatch, integers, in_float32):
+    tiny_encoder(tmp_path, family)
+    source, samples = choose_encoder(str(tmp_path)), np.pad(standardized(8000), 2000)
+    exact = rows_of(source, samples).astype(int)
+    monkeypatch.setenv("PHONEPIPE_ENCODER_PRECISION", "int8")
+    assert 0.05 < np.abs(rows_of(source, samples) - exact).mean() < 1.5
+
+
+def test_integers_hold_outliers_large_sums_and_rows_of_any_level(integers):
+    weight, bias, x = (torch.tensor(normal(*shape, dtype=np.float32)) for shape in [(16, 65), (16,), (1, 50, 65)])
+    weight[0], weight[1] = 1, 0
+    x[..., 3] *= 30
+    product = integers.IntegerProduct(weight, bias)
+    product(x)
+    x[0, 0], x[0, 1], x[0, 2], x[0, 3] = 0, 5, x[0, 2] * 1e-4, x[0, 3] * 1e4
+    errors = (product(x) - (x @ weight.T + bias)).norm(dim=2)
+    assert errors[0, 0] < 1e-6 < errors[0, 4]
+    assert (errors <= 0.03 * (x @ weight.T).norm(dim=2) + 1e-6).all()
+
+
+def test_a_product_that_integers_would_spoil_stays_in_float32(integers):
+    weight, x = (torch.tensor(normal(*shape, dtype=np.float32)) for shape in [(16, 64), (1, 50, 64)])
+    product, x = integers.IntegerProduct(weight, torch.zeros(16)), x + 1000
+    product(x)
+    torch.testing.assert_close(product(x), x @ weight.T)
+
+
+def test_a_precision_that_the_device_lacks_is_named(saved, monkeypatch):
+    monkeypatch.setenv("PHONEPIPE_ENCODER_PRECISION", "int4")
+    with pytest.raises(SettingError, match=r"PHONEPIPE_ENCODER_PRECISION cannot be int4.*float32"):
+        saved("wav2vec2")
 
 
 def test_a_copy_in_bfloat16_without_the_unused_layers_is_the_same_encoder(tmp_path):
