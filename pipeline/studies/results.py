@@ -50,6 +50,7 @@ class CellResult:
 
     `chosen` holds each part's rate and searched settings. `bands` is by curve, then by `epochs` and `seconds`.
     `is_at_edge` says that the best rate was the highest or lowest tried, in at least half of the parts.
+    `learned_nothing` says that no finished run did much better than the priors alone.
     """
 
     condition: str
@@ -64,6 +65,7 @@ class CellResult:
     seconds: float | None
     chosen: list[Settings]
     is_at_edge: bool
+    learned_nothing: bool
     bands: dict[str, dict[str, Band]]
 
     @property
@@ -81,7 +83,7 @@ class Pair:
 
     `difference` is the second's measure less the first's, over the seeds on which both finished.
 
-    `is_open` says that a better rate for one of them may lie beyond those tried.
+    `is_open` says that a better rate for one of them may lie beyond those tried, or that neither learned anything.
     """
 
     context: str
@@ -157,6 +159,7 @@ def cell_result(search: RateSearch, states: Sequence[SearchState]) -> CellResult
         seconds=over_seeds("seconds"),
         chosen=[state.chosen for state in states],
         is_at_edge=2 * sum(state.is_at_edge for state in states) >= len(states),
+        learned_nothing=bool(finished) and all(each.learned_nothing for parts in finished for each in parts),
         bands={name: {"epochs": _band(finished, name, 0), "seconds": _band(finished, name, 1)} for name in names},
     )
 
@@ -322,6 +325,8 @@ def _among_arms(context: str, arms: Sequence[CellResult]) -> Iterator[Pair]:
 def _pair_of(context: str, named: Mapping[str, CellResult]) -> Pair:
     (first, one), (second, two) = named.items()
     pair = paired(context, first, second, one.values, two.values)
+    if one.learned_nothing and two.learned_nothing:
+        return replace(pair, verdict="untested, as neither learned more than the priors", is_open=True)
     if at_edge := " and ".join(name for name, cell in named.items() if cell.is_at_edge):
         said = f"open, as the best rate of {at_edge} was the highest or lowest tried; so far, {pair.verdict}"
         return replace(pair, verdict=said, is_open=True)

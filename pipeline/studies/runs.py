@@ -57,7 +57,8 @@ class Outcome(BaseModel):
     """The measures of one run, where lower is better.
 
     `test` is None if the run diverged. `weight` is its share among a seed's parts. `decoded` has the phone error
-    rates, where they are measured beside the cross-entropy.
+    rates, where they are measured beside the cross-entropy. `learned_nothing` says that the network did hardly
+    better on dev than the priors alone.
     """
 
     test: float | None = None
@@ -67,6 +68,7 @@ class Outcome(BaseModel):
     seconds: float | None = None
     curves: dict[str, Curve] = {}
     decoded: "Outcome | None" = None
+    learned_nothing: bool = False
 
     def rank_on_dev(self) -> tuple[float, float]:
         return (math.inf, 0) if self.dev is None else (self.dev, self.dev_loss or 0)

@@ -48,6 +48,9 @@ _KEPT_CAVEAT = (
     "If not, name a new folder."
 )
 
+_NEAR_CHANCE = 0.95
+"""A run has learned nothing if its dev figure is at least this share of what the priors alone give."""
+
 _MOST_BITS = 12
 _ENCODER_PATTERNS = 8
 
@@ -300,14 +303,17 @@ def _run_phones(speech: StudyStores, recipe: Recipe, device: Device, measure: st
     if not np.isfinite(on_test + on_dev):
         raise DivergedError
     curves = {"dev loss": curve_of(history, "dev_loss")}
-    by_loss = Outcome(test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves)
+    at_chance = on_dev >= _NEAR_CHANCE * float(np.average(-classifier.log_priors, weights=classifier.state_frames))
+    by_loss = Outcome(
+        test=on_test, dev=on_dev, seconds=history[-1]["seconds"], curves=curves, learned_nothing=at_chance
+    )
     if measure == "cross-entropy":
         return by_loss
     dev_errors, test_errors = _phone_error_rates(speech, classifier, recipe)
-    by_errors = Outcome(test=test_errors, dev=dev_errors, dev_loss=on_dev, seconds=by_loss.seconds)
+    by_errors = by_loss.model_copy(update={"test": test_errors, "dev": dev_errors, "dev_loss": on_dev})
     if measure == "both":
-        return by_loss.model_copy(update={"decoded": by_errors})
-    return by_errors.model_copy(update={"curves": curves})
+        return by_loss.model_copy(update={"decoded": by_errors.model_copy(update={"curves": {}})})
+    return by_errors
 
 
 def _phone_error_rates(speech: StudyStores, classifier: Classifier, recipe: Recipe) -> list[float]:
@@ -328,6 +334,7 @@ def _run_words(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:
     epochs = np.arange(1.0, len(errors["test"]) + 1)
     seconds = np.interp(epochs, *np.array([(row["epoch"], row["seconds"]) for row in history]).T)
     test_errors = thinned(list(zip(epochs.tolist(), seconds.tolist(), errors["test"], strict=True)))
+    chance = 100 * (1 - np.bincount(data.targets[fold.dev]).max() / len(fold.dev))
     return Outcome(
         test=errors["test"][epoch - 1],
         dev=errors["dev"][epoch - 1],
@@ -335,6 +342,7 @@ def _run_words(data: Labelled, fold: Fold, recipe: WordRecipe) -> Outcome:
         weight=len(fold.test),
         seconds=history[-1]["seconds"],
         curves={"dev loss": curve_of(history, "dev_loss"), WordTask.measure: test_errors},
+        learned_nothing=bool(errors["dev"][epoch - 1] >= _NEAR_CHANCE * chance > 0),
     )
 
 

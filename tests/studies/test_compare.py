@@ -12,7 +12,7 @@ from pipeline.studies.study import PUBLISHED, load_study
 from pipeline.training.recipe import SHIPPED, load_recipe
 from pipeline.words import recipe as word_recipes
 from pipeline.words.templates import Templates
-from tests.builders import Listener, files_in
+from tests.builders import TINY, Listener, files_in
 from tests.corpus.builders import write
 
 SMALL = ["--set=hidden=12", "--set=batch_size=256", "--set=warmup_steps=2", "--epochs=1", "--seeds=2", "--tries=2"]
@@ -208,6 +208,13 @@ def test_a_version_1_study_keeps_ambps_small_weights_and_the_log_area_ratios():
     assert [then.settings()[key] for key in ("weight_range", "coefficients")] == [0.3, "log-area"]
     assert [now.settings()[key] for key in ("weight_range", "coefficients")] == [1, "cepstra"]
     assert "copies" not in Defaults.of_version_1().identifying(then.training, "paper", {}, words=True)
+
+
+@pytest.mark.parametrize(("rate", "is_untested"), [(1e-9, True), (0.01, False)])
+def test_runs_that_learned_nothing_give_no_verdict(tiny_store, tmp_path, rate, is_untested):
+    settings = TINY | {"rate": rate, "epochs": 2}
+    (pair,) = pipeline.compare(tiny_store.path, tmp_path, optimizers=["adamw", "soap"], seeds=2, **settings).pairs
+    assert pair.verdict.startswith("untested") == pair.is_open == is_untested
 
 
 def test_ambp_learns_six_bit_parity(tmp_path):
