@@ -36,7 +36,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "Franzini": {"optimizer": "franzini"},
     "quickprop": {"optimizer": "quickprop"},
 }
-_MODEL_VOICES, _MODEL_TAKES = 33, 3
+MODEL_VOICES, MODEL_TAKES = 33, 3
 """For real speakers, more voices with fewer takes did better."""
 
 
@@ -372,7 +372,7 @@ def demo_words(
         write_word_report(demo.report, title, next(iter(demo.scores.values())), demo.scores)
         voices = output / "more-voices"
         if not voices.exists():
-            synthetic.generate_digits(voices, speakers=_MODEL_VOICES, takes=_MODEL_TAKES, progress=progress)
+            synthetic.generate_digits(voices, speakers=MODEL_VOICES, takes=MODEL_TAKES, progress=progress)
         train_words(voices, output, recipe="synthetic", device=device, overwrite=overwrite, progress=progress)
     return demo
 

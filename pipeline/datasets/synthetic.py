@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from itertools import cycle, groupby, islice, product, repeat
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import soundfile
@@ -40,12 +40,20 @@ _LEAD_IN_S = (0.1, 0.3)
 _SIGNAL_TO_NOISE_DB = (30, 45)
 _PEAK = 0.5
 
-_CATALAN_DIGITS = "zero u|un dos tres quatre cinc sis set vuit nou"
-_DIALECTS = ("ca", "ca-va", "ca-ba", "ca-nw")
 _INTONATIONS = ".?!,"
 _WORDS_PER_MINUTE = (100, 190)
 _PITCH_SPREAD = 15
 _DIGIT_LEAD_IN_S = (0.05, 0.25)
+
+
+class Digits(NamedTuple):
+    """A language's words for 0 to 9, with `|` between the ways to say one, and espeak-ng's dialects of it."""
+
+    words: str
+    dialects: tuple[str, ...]
+
+
+CATALAN_DIGITS = Digits("zero u|un dos tres quatre cinc sis set vuit nou", ("ca", "ca-va", "ca-ba", "ca-nw"))
 
 
 def generate(
@@ -94,8 +102,10 @@ def generate(
             (scratch / "lexicon.txt").write_text("".join(sorted(lexicon)), encoding="utf-8")
 
 
-def generate_digits(folder: Path, *, speakers: int, takes: int, progress: Progress = SILENT) -> None:
-    """Fill `folder`, which must be absent or empty, with spoken Catalan digits.
+def generate_digits(
+    folder: Path, *, speakers: int, takes: int, digits: Digits = CATALAN_DIGITS, progress: Progress = SILENT
+) -> None:
+    """Fill `folder`, which must be absent or empty, with spoken digits.
 
     Speakers take turns at the dialects, and all takes differ.
     """
@@ -103,12 +113,12 @@ def generate_digits(folder: Path, *, speakers: int, takes: int, progress: Progre
     rng = random.Random(0)
     noise_rng = np.random.default_rng(rng.getrandbits(64))
     names, voices, scripts = [], [], []
-    dialects = zip(choose_voices("catalan", speakers, rng), cycle(_DIALECTS))
+    dialects = zip(choose_voices("catalan", speakers, rng), cycle(digits.dialects))
     for (voice, dialect), take in product(dialects, range(takes)):
         names.append(f"espeak-{voice.variant.lower()}_{take}")
         pitch = voice.pitch + rng.randint(-_PITCH_SPREAD, _PITCH_SPREAD)
         voices.append(Voice(dialect, voice.variant, rng.randint(*_WORDS_PER_MINUTE), pitch))
-        scripts.append([rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in _CATALAN_DIGITS.split()])
+        scripts.append([rng.choice(ways.split("|")) + rng.choice(_INTONATIONS) for ways in digits.words.split()])
     with whole_folder(folder) as scratch, new_process() as synthesizer:
         readings = synthesizer.map(espeak.speak, voices, scripts, repeat(rng.getrandbits(31)))
         for done, (name, reading) in enumerate(zip(names, readings, strict=True), 1):

@@ -1,34 +1,34 @@
-"""Word error on real digits, and the time of a default evaluation beside librosa and scikit-learn."""
+"""Word error on real digits, and the time of a default evaluation beside librosa and scikit-learn.
+
+Name the parts to measure again; by default all.
+"""
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
-from workbench import DATA, SCRATCH, phonepipe, save, timed
+from workbench import DATA, RESULTS, phonepipe, save, timed
+
+import pipeline
 
 DIGITS = DATA / "digits"
 SEEDS = 3
 REPEATS = 3
 
 
-def error_rate(*arguments: object) -> float:
-    return round(json.loads(phonepipe("words", "evaluate", *arguments, "--json").output)["error_rate"], 1)
+def update(name: str, parts: dict[str, object]) -> None:
+    """Replace these parts of a result file."""
+    save(name, json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8")) | parts)
 
 
-def errors(corpus: Path) -> dict[str, object]:
-    result: dict[str, object] = {
-        front_end: [error_rate(corpus, "--front-end", front_end, "--seed", seed) for seed in range(SEEDS)]
-        for front_end in ("lpc", "posteriors")
+def errors(seeds: int = SEEDS, **options: object) -> dict[str, list[float]]:
+    return {
+        corpus: [
+            round(pipeline.evaluate_words(DIGITS / corpus, **options, seed=seed).error_rate, 1) for seed in range(seeds)
+        ]
+        for corpus in ("english", "arabic")
     }
-    return result | {
-        "lpc, DTW": error_rate(corpus, "--dtw"),
-        "lpc, speaker-dependent": error_rate(corpus, "--speaker-dependent"),
-    }
-
-
-def catalan() -> dict[str, object]:
-    cost = phonepipe("words", "demo", "-o", SCRATCH / "words-demo", "--overwrite").cost()
-    return {"error_rate": error_rate(DIGITS / "catalan", "--model", SCRATCH / "words-demo"), "demo": cost}
 
 
 def times(corpus: Path) -> dict[str, object]:
@@ -44,8 +44,14 @@ def times(corpus: Path) -> dict[str, object]:
     return {name: each.cost() for name, each in best.items()} | peer_errors
 
 
-save(
-    "words",
-    {name: errors(DIGITS / name) for name in ("english", "arabic")}
-    | {"catalan": catalan(), "time": times(DIGITS / "arabic")},
-)
+PARTS = {
+    "lpc": errors,
+    "posteriors": partial(errors, front_end="posteriors"),
+    "posteriors, english-large": partial(errors, front_end="posteriors", phone_model="english-large"),
+    "lpc, DTW": partial(errors, 1, dtw=True),
+    "lpc, speaker-dependent": partial(errors, 1, speaker_dependent=True),
+    "time": partial(times, DIGITS / "arabic"),
+}
+
+if __name__ == "__main__":
+    update("words", {name: PARTS[name]() for name in sys.argv[1:] or PARTS})

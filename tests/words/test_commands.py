@@ -93,7 +93,7 @@ def test_a_copied_clip_cannot_be_on_both_sides_of_a_fold(phonepipe, tiny_digits,
 def test_the_demo_compares_the_methods_and_says_that_it_is_synthetic(phonepipe, tmp_path, monkeypatch):
     monkeypatch.setattr(words_demo, "SPEAKERS", 3)
     monkeypatch.setattr(words_demo, "TAKES", 1)
-    monkeypatch.setattr(words_demo, "_MODEL_VOICES", 2)
+    monkeypatch.setattr(words_demo, "MODEL_VOICES", 2)
     shown = phonepipe("words", "demo", "-o", tmp_path).out
     assert all(text in shown for text in ("synthetic", "quickprop", "normalized backpropagation"))
     assert pipeline.load_words(tmp_path).vocabulary == list("0123456789")
