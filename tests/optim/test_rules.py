@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pipeline.network.layers import Sums
 from pipeline.optim import RULES, AdamW, MeanNormalizedSgd, Sgd, Soap
 from tests.builders import normal
 from tests.optim.builders import START, Layer
@@ -113,3 +114,15 @@ def test_adaptive_steps_stay_near_the_rate_when_a_layer_has_more_inputs_than_out
         before = layer.parameters.copy()
         after = layer.step(normal(128, 64, seed=step, dtype="f"), normal(128, 8, seed=99 + step, dtype="f"), rate=1)
         assert np.sqrt(np.mean((after - before) ** 2)) < 3
+
+
+@pytest.mark.parametrize("shape", [(41, 24), (25, 60)])
+def test_muon_steps_along_the_gradients_singular_vectors_and_evens_out_its_values(shape):
+    gradient, parameters = normal(*shape) * np.linspace(0.1, 1, shape[1]), np.zeros(shape)
+    rule = RULES["muon"]()
+    rule.update(parameters, Sums(gradient.copy(), None), rule.initial_state(parameters), rate=0.5, step=1)
+    left, _, right = np.linalg.svd(gradient[:-1], full_matrices=False)
+    values = left.T @ -parameters[:-1] @ right.T / (0.5 * 0.2 * max(gradient[:-1].shape) ** 0.5)
+    assert_allclose(values, np.diag(np.diag(values)), atol=1e-9)
+    assert_allclose(np.diag(values), 0.93, atol=0.28)
+    assert_allclose(parameters[-1], -0.5 * np.sign(gradient[-1]), rtol=1e-4)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import pipeline
 from pipeline.base.arrays import HOST, Device, find_device, has_bfloat16
 from pipeline.base.parallel import threads
+from pipeline.network.layers import Sums
 from pipeline.optim import RULES
 from pipeline.training import loop
 from pipeline.training.batches import Shuffler, SoftTargets
@@ -78,6 +79,22 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it(tiny_store, setti
         learner = Learner(recipe.architecture(front_end.size, 135), examples, recipe, pool, Workers(meta))
         with NothingFromTheHost():
             assert all(learner.step(runs, rate=0.1, step=step).nats.is_meta for step in range(2))
+
+
+@pytest.mark.parametrize("name", ["sgd", "mn-sgd", "adamw", "soap", "muon"])
+def test_a_replayable_update_takes_its_rate_and_step_as_tensors(name):
+    def after_seven_steps(as_given):
+        rule, parameters = RULES[name](), torch.tensor(normal(21, 20))
+        state = rule.initial_state(parameters)
+        for step in range(1, 8):
+            sums = Sums(torch.tensor(np.roll(normal(21, 20), step)), torch.tensor(normal(20)), rows=4)
+            given = as_given if rule.is_replayable(step) else lambda number: number
+            rule.update(parameters, sums, state, rate=given(0.01), step=given(step))
+        return parameters
+
+    assert RULES[name]().is_replayable(7)
+    as_tensors = after_seven_steps(lambda number: torch.tensor(number, dtype=torch.float64))
+    assert_allclose(as_tensors, after_seven_steps(lambda number: number))
 
 
 def stepped(store, device, *, replayed=True, **settings):
