@@ -54,6 +54,7 @@ def account_for_files(
     others = [
         file for file in corpus.files if _may_be_labels(file, corpus.root) or file.suffix.lower() in _UNREAD_AUDIO
     ]
+    all_audio = set(map(_stem_and_folders, audio))
     unused_audio = {_stem_and_folders(file) for file in audio if file not in used}
     in_bad_rows = _names_in_rows(findings.left_out) if unused_audio else set()
     used_by_identity: set[Path] = set()
@@ -74,7 +75,9 @@ def account_for_files(
             return "not a kind of audio that is read; convert it to WAV"
         if not kind_of(file):
             return "not the manifest" if file.suffix.lower() in TABLE_SUFFIXES else "not a kind of labels that is read"
-        return "the recording is not used" if _stem_and_folders(file) in unused_audio else NO_RECORDING
+        if (place := _stem_and_folders(file)) in unused_audio:
+            return "the recording is not used"
+        return OUTRANKED if place in all_audio else NO_RECORDING
 
     for file in dict.fromkeys([*audio, *(entry.audio for entry in entries), *others, *labels]):
         is_in_bad_row = file.name in in_bad_rows and file.suffix.lower() in AUDIO_SUFFIXES

@@ -154,6 +154,18 @@ def test_kaldi_segments_are_found_by_either_id(tmp_path, by_recording):
         assert counts(score(tmp_path / "out.ctm", tmp_path / "store")) == (1, 0, 0, 4)
 
 
+def test_a_ctm_per_recording_is_found_by_its_folder_where_stems_repeat(tmp_path):
+    for speaker, heard in (("ann", SAID), ("bob", SAID.replace("SH", "S"))):
+        for folder in ("corpus", "out"):
+            (tmp_path / folder / speaker).mkdir(parents=True)
+        write_grids(tmp_path / "corpus" / speaker, [annotation("sa1")])
+        write_noise(tmp_path / "corpus" / speaker / f"{speaker}.wav")
+        (tmp_path / "corpus" / speaker / f"{speaker}.wav").rename(tmp_path / "corpus" / speaker / "sa1.wav")
+        (tmp_path / "out" / speaker / "sa1.ctm").write_text(ctm.render(annotation("sa1", heard)), encoding="utf-8")
+    scores = score(tmp_path / "out", prepare(tmp_path / "corpus", tmp_path / "store").store.path)
+    assert {each.speaker: each.substitutions for each in scores.speakers} == {"ann": 0, "bob": 1}
+
+
 def test_each_turn_of_a_dialogue_gets_its_own_speakers_phones(tmp_path):
     def dialogue(late_s, bobs):
         ann, bob = annotation("", late_s=late_s), annotation("", bobs, late_s, EDGES + 1)

@@ -357,7 +357,9 @@ def _index(root: Path, files: Sequence[Path], stems: Container[str]) -> _Index:
         kind = str(kind_of(path))
         if kind in COLLECTIONS:
             entries = COLLECTIONS[kind](path)
-            found = [LabelFile(path, kind, key, plain_name(key), _folders(key), entries) for key in entries]
+            # A file per recording may name it by its stem alone, and leave the rest to the file's own folders.
+            places = {key: path.as_posix() if plain_name(key) == plain_name(path.stem) else key for key in entries}
+            found = [LabelFile(path, kind, key, plain_name(key), _folders(places[key]), entries) for key in entries]
         else:
             name = name_within(root, path) if path.is_relative_to(root) else path.with_suffix("").as_posix()
             if path in subtitles and languages[subtitles[path]] == 1:  # Of several, any may be a translation.
