@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.base.arrays import HOST, Device
 from pipeline.base.errors import CorpusError, SettingError
-from pipeline.base.messages import SILENT, Progress, counted
+from pipeline.base.messages import SILENT, Progress, counted, some
 from pipeline.base.parallel import cores_per_item, reachable
 from pipeline.model.model import Model
 from pipeline.optim import RULES
@@ -54,7 +54,14 @@ class _FoldTraining:
     rules: dict[str, type[Rule]]
 
     def train(self) -> None:
-        """Train in the fold's own run folder. Even with `overwrite`, what was begun of the same run is kept."""
+        """Train in the fold's own run folder. An error names the fold, since the whole store may well be usable."""
+        try:
+            self._train()
+        except CorpusError as error:
+            raise CorpusError(f"Fold {self.folder.name}, which trains without {some(self.scored)}: {error}") from None
+
+    def _train(self) -> None:
+        """Even with `overwrite`, what was begun of the same run is kept."""
         RULES.update(self.rules)
         # The command has just found the stores up to date.
         store = open_store(self.store, allow_stale=True)

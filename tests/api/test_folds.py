@@ -41,6 +41,22 @@ def test_each_speaker_is_scored_once_by_a_model_that_never_heard_them_and_folds_
     assert [load(each).provenance.recipe["hidden"] for each in (tmp_path, *folds)] == [[8]] * 3
 
 
+def test_a_teacher_that_heard_the_speakers_spoils_every_fold(tiny_corpus, tiny_model, tmp_path):
+    scores = run(tiny_corpus, tmp_path, folds=2, teacher=tiny_model, **TINY).scores
+    assert scores.held_out is False
+    assert len(scores.speakers) == 6
+
+
+def test_a_fold_that_cannot_train_is_named(corpus, tmp_path, monkeypatch):
+    def fail(*_):
+        raise CorpusError("Too little speech.")
+
+    monkeypatch.setattr("pipeline.scoring.folds.parallel_map", lambda work, folds, **_: map(work, folds))
+    monkeypatch.setattr("pipeline.training.cross_validation.train_together", fail)
+    with pytest.raises(CorpusError, match=r"Fold 1-of-2, which trains without .*: Too little speech"):
+        run(corpus, tmp_path, folds=2, **TINY)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
