@@ -148,7 +148,7 @@ def _unscored(sums: Sums, frames_per_second: float) -> dict[str, Any]:
     counts = [f"{sums['unscored_words']:,} of {counted(sums['words'], 'transcribed word')}"] if sums["words"] else []
     if sums["timed_frames"]:
         part, whole = (duration(sums[key] / frames_per_second / 3600) for key in ("unscored_frames", "timed_frames"))
-        counts.append(f"{part} of {whole} of timed speech")
+        counts.append(f"{part} of {whole} of {'other' if counts else 'timed'} speech")
     share = 100 * frames / max(sums["timed_frames"] + sums["transcribed_frames"], 1)
     return {"unscored_share": share, "unscored_description": " and ".join(counts) or "no speech"}
 

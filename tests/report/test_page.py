@@ -120,7 +120,8 @@ def test_figures_that_could_not_be_measured_say_so(tmp_path):
     tally = Tally(choose("default", Inventory(PHONES)))
     tally.add_phones("silent", np.array([5]), np.array([2]))
     page = plain_page(tmp_path, tally.scores(held_out=True, caveats=[]))
-    assert page.text.count("not measured") == 4
+    assert page.text.count("not measured") == 1
+    assert "Cross-entropy" not in page.text
     assert "(inserted) → ʎ 1" in page.text
 
 
