@@ -17,6 +17,7 @@ nav:
   - Using models:
       - using-a-model.md
       - alignment.md
+      - assessment.md
       - pronunciations.md
       - english-model.md
   - Making models:

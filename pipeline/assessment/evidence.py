@@ -24,7 +24,6 @@ _SUMMING = np.kron(np.eye(_PAUSE + 1)[UNIT_OF_PHONE], np.eye(STATES_PER_PHONE)).
 _LEAST_POSTERIOR = 1e-6
 _ANY_SPEECH_COST = 1.5
 _DELETION_BONUS = 3.0
-_LEAD_PER_POINT = 5.0
 _SPANS_AT_ONCE, _MARGIN = 500, 2
 
 
@@ -35,7 +34,6 @@ class Evidence(NamedTuple):
         spans: The number of each phone's span in the alignment, (phones,).
         expected: Each phone of the text, as an index of PHONES, (phones,).
         rivals: The phone that fits best in its place, likewise, or NOTHING, (phones,).
-        leads: How much better the rival fits, as a log likelihood ratio, (phones,).
         words: The number of its word, (phones,).
         features: Shape (phones, features).
     """
@@ -43,13 +41,8 @@ class Evidence(NamedTuple):
     spans: Ints
     expected: Ints
     rivals: Ints
-    leads: Floats
     words: Ints
     features: Floats
-
-    def heard(self, scores: Floats) -> Ints:
-        """Name the phone in each one's place. The better its score, the more a rival must lead by."""
-        return np.where(self.leads > _LEAD_PER_POINT * scores**2, self.rivals, self.expected)
 
 
 def with_variants_tied(log_posteriors: Floats) -> Floats:
@@ -78,7 +71,7 @@ def gather(alignment: Alignment, log_posteriors: Floats) -> Evidence:
     features = [_of_ratios(ratios, expected, lengths), in_spans, _of_timing(units, end - start, spans, words)]
     gains = np.column_stack([ratios[:, :_PAUSE], ratios[:, _PAUSE:_ADDED].max(axis=1) + _DELETION_BONUS])
     rivals = np.append(np.arange(len(PHONES)), NOTHING)[gains.argmax(axis=1)]
-    return Evidence(spans, expected, rivals, gains.max(axis=1), words, np.hstack(features, dtype=np.float32))
+    return Evidence(spans, expected, rivals, words, np.hstack(features, dtype=np.float32))
 
 
 def _scores(states: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.assessment.evidence import NOTHING, PHONES, Evidence, gather, with_variants_tied
-from pipeline.assessment.scorer import Scorer
+from pipeline.assessment.scorer import DECIMALS, Scorer, heard_phones
 from pipeline.base.arrays import Floats
 from pipeline.base.errors import SettingError
 from pipeline.base.phones import ENGLISH, ENGLISH_IPA
@@ -20,7 +20,6 @@ from pipeline.model.model import Model
 from pipeline.text.phone_sets import stress_of
 from pipeline.text.transcripts import Word
 
-_DECIMALS = 3
 _Row = tuple[Segment, PhoneOrigin, float | None, str | None]
 
 
@@ -116,11 +115,11 @@ def assess(
     rows: list[_Row] = [(*pair, None, None) for pair in zip(aligned.phones, aligned.sources, strict=True)]
     scores = scorer.scores(evidence)
     for span, score, own, heard, word in zip(
-        evidence.spans, scores, evidence.expected, evidence.heard(scores), evidence.words, strict=True
+        evidence.spans, scores, evidence.expected, heard_phones(evidence, scores), evidence.words, strict=True
     ):
         phone, source = rows[span][:2]
         name = phone.label if heard == own else None if heard == NOTHING else _spelt(heard, words[word], symbols)
-        rows[span] = (phone, source, round(float(score), _DECIMALS), name)
+        rows[span] = (phone, source, float(score), name)
     return _with_unspoken(aligned, rows, found[0], words, symbols)
 
 
@@ -144,9 +143,9 @@ def _with_unspoken(
         before[span] += _unspoken_phones(words[number], place_of[number], moment, symbols)
     for span, (phone, source, score, heard) in enumerate(rows):
         before[span].append((phone, source._replace(word=place_of.get(alignment.word_of_phone[span])), score, heard))
-    phones, sources, scores, heard_phones = map(list, zip(*(row for some in before for row in some), strict=True))
+    phones, sources, scores, names = map(list, zip(*(row for some in before for row in some), strict=True))
     whole = aligned._replace(words=[timed[number] for number in numbers], phones=phones, sources=sources)
-    return Assessment(whole, scores, heard_phones)
+    return Assessment(whole, scores, names)
 
 
 def _unspoken_phones(word: Word, place: int, moment: Segment, symbols: PhoneSymbols | None) -> Iterator[_Row]:
@@ -167,4 +166,4 @@ def _spelt(phone: int, word: Word, symbols: PhoneSymbols | None) -> str:
 
 
 def _mean(scores: Iterable[float]) -> float | None:
-    return round(fmean(listed), _DECIMALS) if (listed := list(scores)) else None
+    return round(fmean(listed), DECIMALS) if (listed := list(scores)) else None

@@ -16,7 +16,7 @@ from pipeline.formats import tensors
 from pipeline.model.model import BUNDLED_MODELS, Model
 from pipeline.network.mlp import Arrays, network_arrays
 
-BEST_SCORE = 2.0
+BEST_SCORE, DECIMALS = 2.0, 3
 MARKED_DOWN = 1.5
 """A lower score is nearer to the raters' "heavy accent" than to their "correct"."""
 SCORERS = {name: Path(__file__).with_name(f"{name}.safetensors") for name in BUNDLED_MODELS}
@@ -46,8 +46,8 @@ class Scorer:
             return np.empty(0)
         inputs = (evidence.features, evidence.expected, surroundings(evidence.words))
         members = (dict(zip(self.weights, arrays, strict=True)) for arrays in zip(*self.weights.values(), strict=True))
-        scores: Floats = BEST_SCORE * special.expit([logits(each, *inputs) for each in members]).mean(axis=0)
-        return scores
+        scores: Floats = BEST_SCORE * special.expit([logits(each, *inputs) for each in members]).mean(0, float)
+        return scores.round(DECIMALS)
 
     def save(self, path: Path) -> None:
         tensors.write(path, _KIND, _VERSION, self.weights, {"network": self.network})
@@ -65,6 +65,11 @@ class Scorer:
             "fitted to each model's own posteriors. With this model, align without --assess, and rank the phones by "
             "their confidence."
         )
+
+
+def heard_phones(evidence: Evidence, scores: Floats) -> Ints:
+    """Name the phone that fits best in the place of each that is marked down. The others count as said."""
+    return np.where(scores < MARKED_DOWN, evidence.rivals, evidence.expected)
 
 
 def network_hash(model: Model) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.assessment.evidence import NOTHING, PHONES, UNIT_OF_PHONE
-from pipeline.assessment.scorer import BEST_SCORE, MARKED_DOWN, Scorer
+from pipeline.assessment.scorer import BEST_SCORE, MARKED_DOWN, Scorer, heard_phones
 from pipeline.scoring.edits import GAP, align
 from scorers.listening import Judged
 from scorers.readings import NOT_PLANTED, Speakers
@@ -40,8 +40,7 @@ def agreement(scorer: Scorer, readings: Sequence[Judged]) -> dict[str, float]:
 
 def on_natives(scorer: Scorer, readings: Sequence[Judged], planted: Sequence[Judged]) -> dict[str, float]:
     """Count how often correct phones are marked down, and how often mistakes that are planted in the text are."""
-    scores, heard = _scored(scorer, readings)
-    expected = np.concatenate([_spread(each, each.evidence.expected, len(PHONES)) for each in readings])
+    scores, _ = _scored(scorer, readings)
     said = np.concatenate([each.said for each in planted])
     is_planted = said != NOT_PLANTED
     planted_scores, planted_heard = (each[is_planted] for each in _scored(scorer, planted))
@@ -51,7 +50,6 @@ def on_natives(scorer: Scorer, readings: Sequence[Judged], planted: Sequence[Jud
         "mean_score": round(float(scores.mean()), 3),
         "marked_down": _percent(scores < MARKED_DOWN),
         "below_1": _percent(scores < 1),
-        "heard_otherwise": _percent(heard != expected),
         "planted": len(planted_scores),
         "planted_mean_score": round(float(planted_scores.mean()), 3),
         "planted_marked_down": _percent(planted_scores < MARKED_DOWN),
@@ -82,7 +80,7 @@ def _scored(scorer: Scorer, readings: Sequence[Judged]) -> tuple[np.ndarray, np.
     for each in readings:
         own = scorer.scores(each.evidence) if each.evidence else []
         scores.append(_spread(each, own, 0.0))
-        heard.append(_spread(each, each.evidence.heard(own) if each.evidence else [], NOTHING))
+        heard.append(_spread(each, heard_phones(each.evidence, own) if each.evidence else [], NOTHING))
     return np.concatenate(scores), np.concatenate(heard)
 
 

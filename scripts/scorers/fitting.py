@@ -22,14 +22,14 @@ class Settings(NamedTuple):
         planted_weight: How much a planted mistake counts beside a rated phone.
     """
 
-    networks: int = 5
+    networks: int = 6
     units: int = 32
     steps: int = 1000
     rate: float = 4e-3
     decay: float = 0.1
     dropout: float = 0.1
     own_share: float = 0.4
-    planted_weight: float = 0.3
+    planted_weight: float = 0.25
 
 
 class Examples(NamedTuple):
