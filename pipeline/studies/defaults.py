@@ -62,14 +62,12 @@ class Defaults(BaseModel):
         earlier = self.rules.get(str(given.get("optimizer")), {})
         return [*layers, {key: given.get(key, value) for key, value in earlier.items()}]
 
-    def identifying(
-        self, resolved: BaseModel, name: str | None, settings: Settings, *, words: bool = False
-    ) -> Settings:
+    def identifying(self, resolved: BaseModel, name: str | None, settings: Settings) -> Settings:
         """Return the settings that identify a run: all but those of later releases that the study does not give."""
         known = {*self.phones[self.usual], *self.words[word_recipes.DEFAULT_RECIPE], *settings}
         if name and name not in self.phones | self.words:
             known.update(read_toml(name, word_recipes.SHIPPED | phone_recipes.SHIPPED, "recipe"))
-        if words and isinstance(resolved, Recipe):
+        if isinstance(resolved, Recipe):
             # A later phone setting, such as `copies`, may share its name with one of a word's features.
             known -= Features.model_fields.keys() - self.phones[self.usual].keys()
         return {key: value for key, value in resolved.model_dump(mode="json").items() if key in known}

@@ -225,9 +225,7 @@ class WordTask:
         if training.targets.hints and len(np.unique(data.speakers[fold.train])) < 2:
             raise CorpusError(f"{self._corpus.path} leaves only one known speaker to train on, and hints need two.")
         rate = training.initial_rate(training.architecture(1, int(data.targets.max()) + 1))
-        features, known_by = (
-            self._defaults.identifying(each, self._study.recipe, settings, words=True) for each in recipe
-        )
+        features, known_by = (self._defaults.identifying(each, self._study.recipe, settings) for each in recipe)
         work, pace = partial(_run_words, data, fold, recipe), partial(_word_pace, data, fold, recipe)
         return Job(self._defaults.phonepipe, training, known_by, rate, [digest, part, features], work, pace)
 
@@ -268,7 +266,7 @@ class ToyTask:
         inputs, targets = toy_problem(name)
         sizes = inputs.shape[1], int(targets.max()) + 1
         pace = partial(longest_seconds, RowExamples(inputs, targets), *sizes, recipe)
-        known_by = self._defaults.identifying(recipe, self._recipe, settings, words=True)
+        known_by = self._defaults.identifying(recipe, self._recipe, settings)
         rate = recipe.initial_rate(recipe.architecture(*sizes))
         return Job(self._defaults.phonepipe, recipe, known_by, rate, name, partial(_run_toy, name, recipe), pace)
 
