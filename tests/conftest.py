@@ -75,6 +75,17 @@ def tiny_digits(tmp_path_factory):
 
 
 @pytest.fixture
+def _unrendered_plots(monkeypatch):
+    """Reports get empty pictures. Rendering them is half of a tiny run, so tests of other things go without."""
+    from matplotlib.figure import Figure
+
+    def save(figure, file, *, usual=Figure.savefig, **options):
+        return file.write(b"<svg/>") if options.get("format") == "svg" else usual(figure, file, **options)
+
+    monkeypatch.setattr(Figure, "savefig", save)
+
+
+@pytest.fixture
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

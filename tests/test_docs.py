@@ -29,6 +29,8 @@ from pipeline.studies.study import PUBLISHED, Study
 from pipeline.training.recipe import SETTINGS, ScheduleName, load_recipe
 from pipeline.words.recipe import load_word_recipe
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

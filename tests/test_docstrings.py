@@ -13,6 +13,8 @@ import pipeline
 from pipeline.optim import RULES
 from tests.test_docs import inputs  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 ROOT = Path(__file__).parents[1]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")

@@ -8,6 +8,8 @@ import pytest
 from scripts.update_tutorials import PAGES, drawn_pictures, follow, in_shell
 from tests.builders import TINY_OPTIONS
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 LESS = {
     "synthesize": ["--voices=6", "--sentences=3"],
     "run": [*TINY_OPTIONS, "--epochs=10", "--set=realignments=1"],

@@ -14,6 +14,8 @@ from pipeline.store.store import open_store
 from tests.builders import TINY, Listener
 from tests.encoders import WIDTH, tiny_encoder
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 SMALL = {"hidden": [64], "stack_width": 16, "batch_size": 512, "min_steps": 150, "realignments": 0, "ngram": 2}
 
 

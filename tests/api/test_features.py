@@ -11,6 +11,8 @@ from pipeline.base.errors import CorpusError, SettingError
 from pipeline.store.store import open_store
 from tests.builders import TINY, Listener
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 
 @pytest.fixture
 def few(tiny_corpus, tmp_path):

@@ -8,6 +8,8 @@ from pipeline.datasets import synthetic
 from pipeline.training.cross_validation import scored_in_turn
 from tests.builders import TINY, TINY_OPTIONS
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):

@@ -9,6 +9,8 @@ from pipeline.base.files import LEDGER_FILE, write_lock
 from pipeline.formats import ledger
 from pipeline.model.model import BUNDLED_MODEL
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 COMMANDS = {
     "transcribe": (["transcribe"], ".TextGrid"),
     "align": (["align"], ".TextGrid"),

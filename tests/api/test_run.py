@@ -10,6 +10,8 @@ from pipeline.training import loop
 from tests.builders import Listener, files_in, tiny_recipe
 from tests.corpus.builders import write
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 
 @pytest.fixture
 def run_here(tiny_corpus, tmp_path):

@@ -14,6 +14,8 @@ from pipeline.text import espeak
 from tests.builders import ABC, TINY_OPTIONS, copy_corpus, files_in
 from tests.corpus.builders import labelled, write
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 
 @pytest.fixture(autouse=True)
 def _work_in_a_new_folder(tmp_path, monkeypatch):

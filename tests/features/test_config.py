@@ -17,6 +17,8 @@ from pipeline.features.logmel import mel_filters, mel_power
 from pipeline.store.building import with_front_end
 from tests.builders import TINY, TINY_OPTIONS, normal
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 TELEPHONE = {"sample_rate": 8000, "bands": 23, "low_hz": 100, "high_hz": 3800}
 
 

@@ -41,9 +41,9 @@ def test_gradients_match_central_differences(activation, shape, dropout):
     def loss_with(layer, index, change):
         original = layer[index]
         layer[index] += change
-        loss, _ = differentiate(network, INPUTS, targets, dropout)
+        fit, _ = CrossEntropy()(network.logits(INPUTS, Tape(sums, np.random.default_rng(0), dropout)), targets)
         layer[index] = original
-        return loss
+        return fit.nats
 
     for layer, layer_sums in zip(network.parameters, sums, strict=True):
         slopes = [(loss_with(layer, i, 1e-6) - loss_with(layer, i, -1e-6)) / 2e-6 for i in np.ndindex(layer.shape)]

@@ -14,6 +14,8 @@ import pytest
 
 import pipeline
 
+pytestmark = pytest.mark.usefixtures("_unrendered_plots")
+
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "version-1.json").read_bytes())
 COMMANDS = {name: command.split() for name, command in RELEASED["commands"].items()}
