@@ -23,7 +23,7 @@ from pipeline.network.mlp import Arrays
 
 MODEL_VERSION = 2
 BUNDLED_MODEL = Path(__file__).with_name("english.safetensors")
-BUNDLED_MODELS = {name: BUNDLED_MODEL.with_stem(name) for name in ("english", "english-large")}
+BUNDLED_MODELS = {path.stem: path for path in sorted(BUNDLED_MODEL.parent.glob("*.safetensors"))}
 _KIND = "phone model"
 _FINGERPRINTS = [(split, key) for split in ("train", "dev") for key in ("fingerprints", "file_fingerprints")]
 

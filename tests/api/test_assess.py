@@ -53,8 +53,6 @@ def corpus(reading, tmp_path):
 
 @pytest.mark.parametrize("name", BUNDLED_MODELS)
 def test_each_bundled_model_has_its_scorer(name):
-    if not BUNDLED_MODELS[name].exists():
-        pytest.skip("not built")
     assert all(np.isfinite(array).all() for array in Scorer.of(Model.load(name)).weights.values())
 
 
