@@ -206,7 +206,7 @@ class Build:
             targets = [labelled[utterance.name][1] for utterance in train.utterances]
             if copies and not encoded:
                 names = [each.name for each in train.utterances]
-                examples = list(map(Example, train.utterances, targets, map(copies.get, names)))
+                examples = list(map(Example, train.utterances, targets, map(copies.get, names), strict=True))
                 utterances, targets, own = zip(*edited(examples, np.random.default_rng(recipe.seed)), strict=True)
                 train, copies = train.only(utterances), dict(zip(names, own, strict=True))
             soft = SoftTargets(*map(np.concatenate, zip(*targets, strict=True)))

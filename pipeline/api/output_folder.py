@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pipeline.base.errors import SettingError
 from pipeline.base.files import naming, scratch_beside, sweep, write_lock
@@ -16,7 +16,6 @@ from pipeline.base.segments import Annotation, Segment, Tier
 from pipeline.corpus.records import Utterance
 from pipeline.formats import ledger
 
-Format = TypeVar("Format")
 Turn = tuple[Utterance, Mapping[str, Sequence[Segment]]]
 """An utterance, with its segments by the name of their tier."""
 
@@ -24,7 +23,7 @@ _NARROWBAND_SHARE = 0.2
 """A dull microphone makes a few wide-band utterances seem narrow."""
 
 
-def choose_format(name: str, formats: Mapping[str, Format]) -> Format:
+def choose_format[Format](name: str, formats: Mapping[str, Format]) -> Format:
     """Look a format up by its name, in any case."""
     if name.lower() not in formats:
         raise SettingError(f"There is no output format {name!r}. There are: {', '.join(formats)}.")

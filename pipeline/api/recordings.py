@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from pipeline import audio
 from pipeline.api.output_folder import OutputFolder, key_of, narrowband_caveats, stamp
@@ -17,9 +17,6 @@ from pipeline.base.messages import Findings, Progress
 from pipeline.base.parallel import parallel_map, reachable, worker_count
 from pipeline.corpus.records import Recording, Utterance
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".scp", ".json", ".jsonl", ".gz")
 _WORTH_PROCESSES = 1500
 """So many files may well be tiny, and their work then holds the GIL; processes need a second to start."""
@@ -28,7 +25,7 @@ _BATCH = 100
 
 
 @dataclass(frozen=True)
-class Processed(Generic[Result]):
+class Processed[Result]:
     """What a command made of each recording.
 
     Attributes:
@@ -148,7 +145,7 @@ def _named(given: Mapping[Path, int]) -> Iterable[tuple[str, Path]]:
         depths |= {place: depths[place] + 1 for place in clashing}
 
 
-def process_recordings(
+def process_recordings[Item, Result](
     recordings: Mapping[str, Item],
     work: Callable[[str, Item], Result],
     task: str,
@@ -207,9 +204,9 @@ def write_missing(
     return Processed(results, failures, folder.kept, caveats)
 
 
-def _attempts(
+def _attempts[Item, Result](
     named: list[tuple[str, Item]], work: Callable[[str, Item], Result]
-) -> Generator[Result | AudioError, None, None]:
+) -> Generator[Result | AudioError]:
     is_many = len(named) >= _WORTH_PROCESSES
     size = min(_BATCH, math.ceil(len(named) / worker_count() / 4)) if is_many else 1
     batches = [named[first : first + size] for first in range(0, len(named), size)]
@@ -218,11 +215,13 @@ def _attempts(
         yield from results
 
 
-def _attempt_all(work: Callable[[str, Item], Result], batch: list[tuple[str, Item]]) -> list[Result | AudioError]:
+def _attempt_all[Item, Result](
+    work: Callable[[str, Item], Result], batch: list[tuple[str, Item]]
+) -> list[Result | AudioError]:
     return [_attempt(work, *named) for named in batch]
 
 
-def _attempt(work: Callable[[str, Item], Result], name: str, item: Item) -> Result | AudioError:
+def _attempt[Item, Result](work: Callable[[str, Item], Result], name: str, item: Item) -> Result | AudioError:
     try:
         return work(name, item)
     except AudioError as error:

@@ -32,7 +32,7 @@ def train(
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.RecipeKeywords],
-) -> "PhoneModel":
+) -> PhoneModel:
     """Train a model on one or more stores. The same command resumes.
 
     Args:
@@ -83,13 +83,11 @@ def _numbers(weights: str | Iterable[float] | None) -> list[float] | None:
         return None
     try:
         return [float(each) for each in (weights.split(",") if isinstance(weights, str) else weights)]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SettingError(f"--weights takes a number for each store, such as 3,1, not {weights!r}.") from None
 
 
-def chosen_recipe(
-    recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adapting: bool
-) -> "Recipe | RecipeChoice":
+def chosen_recipe(recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adapting: bool) -> Recipe | RecipeChoice:
     """Return the recipe that a command asks for. A bad setting is named here, before any work."""
     from pipeline.training.recipe import Recipe, RecipeChoice, choose_recipe
 

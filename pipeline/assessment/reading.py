@@ -37,7 +37,7 @@ class Assessment(NamedTuple):
     heard: list[str | None]
 
     @property
-    def words(self) -> list["AssessedWord"]:
+    def words(self) -> list[AssessedWord]:
         """The words of the text, with their phones."""
         phones = defaultdict(list)
         for phone, source, score, heard in zip(
@@ -51,7 +51,7 @@ class Assessment(NamedTuple):
         ]
 
     @property
-    def phones(self) -> list["AssessedPhone"]:
+    def phones(self) -> list[AssessedPhone]:
         """Each phone of the text, once and in order."""
         return [phone for word in self.words for phone in word.phones]
 

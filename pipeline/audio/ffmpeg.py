@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, groupby, islice
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -33,7 +33,7 @@ from pipeline.base.errors import AudioError
 
 MAX_GAP_HOURS = 1
 
-_Packet: TypeAlias = "av.Packet[av.AudioStream]"
+type _Packet = "av.Packet[av.AudioStream]"
 
 # FFmpeg would also follow a playlist, to other files or to the network.
 _FORMATS = (

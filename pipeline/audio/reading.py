@@ -159,7 +159,7 @@ def to_mono(
     return _join(resample([mix(name, block, channel)], sample_rate_in, sample_rate))
 
 
-def as_channels(name: str, given: "np.ndarray[Any, Any]") -> Floats:
+def as_channels(name: str, given: np.ndarray[Any, Any]) -> Floats:
     """Return (samples, channels), with the range of an integer type as -1 to 1."""
     if given.ndim not in (1, 2) or given.dtype.kind not in "fiu":
         raise AudioError(
@@ -223,7 +223,7 @@ def _open(path: Path) -> Iterator[AudioSource]:
 def _whole_file(path: Path) -> Link:
     try:
         status = path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         raise AudioError(f"{path}: no such file") from None
     except OSError as error:
         raise AudioError(f"{path}: {error.strerror}") from error

@@ -4,14 +4,12 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import Floats
 from pipeline.base.errors import AudioError
-
-_Result = TypeVar("_Result")
 
 BLOCK_VALUES = 1 << 19
 """Samples times channels in a decoded block: 2 MB, or half a minute of 16 kHz mono."""
@@ -99,11 +97,11 @@ class LinkFile(io.RawIOBase):
         super().close()
 
 
-def once_per_version(examine: Callable[[Link], _Result]) -> Callable[[Link], _Result]:
+def once_per_version[Result](examine: Callable[[Link], Result]) -> Callable[[Link], Result]:
     """Cache a pass over a link until its file changes, since a long recording is opened once per utterance."""
     cached = lru_cache(maxsize=_FILES_REMEMBERED)(lambda link, *version: examine(link))
 
-    def lookup(link: Link) -> _Result:
+    def lookup(link: Link) -> Result:
         status = link.path.stat()
         return cached(link, status.st_ino, status.st_mtime_ns, status.st_size)
 

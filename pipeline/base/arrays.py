@@ -9,20 +9,18 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, wraps
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.base.errors import SettingError, import_extra
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Bytes: TypeAlias = NDArray[np.uint8]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Bytes = NDArray[np.uint8]
 
-Array = TypeVar("Array", bound=NDArray[Any])
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HOST_TYPES = (np.ndarray, np.generic, float, int)
 
@@ -37,17 +35,17 @@ def namespace(array: object) -> Any:
     return np if isinstance(array, _HOST_TYPES) else sys.modules["torch"]
 
 
-def to_host(array: Array) -> Array:
+def to_host[Array: NDArray[Any]](array: Array) -> Array:
     """`array` as a NumPy array, copied from its device if need be."""
     return array if is_on_host(array) else cast("Array", cast("Any", array).cpu().numpy())
 
 
-def on_device_of(other: NDArray[Any], array: Array) -> Array:
+def on_device_of[Array: NDArray[Any]](other: NDArray[Any], array: Array) -> Array:
     """A NumPy `array`, put where `other` is."""
     return array if is_on_host(other) else to_tensor(array, other.device)
 
 
-def to_tensor(array: Array, device: object) -> Array:
+def to_tensor[Array: NDArray[Any]](array: Array, device: object) -> Array:
     """Copy `array` to a tensor on `device`. Integers are widened, as PyTorch indexes with no narrow ones."""
     torch = sys.modules["torch"]
     dtype = torch.int64 if array.dtype.kind == "i" else None
@@ -59,12 +57,12 @@ def number(scalar: Any) -> Any:
     return scalar.item() if isinstance(scalar, _HOST_TYPES[:2]) else scalar
 
 
-def take_rows(array: Array, rows: Ints) -> Array:
+def take_rows[Array: NDArray[Any]](array: Array, rows: Ints) -> Array:
     """`array[rows]`, for which NumPy has a much faster way."""
     return cast("Array", array.take(rows, axis=0) if isinstance(array, np.ndarray) else array[rows])
 
 
-def copy_of(array: Array) -> Array:
+def copy_of[Array: NDArray[Any]](array: Array) -> Array:
     """Copy an array on its own device."""
     return cast("Array", namespace(array).asarray(array, copy=True))
 
@@ -86,7 +84,7 @@ def affine(left: Floats, right: Floats, offset: Floats, scales: tuple[float, flo
     return result
 
 
-def fused(function: Function) -> Function:
+def fused[Function: Callable[..., Any]](function: Function) -> Function:
     """Have PyTorch compile a function, which must leave its arguments as they are, when they are in bfloat16.
 
     Beside products that fast, separate passes over memory would take most of the time.
@@ -115,7 +113,7 @@ class Device:
     def is_cuda(self) -> bool:
         return str(self.of_torch).startswith("cuda")
 
-    def put(self, array: Array) -> Array:
+    def put[Array: NDArray[Any]](self, array: Array) -> Array:
         """Move `array` to this device. A tensor is taken to be here already."""
         return to_tensor(array, self.of_torch) if self.of_torch and is_on_host(array) else array
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
-
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
 class _OptionalCache(FunctionCache):
@@ -29,7 +27,7 @@ class _OptionalCache(FunctionCache):
                 self.flush()  # type: ignore[no-untyped-call]
 
 
-def compiled(*fastmath: str, vectorized: bool = False) -> Callable[[Kernel], Kernel]:
+def compiled[Kernel: Callable[..., Any]](*fastmath: str, vectorized: bool = False) -> Callable[[Kernel], Kernel]:
     """Compile a kernel that releases the GIL. `fastmath` names the liberties that LLVM may take with floats.
 
     A `vectorized` kernel becomes part of its callers and does not check divisors, so that their loops can use SIMD.

@@ -68,5 +68,5 @@ class DaskBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
             raise WorkerError(
                 "One piece of work killed several Dask workers in turn, perhaps for lack of memory."
             ) from None
-        except (CancelledError, ClosedClientError):
+        except CancelledError, ClosedClientError:
             raise WorkerError("The Dask scheduler was lost. Start it again, and repeat the command.") from None

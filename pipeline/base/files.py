@@ -232,7 +232,7 @@ else:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # The last holder may have removed the file since it was opened here.
                 is_ours = os.path.samestat(os.fstat(file.fileno()), lock.stat())
-            except (BlockingIOError, FileNotFoundError):
+            except BlockingIOError, FileNotFoundError:
                 is_ours = False
             try:
                 yield is_ours

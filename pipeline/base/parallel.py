@@ -9,14 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from pipeline.base.errors import SettingError, WorkerError, import_extra
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _AHEAD_PER_THREAD = 4
 _CONNECT_SECONDS = 10
@@ -46,7 +43,7 @@ def cores_per_item(count: int) -> int:
     return 1 if _CLUSTER.get() else max(core_count() // count, 1)
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     *,
@@ -75,7 +72,7 @@ def parallel_map(
         yield from _in_threads(function, items)
 
 
-def ahead(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+def ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
     """Map in `count` threads, which keep that many items ahead of the consumer. The items are taken as needed.
 
     >>> list(ahead(abs, iter([-1, -2, -3]), 2))
@@ -136,7 +133,7 @@ class Threads(NamedTuple):
     pool: ThreadPoolExecutor
     size: int
 
-    def map(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    def map[Result](self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
         in_turn = self.size == 1 or len(items) == 1
         return list(map(function, items) if in_turn else self.pool.map(function, items))
 
@@ -156,13 +153,13 @@ def threads(count: int | None = None) -> Iterator[Threads]:
         pool.shutdown(cancel_futures=True)
 
 
-def _from_folder(folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
+def _from_folder[Item, Result](folder: Path, function: Callable[[Item], Result], item: Item) -> Result:
     """Call `function` in the caller's working directory, which may have changed since the worker started."""
     os.chdir(folder)
     return function(item)
 
 
-def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+def _in_threads[Item, Result](function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
     """Map in a pool of threads.
 
     Unlike joblib's threads, these stay only a little ahead of the consumer, and finish their item on Ctrl-C.
@@ -171,7 +168,7 @@ def _in_threads(function: Callable[[Item], Result], items: list[Item]) -> Iterat
         yield from _in_pool(pool, function, items, _AHEAD_PER_THREAD * size)
 
 
-def _in_pool(
+def _in_pool[Item, Result](
     pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], lead: int
 ) -> Iterator[Result]:
     pending: deque[Future[Result]] = deque()
@@ -183,7 +180,7 @@ def _in_pool(
         yield pending.popleft().result()
 
 
-def _in_joblib(
+def _in_joblib[Item, Result](
     backend: object, function: Callable[[Item], Result], items: list[Item], in_order: bool
 ) -> Iterator[Result]:
     import joblib

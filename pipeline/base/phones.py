@@ -82,20 +82,20 @@ class PhoneSpans(NamedTuple):
         states[frames] = STATES_PER_PHONE * phone + thirds
         return states
 
-    def with_runs_merged(self, phone: int) -> "PhoneSpans":
+    def with_runs_merged(self, phone: int) -> PhoneSpans:
         """Join neighbouring spans of `phone` into one."""
         repeats = np.flatnonzero((self.phone[1:] == phone) & (self.phone[:-1] == phone))
         return PhoneSpans(
             np.delete(self.start, repeats + 1), np.delete(self.end, repeats), np.delete(self.phone, repeats)
         )
 
-    def phones_at_middles(self, reference: "PhoneSpans") -> Ints:
+    def phones_at_middles(self, reference: PhoneSpans) -> Ints:
         """Per span, the phone that `reference` has at its middle, or IGNORED."""
         spans = reference.index_of_frames(int(self.end.max(initial=0)))[(self.start + self.end - 1) // 2]
         phones: Ints = np.append(reference.phone, IGNORED)[spans]
         return phones
 
-    def outside_ignored(self, reference: "PhoneSpans") -> Ints:
+    def outside_ignored(self, reference: PhoneSpans) -> Ints:
         """The phones whose middles lie in a labelled span of `reference`, so that it can judge them."""
         phones: Ints = self.phone[self.phones_at_middles(reference) != IGNORED]
         return phones

@@ -35,12 +35,12 @@ class SpeechRecord:
     corpora: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, speech: Sequence[Fingerprinted], hours: float) -> "SpeechRecord":
+    def of(cls, speech: Sequence[Fingerprinted], hours: float) -> SpeechRecord:
         speakers = sorted({each.speaker for each in speech if each.speaker is not None})
         files = sorted({each.file_fingerprint for each in speech})
         return cls(speakers, [each.fingerprint for each in speech], files, hours)
 
-    def __add__(self, other: "SpeechRecord") -> "SpeechRecord":
+    def __add__(self, other: SpeechRecord) -> SpeechRecord:
         """Join two records. Speech that both have counts once, and its hours are judged by its share of utterances."""
         speakers = sorted({*self.speakers, *other.speakers})
         files = list(dict.fromkeys(self.file_fingerprints + other.file_fingerprints))

@@ -116,14 +116,14 @@ class CorpusPath:
         """Record files that are unused on purpose."""
         self.findings.passed_over.update(dict.fromkeys(paths, reason))
 
-    def read_lists(self, manifests: Sequence[Path], read: "_ListReader") -> list[Utterance]:
+    def read_lists(self, manifests: Sequence[Path], read: _ListReader) -> list[Utterance]:
         """Read the manifests that are named for splits, or all if none is, and pass over the rest."""
         preferred = prefer_splits(self.root, manifests)
         entries = [entry for manifest in preferred for entry in read(self, manifest)]
         self.pass_over_lists([manifest for manifest in manifests if manifest not in preferred], read, entries)
         return entries
 
-    def pass_over_lists(self, manifests: Sequence[Path], read: "_ListReader", used: Iterable[Utterance]) -> None:
+    def pass_over_lists(self, manifests: Sequence[Path], read: _ListReader, used: Iterable[Utterance]) -> None:
         """Pass over manifests, and the recordings in the corpus folder that only they list."""
         self.pass_over(manifests, NOT_IN_A_SPLIT)
         if not manifests:

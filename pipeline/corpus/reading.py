@@ -173,7 +173,7 @@ def open_recordings(
         Recording(names.claim(first.recording.name), path, channel=picked, id=first.recording.id)
         for (path, picked), (first, *_) in grouped.items()
     ]
-    opened = chain.from_iterable(parallel_map(_opened_each, batched(listed, _RECORDINGS_PER_TASK)))
+    opened = chain.from_iterable(parallel_map(_opened_each, batched(listed, _RECORDINGS_PER_TASK, strict=False)))
     for done, (recording, ((path, _), group)) in enumerate(zip(opened, grouped.items(), strict=True), 1):
         if isinstance(recording, AudioError):
             findings.left_out.append(LeftOut(str(path), str(recording).removeprefix(f"{path}: ")))

@@ -155,7 +155,7 @@ class Utterance:
         """How the list of what is left out names it."""
         return self.origin or str(self.audio)
 
-    def on(self, recording: Recording, findings: Findings) -> "Utterance":
+    def on(self, recording: Recording, findings: Findings) -> Utterance:
         """Place a listed utterance on its opened recording. Raises CorpusError if it does not lie within it."""
         start_s, end_s = recording.fit_span(self.start_s, self.end_s, findings)
         return replace(self, recording=recording, start_s=start_s, end_s=end_s)

@@ -93,10 +93,10 @@ class AlignmentGraph:
         return None if not found or (is_too_long and (found.word_of_phone == NO_WORD).all()) else found
 
     @cached_property
-    def _closed(self) -> "_Paths":
+    def _closed(self) -> _Paths:
         return self._paths(np.arange(len(self.words)), None)
 
-    def _paths(self, numbers: Ints, windows: WordWindows | None, *, may_skip: bool = False) -> "_Paths":
+    def _paths(self, numbers: Ints, windows: WordWindows | None, *, may_skip: bool = False) -> _Paths:
         return _Paths(self.words, numbers, self._needs, self.inventory, windows, may_skip=may_skip)
 
     def _misheard(self, found: Alignment) -> list[int]:

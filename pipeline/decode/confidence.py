@@ -24,12 +24,12 @@ class Calibration(NamedTuple):
     weights: Floats
 
     @classmethod
-    def neutral(cls, phone_count: int) -> "Calibration":
+    def neutral(cls, phone_count: int) -> Calibration:
         """Return the calibration that gives each phone its mean posterior."""
         return cls(np.eye(1, _FEATURES + phone_count, dtype=np.float32)[0])
 
     @classmethod
-    def fit(cls, features: Floats, phones: Floats, is_right: Bools) -> "Calibration":
+    def fit(cls, features: Floats, phones: Floats, is_right: Bools) -> Calibration:
         """Fit `features` (spans, 4) and one-hot `phones` (spans, phones). It needs both right and wrong phones."""
         if len(np.unique(is_right)) < 2:
             return cls.neutral(phones.shape[1])

@@ -80,7 +80,7 @@ class Recognizer:
         ngram = "no phone n-gram" if is_uniform else f"a phone {'bigram' if table.ndim == 2 else 'trigram'}"
         return f"{ngram}, language weight {language:g}, prior scale {prior_scale:g} and phone bonus {bonus:g}"
 
-    def without_ngram(self) -> "Recognizer":
+    def without_ngram(self) -> Recognizer:
         """Return the same recognizer with all phones that it knows equally likely after any other."""
         phone_count = len(self.language_model)
         is_known = np.isfinite(self.language_model.reshape(-1, phone_count)).any(axis=0)

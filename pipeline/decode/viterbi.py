@@ -32,7 +32,7 @@ class Graph(NamedTuple):
     arc_weight: Floats
     end_weight: Floats
 
-    def within(self, *, earliest: ArrayLike | None = None, latest: ArrayLike) -> "Graph":
+    def within(self, *, earliest: ArrayLike | None = None, latest: ArrayLike) -> Graph:
         earliest = self.earliest if earliest is None else earliest
         return self._replace(earliest=np.asarray(earliest, np.int32), latest=np.asarray(latest, np.int32))
 

@@ -1,12 +1,12 @@
 """Writing ONNX nodes as nested calls."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-Value: TypeAlias = str
+type Value = str
 """The name of a tensor in the graph."""
 
 TO_THE_END = np.iinfo(np.int64).max

@@ -136,7 +136,7 @@ class FrontEndConfig:
         return self._numbers() | (source or {})
 
     @classmethod
-    def of_json(cls, settings: Mapping[str, Any]) -> "FrontEndConfig":
+    def of_json(cls, settings: Mapping[str, Any]) -> FrontEndConfig:
         """Read what `to_json` gave. A setting that is missing has its default."""
         source = settings.get("source")
         return cls(**{**settings, "source": source and FeatureSource(*(source[name] for name in _STORED_OF_SOURCE))})
@@ -171,7 +171,7 @@ class FrontEndConfig:
             return f"bases must be from 1 to the context of {self.context} frames, not {self.bases}."
         return None
 
-    def changed(self, **settings: Any) -> "FrontEndConfig":
+    def changed(self, **settings: Any) -> FrontEndConfig:
         """Return a copy with the `settings` that are not None. A new rate takes the top band up to half of itself."""
         given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
         has_new_rate = given.get("sample_rate", self.sample_rate) != self.sample_rate
@@ -179,11 +179,11 @@ class FrontEndConfig:
             given.setdefault("high_hz", 0)
         return replace(self, **given)
 
-    def on(self, device: Device) -> "FrontEndConfig":
+    def on(self, device: Device) -> FrontEndConfig:
         """Return the same settings, with any encoder running on `device`."""
         return replace(self, source=replace(self.source, device=device)) if self.source else self
 
-    def log_mel_only(self) -> "FrontEndConfig":
+    def log_mel_only(self) -> FrontEndConfig:
         """Return the front end that takes the log-Mel frames themselves, with the published context."""
         usual = DEFAULT_FRONT_END
         return replace(self, source=None, context=usual.context, bases=usual.bases) if self.source else self
@@ -192,7 +192,7 @@ class FrontEndConfig:
         """Return the settings that the log-Mel frames depend on. A store serves every model that shares them."""
         return {name: value for name, value in self._numbers().items() if name not in _AFTER_THE_STORE}
 
-    def options_unlike(self, other: "FrontEndConfig") -> str:
+    def options_unlike(self, other: FrontEndConfig) -> str:
         """Return the frame settings that differ from those of `other`, as they are typed; empty if none does.
 
         >>> FrontEndConfig(bands=23, low_hz=64).options_unlike(FrontEndConfig())

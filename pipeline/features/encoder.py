@@ -71,7 +71,7 @@ def choose_encoder(name: str, layers: Sequence[int] | None = None, progress: Pro
     return FeatureSource(len(chosen) * config.hidden_size, 2, name, chosen, encoder.sha256)
 
 
-def load_encoder(source: FeatureSource, progress: Progress = SILENT) -> "Encoder":
+def load_encoder(source: FeatureSource, progress: Progress = SILENT) -> Encoder:
     """Return the encoder that a store or model names, fetched if need be. Raises FormatError if its weights differ."""
     if not source.encoder:
         raise SettingError(

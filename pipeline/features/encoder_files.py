@@ -208,7 +208,7 @@ def _fetched(name: str, revision: str | None, progress: Progress) -> Path:
             return Path(hub.hf_hub_download(name, file, revision=revision, tqdm_class=bar))
         except hub.errors.RemoteEntryNotFoundError:
             return None
-        except (hub.errors.RepositoryNotFoundError, hub.errors.RevisionNotFoundError):
+        except hub.errors.RepositoryNotFoundError, hub.errors.RevisionNotFoundError:
             raise DownloadError(
                 f"{name} is not a folder here, and the Hub has no such model that is open to you."
             ) from None

@@ -3,7 +3,7 @@
 Weights have a scale for each output, and inputs a scale and an offset for each row, so rows do not affect each other.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pipeline.features.config import ENCODER_SAMPLE_RATE
 
 torch = import_extra("torch", "encoder", "An encoder")
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 
 _LEAST_WEIGHTS = 256 * 256
 """A smaller product gains less than the rounding of its inputs costs."""

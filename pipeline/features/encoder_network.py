@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from pipeline.features.encoder_integers import IntegerProduct, probe
 torch = import_extra("torch", "encoder", "An encoder")
 functional = torch.nn.functional
 
-Tensor: TypeAlias = Any
-Step: TypeAlias = Callable[[Tensor], Tensor]
+type Tensor = Any
+type Step = Callable[[Tensor], Tensor]
 
 _CONVOLVED_ROWS = {"cpu": 50, "cuda": 4096}
 """The samples are convolved in stretches, which fit a processor's cache and bound a GPU's memory."""

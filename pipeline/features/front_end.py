@@ -33,7 +33,7 @@ class Normalization(NamedTuple):
     std: Floats
 
     @classmethod
-    def fit(cls, features: Floats) -> "Normalization":
+    def fit(cls, features: Floats) -> Normalization:
         """Measure the rows of an array (rows, features)."""
         return cls(features.mean(axis=0), np.maximum(features.std(axis=0), _LOWEST_STD))
 
@@ -66,7 +66,7 @@ class FrontEnd:
     band_basis: Floats | None = None
     device: Device = HOST
 
-    def on(self, device: Device) -> "FrontEnd":
+    def on(self, device: Device) -> FrontEnd:
         return replace(
             self,
             normalization=self.normalization and Normalization(*map(device.put, self.normalization)),

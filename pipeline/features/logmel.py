@@ -93,7 +93,7 @@ def relative_log_and_turns(power: Floats, config: FrontEndConfig) -> tuple[Float
 
 
 @cache
-def level_rule(config: FrontEndConfig) -> "LevelRule":
+def level_rule(config: FrontEndConfig) -> LevelRule:
     """Return the level rule for these filters. Wider bands hold stiller, so white noise sets the test of voicing."""
     from pipeline.features.level import BLOCK_FRAMES, LevelRule, spectral_flux
 

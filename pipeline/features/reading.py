@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +16,7 @@ from pipeline.features.encoder import load_encoder
 from pipeline.features.logmel import log_mel
 from pipeline.features.paired import joined, paired
 
-Audio: TypeAlias = str | PathLike[str] | ArrayLike
+type Audio = str | PathLike[str] | ArrayLike
 """A file, or samples of shape (samples,) or (samples, channels)."""
 
 _EDGE_SAMPLES = 400

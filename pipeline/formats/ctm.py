@@ -130,7 +130,7 @@ def _is_marked(line: str) -> bool:
     try:
         _, _, start, duration, label, confidence, *_ = line.split()
         return round(1e6 * parse_number(confidence)) % 1000 == _checksum(start, duration, label)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return False
 
 

@@ -178,7 +178,7 @@ class FolderMark(NamedTuple):
         try:
             description = dict(json.loads(self.path.read_bytes()))
             is_newer = description["version"] > self.version
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise SettingError(f"{self.path} is not phonepipe's. Name another folder with -o.") from None
         if is_newer:
             raise SettingError(f"{folder} is the {self.kind} of a newer phonepipe. Upgrade phonepipe.")

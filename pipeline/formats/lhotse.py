@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pipeline.base.errors import FormatError
 from pipeline.base.segments import Segment
@@ -12,7 +12,6 @@ from pipeline.base.text_files import excerpt, line_error, numbered_lines, read_t
 from pipeline.formats import kaldi
 from pipeline.formats.table import column_name
 
-_Record = TypeVar("_Record")
 OnFault = Callable[[str, str], None]
 """Is given the place and the cause of each record that cannot be used."""
 
@@ -90,7 +89,7 @@ def read_cuts(path: Path, on_fault: OnFault | None = None) -> tuple[list[LhotseR
     return list(recordings.values()), list(supervisions.values())
 
 
-def _read(path: Path, kind: str, build: Callable[[Any], _Record], on_fault: OnFault | None) -> list[_Record]:
+def _read[Record](path: Path, kind: str, build: Callable[[Any], Record], on_fault: OnFault | None) -> list[Record]:
     text = read_text(path)
     is_list = text.lstrip().startswith("[")
     records = []

@@ -48,7 +48,7 @@ def read(path: Path, kind: str, newest_version: int) -> tuple[dict[str, NDArray[
             return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise FormatError(f"{path} is not a {kind} file, or is cut short: {error}") from None
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise FormatError(f"{path} is a safetensors file, but not a phonepipe {kind}.") from None
 
 
@@ -57,7 +57,7 @@ def holds(path: Path, kind: str) -> bool:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return bool(json.loads((file.metadata() or {})[_KEY])["kind"] == kind)
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
+    except OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError:
         return False
 
 

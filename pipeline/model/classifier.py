@@ -49,7 +49,7 @@ class Classifier:
         return arrays, {"front_end": front_end.config.to_json(), "architecture": asdict(self.network.architecture)}
 
     @classmethod
-    def of_contents(cls, arrays: Arrays, description: Mapping[str, Any]) -> "Classifier":
+    def of_contents(cls, arrays: Arrays, description: Mapping[str, Any]) -> Classifier:
         """Put it together from `contents`. Format version 1 varied only the bands and bases, which its arrays show."""
         settings = description.get("front_end") or {
             "bands": len(arrays["training_mean"]),
@@ -63,7 +63,7 @@ class Classifier:
         front_end = FrontEnd(config, arrays["training_mean"], normalization)
         return cls(front_end, read_network(arrays, description["architecture"]), arrays["state_frames"])
 
-    def on(self, device: Device) -> "Classifier":
+    def on(self, device: Device) -> Classifier:
         return replace(self, front_end=replace(self.front_end, config=self.front_end.config.on(device)), device=device)
 
     @cached_property

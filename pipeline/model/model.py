@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ BUNDLED_MODELS = {path.stem: path for path in sorted(BUNDLED_MODEL.parent.glob("
 _KIND = "phone model"
 _FINGERPRINTS = [(split, key) for split in ("train", "dev") for key in ("fingerprints", "file_fingerprints")]
 
-ModelSource: TypeAlias = str | PathLike[str]
+type ModelSource = str | PathLike[str]
 """As the user typed it: `Path` would make the name `english` of the path `./english`."""
 
 

@@ -36,7 +36,7 @@ class Sums:
     precision: Any = None
 
     @classmethod
-    def for_layer(cls, parameters: Floats, *, with_inputs: bool = False, with_energy: bool = False) -> "Sums":
+    def for_layer(cls, parameters: Floats, *, with_inputs: bool = False, with_energy: bool = False) -> Sums:
         """Make empty sums for a layer's parameters."""
         inputs = filled(parameters, len(parameters) - 1, 0) if with_inputs else None
         energy = filled(parameters, 1, 0) if with_energy else None
@@ -61,7 +61,7 @@ class Sums:
             _multiply(inputs.T, delta, self.gradient[:-1])
             _sum_rows(delta, self.gradient[-1])
 
-    def add(self, other: "Sums") -> None:
+    def add(self, other: Sums) -> None:
         """Add the sums of another part of the batch."""
         self.rows += other.rows
         for total, part in zip(self.arrays(), other.arrays(), strict=True):

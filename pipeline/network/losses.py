@@ -30,10 +30,10 @@ class Fit(NamedTuple):
     cost: float = 0.0
 
     @classmethod
-    def total(cls, parts: Iterable["Fit"]) -> "Fit":
+    def total(cls, parts: Iterable[Fit]) -> Fit:
         return cls(*map(sum, zip(*parts, strict=True)))
 
-    def on_host(self) -> "Fit":
+    def on_host(self) -> Fit:
         return Fit(float(self.nats), int(self.right), int(self.rows), float(self.cost))
 
     @property

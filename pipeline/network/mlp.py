@@ -199,7 +199,7 @@ class Network:
                 case _:
                     self.layers.append(affine)
 
-    def on(self, device: Device) -> "Network":
+    def on(self, device: Device) -> Network:
         """Return the network with its weights on `device`."""
         return Network(self.architecture, [device.put(layer) for layer in self.parameters])
 

@@ -25,7 +25,7 @@ class ScoreSum:
     marked_down: int = 0
     instead: Counter[str | None] = field(default_factory=Counter)
 
-    def add(self, phones: Iterable[AssessedPhone]) -> "ScoreSum":
+    def add(self, phones: Iterable[AssessedPhone]) -> ScoreSum:
         for phone in phones:
             self.phones += 1
             self.total += phone.score

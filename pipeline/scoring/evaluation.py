@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _TELLING_PHONES = 30
 _LEAST_GAIN_ON_PRIORS = 0.01
 
 
-System: TypeAlias = Model | SystemOutput
+type System = Model | SystemOutput
 """What can be scored."""
 
 

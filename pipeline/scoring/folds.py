@@ -1,13 +1,9 @@
 """Cross-validation over speakers, for phones and words alike: who is scored in each fold, and running the folds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from pipeline.base.messages import Progress
 from pipeline.base.parallel import parallel_map
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def speaker_folds(speakers: Iterable[str], count: int) -> list[list[str]]:
@@ -20,7 +16,9 @@ def speaker_folds(speakers: Iterable[str], count: int) -> list[list[str]]:
     return [named[first::count] for first in range(count)]
 
 
-def over_folds(work: Callable[[Item], Result], folds: Sequence[Item], progress: Progress) -> Iterator[Result]:
+def over_folds[Item, Result](
+    work: Callable[[Item], Result], folds: Sequence[Item], progress: Progress
+) -> Iterator[Result]:
     """Do the `work` of each fold on all cores or on the cluster, and yield the results in order."""
     progress.advance("Folds", 0, len(folds))
     for done, result in enumerate(parallel_map(work, folds, local="processes", portable=True), 1):

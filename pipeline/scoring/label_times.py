@@ -104,7 +104,7 @@ class SystemOutput:
         """The phones of an utterance; none if it is missing."""
         return self._phones.get(name, PhoneSpans(*np.empty((3, 0), int)))
 
-    def with_closures_merged(self) -> "SystemOutput":
+    def with_closures_merged(self) -> SystemOutput:
         return replace(self, store=relabelling.with_closures_merged(self.store))
 
     def missing(self, scored: Store) -> list[str]:
@@ -248,7 +248,7 @@ def _opened(recording: Recording) -> Recording:
     """Give a recording its length and rate, if its audio is still there."""
     try:
         info = audio.inspect(recording.path)
-    except (AudioError, OSError):
+    except AudioError, OSError:
         return replace(recording, sample_rate=audio.SAMPLE_RATE)
     return replace(recording, duration_s=info.duration_s, sample_rate=info.sample_rate)
 

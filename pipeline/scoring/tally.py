@@ -100,7 +100,7 @@ class Tally:
         said, heard = (tuple(self._names[pair[side]] for pair in pairs) for side in (0, 1))
         self._utterances.append(UtteranceErrors(name, speaker, counts.rate, *counts, said, heard))
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         """Add the sums of another tally to these."""
         for speaker, sums in other._sums.items():
             self._sums[speaker].update(sums)

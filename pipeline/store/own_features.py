@@ -158,4 +158,4 @@ def _step_ms(counts: Floats, durations_ms: Floats) -> float:
     is_long = durations_ms >= np.median(durations_ms)
     measured = float(np.median(durations_ms[is_long] / counts[is_long]))
     candidates = [step for digits in (-1, 0, 1, 3) if (step := round(measured, digits))] or [measured]
-    return max(candidates, key=lambda step: sum(map(_fits, counts, durations_ms, [step] * len(counts))))
+    return max(candidates, key=lambda step: sum(map(_fits, counts, durations_ms, [step] * len(counts), strict=True)))

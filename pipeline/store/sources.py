@@ -22,7 +22,7 @@ class SourceFile(NamedTuple):
     sha256: str
 
     @classmethod
-    def of(cls, path: Path) -> "SourceFile":
+    def of(cls, path: Path) -> SourceFile:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()

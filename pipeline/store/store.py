@@ -116,16 +116,16 @@ class Store:
                 f"Prepare it with {needed} in their place."
             )
 
-    def only(self, utterances: Iterable[StoredUtterance]) -> "Store":
+    def only(self, utterances: Iterable[StoredUtterance]) -> Store:
         return replace(self, utterances=list(utterances))
 
-    def labelled(self) -> "Store":
+    def labelled(self) -> Store:
         return self.only(utterance for utterance in self.utterances if utterance.labels)
 
-    def transcribed(self) -> "Store":
+    def transcribed(self) -> Store:
         return self.only(utterance for utterance in self.utterances if utterance.detail != "untranscribed")
 
-    def sample(self, frame_count: int) -> "Store":
+    def sample(self, frame_count: int) -> Store:
         """Utterances from all over the store, with about that many frames in all."""
         order = np.random.default_rng(0).permutation(len(self.utterances))
         lengths = np.array([len(self.utterances[number].frames) for number in order])
@@ -284,7 +284,7 @@ def read_header(path: Path) -> Header | None:
     """None if `path` is not a store."""
     try:
         return Header.model_validate_json((path / INDEX).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return None
 
 
@@ -292,7 +292,7 @@ def stored_words(path: Path) -> dict[str, list[Word]]:
     """Read the words of a store's utterances, by name, without its arrays. A damaged store has none."""
     try:
         index = _Index.model_validate_json((path / INDEX).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return {}
     return {row.name: [index.vocabulary[word] for word in row.words or ()] for row in index.utterances}
 
@@ -301,7 +301,7 @@ def refuse_newer(path: Path) -> None:
     """Raise for a store of a later format, of which nothing but the version is assumed."""
     try:
         version = _Versioned.model_validate_json((path / INDEX).read_bytes()).version
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return
     if version > STORE_VERSION:
         raise CorpusError(

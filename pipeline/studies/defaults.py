@@ -27,7 +27,7 @@ class Defaults(BaseModel):
     rules: dict[str, Settings] = {}
 
     @classmethod
-    def current(cls) -> "Defaults":
+    def current(cls) -> Defaults:
         """Read the recipes of this release."""
         phones, words = (
             {name: read_toml(name, shipped, "recipe") for name in shipped}
@@ -36,7 +36,7 @@ class Defaults(BaseModel):
         return cls(phonepipe=version("phonepipe"), usual=phone_recipes.DEFAULT_RECIPE, phones=phones, words=words)
 
     @classmethod
-    def of_version_1(cls) -> "Defaults":
+    def of_version_1(cls) -> Defaults:
         """Return the recipes for a study of format version 1, which did not record them."""
         return cls.model_validate(version_1_recipes() | {"rules": {"ambp": {"weight_range": 0.3}}})
 

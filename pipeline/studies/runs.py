@@ -67,7 +67,7 @@ class Outcome(BaseModel):
     weight: float = 1
     seconds: float | None = None
     curves: dict[str, Curve] = {}
-    decoded: "Outcome | None" = None
+    decoded: Outcome | None = None
     learned_nothing: bool = False
 
     def rank_on_dev(self) -> tuple[float, float]:
@@ -110,7 +110,7 @@ class Job:
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()[:24]
 
-    def packed(self) -> "Packed":
+    def packed(self) -> Packed:
         return self.recipe.optimization.optimizer, RULES[self.recipe.optimization.optimizer], self.work
 
 
@@ -187,7 +187,7 @@ class StudyFolder:
         try:
             data = json.loads((self.path / "results.json").read_bytes())["data"]
             inputs = [json.loads(file.read_bytes())["inputs"] for file in self.path.glob("runs/*.json")]
-        except (OSError, KeyError, ValueError):
+        except OSError, KeyError, ValueError:
             return None
         digests = {each[0] for each in inputs if each[-1] == features}
         return digests.pop() if len(digests) == 1 and description in data else None
@@ -197,7 +197,7 @@ class StudyFolder:
         if job.key not in self._known:
             try:
                 self._known[job.key] = Outcome.model_validate_json(self._file(job).read_bytes())
-            except (FileNotFoundError, ValidationError):
+            except FileNotFoundError, ValidationError:
                 return None
         return self._known[job.key]
 

@@ -49,11 +49,11 @@ class Study(BaseModel):
     vary: Settings = {}
     arms: dict[str, Settings] = {}
 
-    def changed(self, **changes: Any) -> "Study":
+    def changed(self, **changes: Any) -> Study:
         """A validated copy with other values. None leaves a key as it is."""
         return _validated(self.model_dump() | {key: value for key, value in changes.items() if value is not None})
 
-    def overridden(self, settings: Settings, vary: Mapping[str, Sequence[Any]], optimizers: Sequence[str]) -> "Study":
+    def overridden(self, settings: Settings, vary: Mapping[str, Sequence[Any]], optimizers: Sequence[str]) -> Study:
         """A copy with other `settings`, other values to `vary`, and one more arm per optimizer."""
         settings = with_rule_dotted(settings)
         varied = {key for each in [*self.conditions, self.vary, vary] for key in with_rule_dotted(each)}
@@ -77,7 +77,7 @@ class Study(BaseModel):
             settings=merged, conditions=conditions, vary=with_rule_dotted(self.vary) | dict(vary), arms=arms
         )
 
-    def narrowed(self, factor: float, of_recipe: Settings) -> "Study":
+    def narrowed(self, factor: float, of_recipe: Settings) -> Study:
         """A copy with layers `factor` times as wide. `of_recipe` has the widths that are left to the recipe."""
         if not factor > 0:
             raise SettingError(f"--scale-width must be above 0, not {factor:g}.")

@@ -58,7 +58,7 @@ class Guesser:
             self._ranges[graphone[:1]] = (self._ranges.get(graphone[:1], (number,))[0], number + 1)
 
     @staticmethod
-    def learn(entries: Iterable[tuple[str, Pronunciation]]) -> "Guesser | None":
+    def learn(entries: Iterable[tuple[str, Pronunciation]]) -> Guesser | None:
         """Learn from lower-case words and their pronunciations. None if they are too few or have no alphabet."""
         spelt = ((_letters(word), phones) for word, phones in entries if " " not in word)
         usable = [(word, phones) for word, phones in spelt if len(phones) <= 2 * len(word) <= 2 * MAX_LETTERS]
@@ -95,7 +95,7 @@ class Guesser:
                 paths, scores = self._search(np.array(ranges)[:, : -1 if are_cut else None])
                 if not are_cut:
                     scores += self._stress_scores[self._stresses[paths].sum(axis=2).clip(max=2)]
-                guesses |= dict(zip(batch, map(self._likeliest, paths, scores), strict=True))
+                guesses |= dict(zip(batch, map(self._likeliest, paths, scores, strict=True), strict=True))
         return {word: found for word, found in guesses.items() if found}
 
     @cached_property

@@ -68,7 +68,7 @@ class Lexicon:
                 self._by_folded.setdefault(folded, []).append(word)
 
     @staticmethod
-    def load(choice: LexiconChoice = None, *, with_cmudict: bool = False) -> "Lexicon":
+    def load(choice: LexiconChoice = None, *, with_cmudict: bool = False) -> Lexicon:
         """Read lexicons and add them up."""
         sources = [choice] if isinstance(choice, str | PathLike) else list(choice or [CMUDICT])
         paths = [None if source == CMUDICT else Path(source) for source in sources + [CMUDICT] * with_cmudict]

@@ -49,7 +49,7 @@ class Word(NamedTuple):
         """The pronunciations that a score may hold a model to."""
         return () if self.is_guessed or self.is_optional else self.pronunciations
 
-    def keeping(self, pronunciations: Mapping[int, tuple[int, ...]]) -> "Word":
+    def keeping(self, pronunciations: Mapping[int, tuple[int, ...]]) -> Word:
         """Keep only the pronunciations with the given numbers, and give them the new phones."""
         return self._replace(
             pronunciations=tuple(pronunciations.values()),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,7 @@ class Copy(NamedTuple):
     sums: Floats | None = None
 
 
-Copies: TypeAlias = Mapping[str, Sequence[Copy]]
+type Copies = Mapping[str, Sequence[Copy]]
 """Each utterance's copies, by its name."""
 
 
@@ -270,5 +270,5 @@ def _load(chunk: _Chunk, config: FrontEndConfig) -> Iterator[tuple[str, list[Cop
     if config.source:
         copies = map(Copy, parts(rows, config.source.frames_per_row))
     else:
-        copies = map(Copy, parts(rows, 1), parts(np.load(chunk.sums_path), MEAN_BLOCK_FRAMES))
+        copies = map(Copy, parts(rows, 1), parts(np.load(chunk.sums_path), MEAN_BLOCK_FRAMES), strict=True)
     return ((clip.name, list(islice(copies, chunk.count))) for clip in chunk.clips)

@@ -124,7 +124,7 @@ class Inputs:
     trained: FrontEnd
 
     @classmethod
-    def fit(cls, store: Store, recipe: Recipe) -> "Inputs":
+    def fit(cls, store: Store, recipe: Recipe) -> Inputs:
         """Measure the speech mean and the normalization on a sample of the store."""
         some, config = store.sample(_SAMPLED_FRAMES), recipe.front_end(store.config)
         plain = FrontEnd(config, overall_mean(np.concatenate(_speech_sums(some))))
@@ -249,7 +249,7 @@ class SpeechExamples(Examples):
         return np.concatenate(list(map(_neighbour_states, self._labels)))
 
     def _gather(
-        self, runs: Ints, noisy: "_NoisyCopy | None" = None, tempos: Floats | None = None, versions: Ints | None = None
+        self, runs: Ints, noisy: _NoisyCopy | None = None, tempos: Floats | None = None, versions: Ints | None = None
     ) -> tuple[Floats, Ints]:
         """Return the windows and frame numbers of runs, each played at its tempo. A run wraps around at the end."""
         xp, offsets = namespace(runs), self._frames_in_run

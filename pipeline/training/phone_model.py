@@ -44,7 +44,7 @@ class TrainingSpeech(NamedTuple):
     digests: list[str]
 
     @classmethod
-    def of(cls, store: Store, dev: Store | None, teacher: Model | None = None) -> "TrainingSpeech":
+    def of(cls, store: Store, dev: Store | None, teacher: Model | None = None) -> TrainingSpeech:
         """Choose the speech from a store, which may be several that are joined."""
         training, tuning, dev_origin = train_and_dev(store, dev, has_teacher=bool(teacher))
         notes = [dev_origin]
@@ -117,7 +117,7 @@ class _Run:
     workers: Workers
 
     @classmethod
-    def of(cls, speech: TrainingSpeech, request: Request, folder: RunFolder, workers: Workers) -> "_Run":
+    def of(cls, speech: TrainingSpeech, request: Request, folder: RunFolder, workers: Workers) -> _Run:
         return cls(speech.training, speech.tuning, request.start_from, request.teacher, request.noises, folder, workers)
 
     @cached_property

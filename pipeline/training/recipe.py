@@ -183,7 +183,7 @@ class Recipe(_Settings):
             flat |= value if name in _GROUPS else {name: value}
         return {"schedule" if key == "name" else key: value for key, value in flat.items()}
 
-    def changed(self, **settings: Any) -> "Recipe":
+    def changed(self, **settings: Any) -> Recipe:
         """Return a copy with just these settings replaced."""
         return Recipe.model_validate(self.model_dump() | settings)
 

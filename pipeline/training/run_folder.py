@@ -102,12 +102,12 @@ class RunFolder:
         return self.path / "recipe.toml"
 
     @property
-    def replacement(self) -> "RunFolder":
+    def replacement(self) -> RunFolder:
         """Where the run that is to replace this one is made."""
         return RunFolder(self.path / _REPLACEMENT)
 
     @property
-    def home(self) -> "RunFolder":
+    def home(self) -> RunFolder:
         """Where this run's files will lie when it is finished."""
         return RunFolder(self.path.parent) if self.path.name == _REPLACEMENT else self
 
@@ -176,7 +176,7 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     @contextmanager
-    def replacing(self) -> Iterator["RunFolder"]:
+    def replacing(self) -> Iterator[RunFolder]:
         """Yield a folder whose files replace this one's when the block ends well. An interrupted run stays in it."""
         new = self.replacement
         try:

@@ -72,7 +72,7 @@ class WordScores:
     curves: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, clips: Sequence[Clip], recognized: Sequence[str], **context: Any) -> "WordScores":
+    def of(cls, clips: Sequence[Clip], recognized: Sequence[str], **context: Any) -> WordScores:
         """Score the words `recognized` for `clips`. `context` has the fields that do not follow from them."""
         totals = Counter(clip.speaker for clip in clips)
         errors = Counter(clip.speaker for clip, word in zip(clips, recognized, strict=True) if word != clip.word)

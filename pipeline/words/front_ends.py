@@ -57,7 +57,7 @@ class WordFrontEnd(ABC):
     def device(self) -> Device:
         return HOST
 
-    def on(self, device: Device) -> "WordFrontEnd":
+    def on(self, device: Device) -> WordFrontEnd:
         """Return the same front end, with its phone model computing on `device`."""
         if device != HOST:
             raise SettingError("--device is for --front-end posteriors, whose phone model it runs.")
@@ -112,7 +112,7 @@ class PhoneFrontEnd(WordFrontEnd):
     def device(self) -> Device:
         return self.classifier.device
 
-    def on(self, device: Device) -> "PhoneFrontEnd":
+    def on(self, device: Device) -> PhoneFrontEnd:
         return replace(self, classifier=self.classifier.on(device))
 
     def frames(self, samples: Floats, copies: int, random: np.random.Generator) -> WordFrames:

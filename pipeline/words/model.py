@@ -46,7 +46,7 @@ class KlTransform(NamedTuple):
     joint: Floats | None = None
 
     @classmethod
-    def fit(cls, templates: Floats, *, temporal: int = 0, frequency: int = 0, joint: int = 0) -> "KlTransform":
+    def fit(cls, templates: Floats, *, temporal: int = 0, frequency: int = 0, joint: int = 0) -> KlTransform:
         """Find the main axes of `templates` (templates, frames, coefficients).
 
         At most the given number of each kind is kept. `joint` alone is ordinary PCA of the flattened templates.
@@ -235,7 +235,7 @@ class WordClassifier:
         tensors.write(path, WORD_MODEL_KIND, WORD_MODEL_VERSION, arrays, description)
 
     @classmethod
-    def load(cls, path: Path) -> "WordClassifier":
+    def load(cls, path: Path) -> WordClassifier:
         """Load a model file, or the one in a folder."""
         path = tensors.model_file(path)
         arrays, description = tensors.read(path, WORD_MODEL_KIND, WORD_MODEL_VERSION)
@@ -243,7 +243,7 @@ class WordClassifier:
             return cls._assemble(arrays, description)
 
     @classmethod
-    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> "WordClassifier":
+    def _assemble(cls, arrays: Arrays, description: dict[str, Any]) -> WordClassifier:
         classifier = None
         if "phone_architecture" in description:
             classifier = Classifier.of_contents(_under(_PHONES, arrays), _under("phone_", description))

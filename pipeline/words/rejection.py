@@ -55,7 +55,7 @@ class Prototypes(NamedTuple):
     frames: Floats
 
     @classmethod
-    def fit(cls, values: Floats, targets: Ints, rows: Ints) -> "Prototypes":
+    def fit(cls, values: Floats, targets: Ints, rows: Ints) -> Prototypes:
         """Average those `rows` of `values` (clips, versions, frames, coefficients), for each word that they have."""
         sample = values[_some(rows, _MOST_ROWS // values.shape[1])].reshape(-1, values.shape[-1])
         mean = sample.mean(axis=0)
@@ -94,7 +94,7 @@ class Verifier:
     detector: Network
 
     @classmethod
-    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, settings: Features, seed: int = 0) -> "Verifier":
+    def fit(cls, data: Labelled, rows: Ints, sounds: Floats, settings: Features, seed: int = 0) -> Verifier:
         """Fit it to the clips in `rows`, and to the templates of `sounds` that are no speech."""
         spoken = data.values[_some(rows, _MOST_ROWS // data.values.shape[1])].reshape(-1, *sounds.shape[1:])
         detector = _fit_detector(summaries(spoken), summaries(sounds), seed)
@@ -115,7 +115,7 @@ class Verifier:
         return arrays, {"threshold": self.threshold, "width": self.width, "detector": vars(self.detector.architecture)}
 
     @classmethod
-    def of_contents(cls, arrays: Arrays, description: dict[str, Any]) -> "Verifier":
+    def of_contents(cls, arrays: Arrays, description: dict[str, Any]) -> Verifier:
         """Put it together from `contents`."""
         return cls(
             Prototypes(*(arrays[name] for name in Prototypes._fields)),

@@ -155,7 +155,7 @@ def label(teacher_file: Path, recipe: Recipe, work: Path, job: tuple[Shard, Rati
         return f"{shard.path.name}: {error!r}"
     utterances = taught.labelled.stores["train"].utterances
     cuts = np.cumsum([len(each.frames) for each in utterances])[:-1]
-    soft = map(SoftTargets, *(np.split(column, cuts) for column in taught.soft_targets))
+    soft = map(SoftTargets, *(np.split(column, cuts) for column in taught.soft_targets), strict=True)
     return {each.name: (each.labels, targets) for each, targets in zip(utterances, soft, strict=True)}
 
 

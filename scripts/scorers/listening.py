@@ -117,7 +117,7 @@ class Listener:
         return Judged(found and found[1], *map(np.array, zip(*rows, strict=True)))
 
 
-def _kept(path: Path, compute: Callable[[], Result]) -> Result:
+def _kept[Result](path: Path, compute: Callable[[], Result]) -> Result:
     if not path.exists():
         result = compute()
         path.parent.mkdir(parents=True, exist_ok=True)

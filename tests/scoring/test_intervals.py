@@ -30,7 +30,7 @@ def simulated(case, speakers):
 @pytest.mark.parametrize("case", CASES)
 def test_a_rate_is_covered_nine_times_in_ten_and_stays_within_its_bounds(case, speakers):
     random, rates, tokens = simulated(case, speakers)
-    low, high = np.transpose(list(map(share_interval, random.binomial(tokens, rates), tokens)))
+    low, high = np.transpose(list(map(share_interval, random.binomial(tokens, rates), tokens, strict=True)))
     assert np.mean((low <= 100 * CASES[case][0]) & (100 * CASES[case][0] <= high)) >= 0.9
     assert ((low >= 0) & (low < high) & (high <= 100)).all()
 

@@ -33,7 +33,7 @@ class Track:
     labels: NDArray[np.object_]
 
     @classmethod
-    def of(cls, origin: str, segments: Sequence[Segment]) -> "Track":
+    def of(cls, origin: str, segments: Sequence[Segment]) -> Track:
         start_s, end_s, labels, _ = zip(*segments, strict=True) if segments else ((), (), (), ())
         shared_labels = np.array(list(map(sys.intern, labels)), dtype=object)
         return cls(origin, np.array(start_s, dtype=float), np.array(end_s, dtype=float), shared_labels)
@@ -41,7 +41,7 @@ class Track:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | Bools | Ints) -> "Track":
+    def __getitem__(self, rows: slice | Bools | Ints) -> Track:
         return Track(self.origin, self.start_s[rows], self.end_s[rows], self.labels[rows])
 
     def where(self, test: Callable[[str], bool]) -> Bools:
@@ -49,10 +49,10 @@ class Track:
         passing = set(filter(test, set(self.labels)))
         return np.fromiter(map(passing.__contains__, self.labels), bool, len(self))
 
-    def shifted(self, by_s: float) -> "Track":
+    def shifted(self, by_s: float) -> Track:
         return replace(self, start_s=self.start_s + by_s, end_s=self.end_s + by_s)
 
-    def within(self, start_s: float, end_s: float) -> "Track":
+    def within(self, start_s: float, end_s: float) -> Track:
         """The part of a mended track that lies between two times."""
         first = np.searchsorted(self.end_s, start_s + _EPSILON_S)
         part = self[first : np.searchsorted(self.start_s, end_s - _EPSILON_S)]

@@ -331,7 +331,7 @@ def _is_guess(path: Path) -> bool:
     """Whether a label file is phonepipe's own output, which nobody has corrected."""
     try:
         return kind_of(path) != ".txt" and is_own_guess(path)
-    except (FormatError, OSError):  # Reported when the file is read.
+    except FormatError, OSError:  # Reported when the file is read.
         return False
 
 
