@@ -158,7 +158,11 @@ def _attention(op: OnnxGraph, x: Value) -> Value:
         for part, order in enumerate([(0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)])
     )
     root = op("Sqrt", op("Cast", op("Gather", op("Shape", table), 3), to=TensorProto.FLOAT))
-    scores = op("Add", op("Div", op("MatMul", queries, keys), root), distance_penalties(near - own[:, None]))
+    scores = op(
+        "Add",
+        op("Div", op("MatMul", queries, keys), root),
+        distance_penalties((near - own[:, None]).astype(np.float32)),
+    )
     outside = op("Unsqueeze", op("Where", op("Equal", inside[1], places[1]), 0.0, MASKED), [1, 2])
     mixed = op("MatMul", op("Softmax", op("Add", scores, outside)), values)
     rows = op("Flatten", op("Transpose", mixed, perm=(0, 2, 1, 3)), axis=2)

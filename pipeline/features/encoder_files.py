@@ -77,7 +77,7 @@ class EncoderConfig:
     def __post_init__(self) -> None:
         choices = {"hidden_act": ACTIVATIONS, "feat_extract_activation": ACTIVATIONS}
         for field in fields(self)[1:]:
-            value, usual = getattr(self, field.name), field.default
+            value, usual = getattr(self, field.name), getattr(type(self), field.name)
             if isinstance(usual, str):
                 is_valid = isinstance(value, str) and value in choices.get(field.name, ("group", "layer"))
             elif isinstance(usual, tuple):

@@ -89,7 +89,7 @@ def _shifts(padded: Floats) -> list[Floats]:
 
 
 def _weighted_sum(shifts: list[Floats], taps: Floats) -> Floats:
-    total = shifts[0] * taps[0]
+    total: Floats = shifts[0] * taps[0]
     for tap in range(1, FILTER_TAPS):
         total += shifts[tap] * taps[tap]
     return total

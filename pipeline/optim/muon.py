@@ -51,7 +51,7 @@ class Muon(AdamW):
 
 
 def _is_narrow(parameters: Floats) -> bool:
-    return min(parameters.shape) < _NARROWEST
+    return bool(min(parameters.shape) < _NARROWEST)
 
 
 def _orthogonalized(matrix: Floats) -> Floats:

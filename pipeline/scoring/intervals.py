@@ -35,7 +35,7 @@ def share_interval(parts: ArrayLike, wholes: ArrayLike) -> Interval:
     from scipy.special import betaincinv, ndtri
 
     share, variance, quantile = _over_speakers(parts, wholes)
-    trials = min(float(np.sum(wholes)), share * (1 - share) / variance if variance else math.inf)
+    trials = min(float(np.asarray(wholes).sum()), share * (1 - share) / variance if variance else math.inf)
     trials *= (ndtri(1 - _TAIL) / quantile) ** 2
     hits, misses = share * trials, (1 - share) * trials
     low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
@@ -52,7 +52,7 @@ def ratio_interval(
     """
     ratio, variance, quantile = _over_speakers(parts, wholes)
     if are_counts:
-        least = float((np.abs(parts).sum() + 1) / float(np.sum(wholes)) ** 2)
+        least = float((np.abs(parts).sum() + 1) / float(np.asarray(wholes).sum()) ** 2)
         ratio, variance = 100 * ratio, 100**2 * max(variance, least)
     half = quantile * math.sqrt(variance)
     return Interval(max(ratio - half, lowest), min(ratio + half, highest))
@@ -60,7 +60,7 @@ def ratio_interval(
 
 def error_interval(errors: ArrayLike, phones: ArrayLike) -> Interval:
     """The 95% interval of a phone error rate, from each speaker's errors and reference phones, shape (speakers,)."""
-    if np.sum(errors) > _HIGHEST_BOUNDED_RATE * np.sum(phones):
+    if np.asarray(errors).sum() > _HIGHEST_BOUNDED_RATE * np.asarray(phones).sum():
         return ratio_interval(errors, phones, are_counts=True)
     return share_interval(errors, phones)
 
@@ -127,4 +127,4 @@ def _over_speakers(parts: ArrayLike, wholes: ArrayLike) -> tuple[float, float, f
 
 def _freedom(sizes: ArrayLike) -> float:
     """The degrees of freedom of speakers of these sizes. Unequal ones count as fewer (Kish)."""
-    return max(float(np.sum(sizes) ** 2 / np.sum(np.square(sizes))) - 1, 1)
+    return max(float(np.asarray(sizes).sum() ** 2 / np.sum(np.square(sizes))) - 1, 1)

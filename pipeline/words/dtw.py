@@ -49,7 +49,10 @@ def distances(word: Floats, references: Sequence[Floats]) -> Floats:
     lengths, result = np.array([len(each) for each in references]), np.empty(len(references))
     octaves = np.log2(lengths).astype(int)  # References of like length go together, so that padding costs little.
     for group in (np.flatnonzero(octaves == octave) for octave in np.unique(octaves)):
-        frames, own = np.concatenate([references[number] for number in group], dtype=float), lengths[group]
+        frames, own = (
+            np.concatenate([references[number] for number in group.tolist()], dtype=np.float64),
+            lengths[group],
+        )
         places = (own.cumsum() - own)[:, None] + np.minimum(np.arange(own.max()), own[:, None] - 1)
         totals = cheapest_paths(cdist(frame[None], frames)[0, places] for frame in word)
         result[group] = totals[np.arange(len(group)), own - 1] / (len(word) + own)
