@@ -226,7 +226,7 @@ def align(
     return AlignmentSummary(output, count, misfits, read.findings, folder.kept, caveats, remarks, unspoken, scores)
 
 
-def _new_report(assess: bool) -> AlignmentReport | AssessmentReport:
+def _new_report(assess: bool) -> "AlignmentReport | AssessmentReport":
     from pipeline.report.alignment import AlignmentReport
     from pipeline.report.assessment import AssessmentReport
 
@@ -234,13 +234,13 @@ def _new_report(assess: bool) -> AlignmentReport | AssessmentReport:
 
 
 def _align_missing(
-    model: Model,
-    scorer: Scorer | None,
-    by_file: Mapping[Path, Sequence[Utterance]],
-    folder: OutputFolder,
+    model: "Model",
+    scorer: "Scorer | None",
+    by_file: "Mapping[Path, Sequence[Utterance]]",
+    folder: "OutputFolder",
     format: str,
-    symbols: PhoneSymbols | None,
-    report: AlignmentReport | AssessmentReport | None,
+    symbols: "PhoneSymbols | None",
+    report: "AlignmentReport | AssessmentReport | None",
     progress: Progress,
 ) -> list[LeftOut]:
     """Make the files that `folder` lacks, and return the utterances of those for which nothing could be aligned.
@@ -291,7 +291,7 @@ def _align_missing(
     return failed
 
 
-def _unaligned(utterance: Utterance) -> AlignedText:
+def _unaligned(utterance: "Utterance") -> "AlignedText":
     """Make the whole utterance noise, since an empty interval would be read as silence."""
     from pipeline.base.segments import Segment
     from pipeline.decode.boundaries import AlignedText, PhoneOrigin
@@ -300,7 +300,7 @@ def _unaligned(utterance: Utterance) -> AlignedText:
     return AlignedText([], [Segment(utterance.start_s, utterance.end_s, NOISE, 0.0)], None, [], [], [PhoneOrigin()], [])
 
 
-def _summed_up(utterance: Utterance, assessment: Assessment) -> UtteranceScore:
+def _summed_up(utterance: "Utterance", assessment: "Assessment") -> UtteranceScore:
     from pipeline.assessment.scorer import MARKED_DOWN
 
     is_down = [score < MARKED_DOWN for score in assessment.scores if score is not None]
@@ -309,8 +309,8 @@ def _summed_up(utterance: Utterance, assessment: Assessment) -> UtteranceScore:
 
 
 def _align_utterance(
-    model: Model, scorer: Scorer | None, symbols: PhoneSymbols | None, utterance: Utterance
-) -> tuple[AlignedText, Assessment | None, bool] | LeftOut:
+    model: "Model", scorer: "Scorer | None", symbols: "PhoneSymbols | None", utterance: "Utterance"
+) -> "tuple[AlignedText, Assessment | None, bool] | LeftOut":
     """Return an utterance's times, any scores and whether it is narrow-band for the model, or why it has none."""
     from pipeline.assessment.reading import assess
     from pipeline.decode.mismatches import TOO_LONG
@@ -329,7 +329,7 @@ def _align_utterance(
     return (aligned, assessment, model.is_too_narrowband(frames)) if aligned else LeftOut(utterance.name, TOO_LONG)
 
 
-def _ingredients(utterance: Utterance) -> tuple[object, ...]:
+def _ingredients(utterance: "Utterance") -> tuple[object, ...]:
     """Return all that an utterance's part of its file depends on, besides the model."""
     from pipeline.api.output_folder import stamp
 
@@ -338,7 +338,7 @@ def _ingredients(utterance: Utterance) -> tuple[object, ...]:
     return (*audio, utterance.name, utterance.speaker, utterance.tier, utterance.words, grid and stamp(grid))
 
 
-def _require_transcripts_safe(by_file: Mapping[Path, Sequence[Utterance]]) -> None:
+def _require_transcripts_safe(by_file: "Mapping[Path, Sequence[Utterance]]") -> None:
     """Refuse to write over a transcript. A corrected alignment that serves as one is kept like any edited file."""
     from pipeline.formats import ledger
 

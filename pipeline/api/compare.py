@@ -28,16 +28,18 @@ def _parse_variations(assignments: Iterable[str]) -> dict[str, list[Any]]:
 @overload
 def compare(
     data: AnyPath | None, output: AnyPath, *, dry_run: Literal[False] = False, **keywords: Any
-) -> StudyResults: ...
+) -> "StudyResults": ...
 @overload
-def compare(data: AnyPath | None, output: AnyPath, *, dry_run: Literal[True], **keywords: Any) -> Forecast: ...
+def compare(data: AnyPath | None, output: AnyPath, *, dry_run: Literal[True], **keywords: Any) -> "Forecast": ...
 @overload
-def compare(data: AnyPath | None = None, output: AnyPath | None = None, **keywords: Any) -> StudyResults | Forecast: ...
+def compare(
+    data: AnyPath | None = None, output: AnyPath | None = None, **keywords: Any
+) -> "StudyResults | Forecast": ...
 def compare(
     data: Annotated[AnyPath | None, Argument("A store, or a corpus of words.", metavar="STORE_OR_WORDS")] = None,
     output: Annotated[AnyPath | None, Option("The folder for the runs and results.", "--output", "-o")] = None,
     *,
-    study: Annotated[AnyPath | Study | None, Option("A published study, such as t5 or p1, or a TOML file.")] = None,
+    study: Annotated["AnyPath | Study | None", Option("A published study, such as t5 or p1, or a TOML file.")] = None,
     optimizers: Annotated[Sequence[str], Option("An arm with this rule. Repeatable.", "--optimizer")] = (),
     vary: Annotated[
         Mapping[str, Sequence[Any]] | None,
@@ -65,7 +67,7 @@ def compare(
     scheduler: options.Scheduler = None,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.SettingKeywords, options.WordKeywords],
-) -> StudyResults | Forecast:
+) -> "StudyResults | Forecast":
     """Compare optimizers and settings over seeds. The same command resumes.
 
     Args:
@@ -151,7 +153,7 @@ def compare(
     return results
 
 
-def add_optimizer(name: str, rule: type[Rule]) -> None:
+def add_optimizer(name: str, rule: "type[Rule]") -> None:
     """Make an update rule selectable by name in this process, wherever an optimizer is.
 
     Args:

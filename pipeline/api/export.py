@@ -17,7 +17,7 @@ def export_onnx(
     output: Annotated[AnyPath, Option("The ONNX file to write.", "--output", "-o")],
     *,
     model: Annotated[
-        AnyPath | Model | WordModel | None,
+        "AnyPath | Model | WordModel | None",
         Argument("A phone or word model, or its folder. [default: the bundled English one]"),
     ] = None,
     overwrite: options.Overwrite = False,

@@ -208,7 +208,7 @@ def split_off(keywords: Mapping[str, Any], group: type) -> tuple[dict[str, Any],
     return own, {key: value for key, value in keywords.items() if key not in own}
 
 
-def corpus_options(keywords: Mapping[str, Any]) -> CorpusOptions:
+def corpus_options(keywords: Mapping[str, Any]) -> "CorpusOptions":
     """Convert the corpus keywords. As in any call, an unknown keyword is a TypeError."""
     from pipeline.corpus.options import CorpusOptions
 
@@ -241,7 +241,7 @@ def model_source(source: AnyPath | None) -> str | Path | None:
     return source if isinstance(source, str) else optional_path(source)
 
 
-def listening(model: AnyPath | Model | None, device: str | None, progress: Progress) -> Model:
+def listening(model: "AnyPath | Model | None", device: str | None, progress: "Progress") -> "Model":
     """Return a phone model that is ready for audio: its encoder, if it has one, is fetched and checked."""
     from pipeline.features.encoder import load_encoder
 
@@ -251,7 +251,7 @@ def listening(model: AnyPath | Model | None, device: str | None, progress: Progr
     return model
 
 
-def loaded(model: AnyPath | Model | None, device: str | None = None) -> Model:
+def loaded(model: "AnyPath | Model | None", device: str | None = None) -> "Model":
     """Return a phone model, read from its file if need be. Without `device`, a loaded model stays where it is."""
     from pipeline.base.arrays import find_device
     from pipeline.model.model import Model

@@ -36,7 +36,7 @@ def posteriors(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Processed[Path]:
+) -> "Processed[Path]":
     """Write the posteriors of every 10 ms frame of recordings.
 
     Args:
@@ -89,7 +89,7 @@ def write_features(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Processed[Path]:
+) -> "Processed[Path]":
     """Write a model's features of every 10 ms frame of recordings.
 
     Args:
@@ -140,14 +140,14 @@ class _Matrices(NamedTuple):
 
     name: str
     settings: tuple[object, ...]
-    config: FrontEndConfig
+    config: "FrontEndConfig"
     columns: list[str]
-    blocks: Callable[[Floats], Iterable[Floats]]
-    is_narrowband: Callable[[Floats], bool] = lambda frames: False
+    blocks: "Callable[[Floats], Iterable[Floats]]"
+    is_narrowband: "Callable[[Floats], bool]" = lambda frames: False
 
     def write(
         self, audio: options.Paths, output: Path, format: str, channel: int | None, overwrite: bool, progress: Progress
-    ) -> Processed[Path]:
+    ) -> "Processed[Path]":
         from pipeline.api.output_folder import choose_format, output_folder
         from pipeline.api.recordings import find_recordings, key_of_speech, require_file, write_missing
         from pipeline.base.files import encoded
@@ -161,7 +161,7 @@ class _Matrices(NamedTuple):
         if chosen is MATRIX_FORMATS["htk"] and width > _MOST_HTK_COLUMNS:
             raise SettingError(f"An HTK file holds up to {_MOST_HTK_COLUMNS:,} columns, not {width:,}. Use npy or ark.")
 
-        def write(name: str, utterances: Sequence[Utterance], places: Sequence[Path | None]) -> bool:
+        def write(name: str, utterances: "Sequence[Utterance]", places: Sequence[Path | None]) -> bool:
             require_file(utterances[0].recording.path)
             frames, _ = read_frames(utterances[0], self.config)
             for scratch in filter(None, places):

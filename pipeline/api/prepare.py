@@ -25,7 +25,7 @@ def prepare(
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
     **keywords: Unpack[options.StoreKeywords],
-) -> Prepared:
+) -> "Prepared":
     """Check a corpus and compute its features into a store.
 
     Args:
@@ -62,8 +62,8 @@ def prepare(
 
 
 def with_source(
-    config: FrontEndConfig, keywords: Mapping[str, Any], corpus: Corpus, progress: Progress
-) -> FrontEndConfig:
+    config: "FrontEndConfig", keywords: Mapping[str, Any], corpus: "Corpus", progress: Progress
+) -> "FrontEndConfig":
     """Return the front end with the encoder or the user's features that `SourceKeywords` ask for, if they do."""
     from pipeline.features.encoder import choose_encoder
     from pipeline.store.own_features import OwnFeatures

@@ -32,7 +32,7 @@ SENTENCES_PER_VOICE = 15
 class FinishedRun(NamedTuple):
     """The `scores` on the test speakers, and the paths of the `model` and the `report`."""
 
-    scores: Scores
+    scores: "Scores"
     model: Path
     report: Path
 
@@ -225,7 +225,7 @@ def _read_parts(
     folds: int | str | None,
     keywords: Mapping[str, Any],
     progress: Progress,
-) -> dict[str, Corpus]:
+) -> "dict[str, Corpus]":
     """Read a run's corpora, by the names of their stores. Without `test`, the main one gets a test part.
 
     With `folds` it has no parts, not even its own.
@@ -236,7 +236,7 @@ def _read_parts(
 
     reading = options.corpus_options(keywords)
 
-    def read(path: Path, inventory: Inventory | None = None) -> Corpus:
+    def read(path: Path, inventory: "Inventory | None" = None) -> "Corpus":
         others = [other for other in (corpus, dev, test) if other and other != path]
         return read_corpus(path, reading, inventory=inventory, sharing_labels=others, progress=progress)
 
@@ -261,7 +261,7 @@ def _read_parts(
     return corpora
 
 
-def _require_front_end(config: FrontEndConfig, start: Model | None, progress: Progress) -> None:
+def _require_front_end(config: "FrontEndConfig", start: "Model | None", progress: Progress) -> None:
     """Refuse a front end that is not that of the model to adapt, or whose encoder cannot be loaded."""
     from pipeline.features.encoder import load_encoder
 
@@ -272,19 +272,19 @@ def _require_front_end(config: FrontEndConfig, start: Model | None, progress: Pr
 
 
 def _prepare_stores(
-    corpora: dict[str, Corpus],
-    home: RunFolder,
-    folder: RunFolder,
-    request: Request,
-    config: FrontEndConfig,
+    corpora: "dict[str, Corpus]",
+    home: "RunFolder",
+    folder: "RunFolder",
+    request: "Request",
+    config: "FrontEndConfig",
     strict: bool,
     progress: Progress,
-) -> TrainingSpeech:
+) -> "TrainingSpeech":
     """Check that the run may go ahead, and make its stores in `folder`, which is `home` or will take its place."""
     from pipeline.store.planning import plan_store
     from pipeline.training.phone_model import TrainingSpeech
 
-    def plan(each: Corpus, store: Path) -> StorePlan:
+    def plan(each: "Corpus", store: Path) -> "StorePlan":
         """Plan a store. Even with `overwrite`, one that is up to date stays, so that a run can resume on it."""
         try:
             return plan_store(each, store, config=config, strict=strict, overwrite=False)
@@ -308,7 +308,7 @@ def _prepare_stores(
     return TrainingSpeech.of(stores["store"], stores.get("dev-store"), request.teacher)
 
 
-def _speech_of(plans: list[StorePlan], request: Request, folder: RunFolder) -> str | None:
+def _speech_of(plans: "list[StorePlan]", request: "Request", folder: "RunFolder") -> str | None:
     """Return the run's digest of its speech from the plans of its training and dev stores; None if it will be new."""
     from pipeline.store.splitting import train_and_dev
 
@@ -318,7 +318,7 @@ def _speech_of(plans: list[StorePlan], request: Request, folder: RunFolder) -> s
     return folder.record.speech if folder.record.stores == [plan.digest for plan in plans] else None
 
 
-def _shared_test_speakers(corpora: dict[str, Corpus]) -> list[str]:
+def _shared_test_speakers(corpora: "dict[str, Corpus]") -> list[str]:
     """Return the speakers of a separate test corpus that the training or dev corpus has too."""
     from pipeline.training.phone_model import shared_speakers
 
@@ -329,7 +329,7 @@ def _shared_test_speakers(corpora: dict[str, Corpus]) -> list[str]:
     return shared_speakers((u.speaker for u in tested), used)
 
 
-def _as_trained_on(model: Model, speakers: list[str], corpus: Path) -> Model:
+def _as_trained_on(model: "Model", speakers: list[str], corpus: Path) -> "Model":
     """Mark `speakers` of `corpus` as trained on. A name counts within one corpus, and a run's corpora are one."""
     from pipeline.base.provenance import SpeechRecord
     from pipeline.scoring.held_out import record_in

@@ -29,24 +29,26 @@ By = Annotated[
 class ModelComparison(NamedTuple):
     """The scores of two systems on one reference, and by the name of each rate their paired `differences`."""
 
-    first: Scores
-    second: Scores
-    differences: dict[str, Difference]
+    first: "Scores"
+    second: "Scores"
+    differences: "dict[str, Difference]"
 
 
 @overload
-def score(model: AnyPath | Model, store: AnyPath, *, against: None = None, **options: Any) -> Scores: ...
+def score(model: "AnyPath | Model", store: AnyPath, *, against: None = None, **options: Any) -> "Scores": ...
 @overload
-def score(model: AnyPath | Model, store: AnyPath, *, against: AnyPath | Model, **options: Any) -> ModelComparison: ...
+def score(
+    model: "AnyPath | Model", store: AnyPath, *, against: "AnyPath | Model", **options: Any
+) -> ModelComparison: ...
 def score(  # type: ignore[misc]
     model: Annotated[
-        AnyPath | Model,
+        "AnyPath | Model",
         Argument("A model file, a run folder or english; or a CTM, an MLF or a folder of TextGrids."),
     ],
     store: options.StoreArgument,
     *,
     against: Annotated[
-        AnyPath | Model | None, Option("A second model or output, to compare speaker by speaker.", metavar="MODEL")
+        "AnyPath | Model | None", Option("A second model or output, to compare speaker by speaker.", metavar="MODEL")
     ] = None,
     split: Annotated[
         Literal["train", "dev", "test", "all"] | None,
@@ -66,7 +68,7 @@ def score(  # type: ignore[misc]
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Scores | ModelComparison:
+) -> "Scores | ModelComparison":
     """Score a model, or any system's output, on a store.
 
     Args:
@@ -113,7 +115,7 @@ def score(  # type: ignore[misc]
     from pipeline.store.splitting import part, part_or_all
     from pipeline.store.store import open_store
 
-    def opened(source: AnyPath | Model) -> Model | Path:
+    def opened(source: "AnyPath | Model") -> "Model | Path":
         if isinstance(source, str | os.PathLike) and source not in BUNDLED_MODELS and is_output(Path(source)):
             return Path(source)
         return options.loaded(source, device)
@@ -145,7 +147,7 @@ def score(  # type: ignore[misc]
     )
     first, *others = (each if isinstance(each, Model) else reading(each, chosen, whole) for each in sources)
 
-    def scores_of(system: System, rivals: Sequence[System], page: Path | None = None) -> Scores:
+    def scores_of(system: "System", rivals: "Sequence[System]", page: Path | None = None) -> "Scores":
         speech, decoder, said = chosen, None, None
         if isinstance(system, Model):
             speech = with_front_end(chosen, system.config, progress) if rivals else chosen
@@ -193,7 +195,7 @@ def _checked_weights(**given: float | None) -> dict[str, float]:
     return weights
 
 
-def _decoder(own: Recognizer, weights: dict[str, float], no_ngram: bool) -> tuple[Recognizer, str]:
+def _decoder(own: "Recognizer", weights: dict[str, float], no_ngram: bool) -> "tuple[Recognizer, str]":
     """Return a model's recognizer with other settings, and the caveat that says so."""
     changed = replace(own.without_ngram() if no_ngram else own, weights=own.weights._replace(**weights))
     return changed, f"The decoder is not the model's own. It has {changed}."

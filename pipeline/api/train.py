@@ -32,7 +32,7 @@ def train(
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.RecipeKeywords],
-) -> PhoneModel:
+) -> "PhoneModel":
     """Train a model on one or more stores. The same command resumes.
 
     Args:
@@ -87,7 +87,9 @@ def _numbers(weights: str | Iterable[float] | None) -> list[float] | None:
         raise SettingError(f"--weights takes a number for each store, such as 3,1, not {weights!r}.") from None
 
 
-def chosen_recipe(recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adapting: bool) -> Recipe | RecipeChoice:
+def chosen_recipe(
+    recipe: options.PhoneRecipe, keywords: Mapping[str, Any], *, adapting: bool
+) -> "Recipe | RecipeChoice":
     """Return the recipe that a command asks for. A bad setting is named here, before any work."""
     from pipeline.training.recipe import Recipe, RecipeChoice, choose_recipe
 

@@ -51,7 +51,7 @@ def transcribe(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
-) -> Processed[Any]:
+) -> "Processed[Any]":
     """Recognize timed phones in recordings.
 
     Args:
@@ -99,7 +99,7 @@ def transcribe(
     chosen = choose_format(format or ("ctm" if output is None else "textgrid"), OUTPUT_FORMATS)
     annotate = partial(_annotate, model, ipa)
 
-    def write(name: str, utterances: Sequence[Utterance], places: Sequence[Path | None]) -> bool:
+    def write(name: str, utterances: "Sequence[Utterance]", places: Sequence[Path | None]) -> bool:
         annotation, is_narrow = annotate(name, utterances, places[1] if plot else None)
         if places[0]:
             write_text(places[0], chosen.render(annotation))
@@ -127,7 +127,7 @@ def transcribe(
     return replace(done, results=results, caveats=caveats, text=text)
 
 
-def _live_lines(model: Model, sample_rate: int | None, ipa: bool, channel: int | None) -> Iterator[str]:
+def _live_lines(model: "Model", sample_rate: int | None, ipa: bool, channel: int | None) -> Iterator[str]:
     """Check the start of standard input, and return the CTM lines of its phones, which are made as they are taken."""
     from pipeline.audio.live import read_pipe
     from pipeline.base.segments import Annotation, Tier
@@ -143,8 +143,8 @@ def _live_lines(model: Model, sample_rate: int | None, ipa: bool, channel: int |
 
 
 def _annotate(
-    model: Model, ipa: bool, name: str, utterances: Sequence[Utterance], picture: Path | None = None
-) -> tuple[Annotation, bool]:
+    model: "Model", ipa: bool, name: str, utterances: "Sequence[Utterance]", picture: Path | None = None
+) -> "tuple[Annotation, bool]":
     """Return a recording's phones, and whether most of it is narrow-band for the model. `picture` gets its start."""
     from pipeline.api.output_folder import annotation_of
     from pipeline.api.recordings import require_file
@@ -164,7 +164,7 @@ def _annotate(
     return annotation_of(name, turns), 2 * narrow_count > len(turns)
 
 
-def _plot(model: Model, ipa: bool, utterance: Utterance, frames: Floats, path: Path) -> None:
+def _plot(model: "Model", ipa: bool, utterance: "Utterance", frames: "Floats", path: Path) -> None:
     """Draw the first `PLOT_SECONDS` of an utterance's frames (frames, bands) into a PNG file."""
     import numpy as np
 

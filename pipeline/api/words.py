@@ -48,7 +48,7 @@ class WordModel:
     10
     """
 
-    def __init__(self, classifier: WordClassifier) -> None:
+    def __init__(self, classifier: "WordClassifier") -> None:
         self.classifier = classifier
 
     @property
@@ -56,7 +56,7 @@ class WordModel:
         """The words that it knows."""
         return list(self.classifier.vocabulary)
 
-    def recognize(self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None) -> Recognition:
+    def recognize(self, audio: "Audio", sample_rate: int | None = None, *, channel: int | None = None) -> "Recognition":
         """Name the word in one recording.
 
         Args:
@@ -86,14 +86,14 @@ class WordModel:
 class RecognizedWords(NamedTuple):
     """In the order given: each good file with its word, and the errors of the others."""
 
-    words: list[tuple[Path, Recognition]]
+    words: "list[tuple[Path, Recognition]]"
     failures: list[AudioError]
 
 
 class WordsDemo(NamedTuple):
     """The `scores` of each method, and the paths of the `corpus`, the `model` and the `report`."""
 
-    scores: dict[str, WordScores]
+    scores: "dict[str, WordScores]"
     corpus: Path
     model: Path
     report: Path
@@ -138,7 +138,7 @@ def evaluate_words(
     overwrite: options.Overwrite = False,
     progress: Progress = SILENT,
     **settings: Annotated[Any, options.RecipeKeywords, options.WordKeywords],
-) -> WordScores:
+) -> "WordScores":
     """Measure word errors, leaving out one speaker at a time.
 
     Args:
@@ -388,7 +388,7 @@ def _word_model(model: AnyPath | WordModel, device: str | None) -> WordModel:
     return WordModel(replace(model.classifier, front_end=model.classifier.front_end.on(find_device(device))))
 
 
-def _front_end(method: WordRecipe, phone_model: AnyPath | None, device: str | None) -> WordFrontEnd:
+def _front_end(method: "WordRecipe", phone_model: AnyPath | None, device: str | None) -> "WordFrontEnd":
     from pipeline.base.arrays import find_device
     from pipeline.words.front_ends import front_end_of
 
@@ -407,7 +407,7 @@ def _require_model_place(folder: Path, overwrite: bool, phone_model: str | Path 
     ledger.require_replaceable([folder / MODEL_FILE, folder / LEFT_OUT_FILE], overwrite=overwrite, inputs=inputs)
 
 
-def _describe(corpus: WordCorpus, templates: Templates, folder: Path | None, progress: Progress) -> None:
+def _describe(corpus: "WordCorpus", templates: "Templates", folder: Path | None, progress: Progress) -> None:
     from pipeline.corpus.summary import describe_findings
 
     lines = describe_findings(corpus.findings, folder)

@@ -57,11 +57,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_co
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def print_summary(result: Prepared | AlignmentSummary) -> None:
+def print_summary(result: "Prepared | AlignmentSummary") -> None:
     print("\n".join(result.summary()))
 
 
-def print_processed(done: Processed[Any]) -> None:
+def print_processed(done: "Processed[Any]") -> None:
     print(done.text, end="")
     if done.lines:
         from pipeline.cli.terminal import ending_input_on_ctrl_c
@@ -79,7 +79,7 @@ def print_model_path(_model: object, output: str) -> None:
     print(f"Model: {Path(output, MODEL_FILE)}")
 
 
-def print_trained(model: Model, output: str) -> None:
+def print_trained(model: "Model", output: str) -> None:
     """Print where the model is, and any advice on standard error. Under torchrun, only the leader does."""
     from pipeline.training.workers import is_under_torchrun
 
@@ -88,7 +88,7 @@ def print_trained(model: Model, output: str) -> None:
         print_model_path(model, output)
 
 
-def _better_start(model: Model) -> str:
+def _better_start(model: "Model") -> str:
     """Say what would beat a model that has heard only a little English; for any other, nothing.
 
     A model's hours include those of the one that it was adapted from or taught by.
@@ -158,14 +158,14 @@ def print_demo(run: FinishedRun) -> None:
     )
 
 
-def print_score(scores: Scores | ModelComparison, model: str, against: str, as_json: Json = False) -> None:
+def print_score(scores: "Scores | ModelComparison", model: str, against: str, as_json: Json = False) -> None:
     if isinstance(scores, ModelComparison):
         _print_comparison(scores, (model, against), as_json)
     else:
         _print_scores(scores, as_json)
 
 
-def _print_scores(scores: Scores, as_json: bool) -> None:
+def _print_scores(scores: "Scores", as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores.to_json(), indent=2))
         return
@@ -188,7 +188,7 @@ def _print_scores(scores: Scores, as_json: bool) -> None:
         print(f"  {caveat}")
 
 
-def _print_breakdowns(scores: Scores) -> None:
+def _print_breakdowns(scores: "Scores") -> None:
     """Print the accuracy of boundaries, and the errors by each column."""
     if scores.boundaries:
         print()
@@ -214,7 +214,7 @@ def _print_breakdowns(scores: Scores) -> None:
             print(f"  {second} less {first}: {difference:+.1f}{bounds}, {verdict}")
 
 
-def _bounds(interval: Interval | None, form: str) -> str:
+def _bounds(interval: "Interval | None", form: str) -> str:
     return " to ".join(map(form.format, interval or ()))
 
 
@@ -240,11 +240,11 @@ def _print_comparison(comparison: ModelComparison, names: tuple[str, str], as_js
         _print_breakdowns(scores)
 
 
-def _unscored(scores: Scores) -> str:
+def _unscored(scores: "Scores") -> str:
     return f"Not scored: {scores.unscored_share:.1f}% of the speech ({scores.unscored_description})"
 
 
-def _figure(figures: Figures, rate: str) -> str:
+def _figure(figures: "Figures", rate: str) -> str:
     value = getattr(figures, rate)
     return "none" if value is None else _RATES[rate][1].format(value)
 
@@ -258,7 +258,7 @@ def _list_studies(is_wanted: bool) -> None:
 
 
 def print_study(
-    done: StudyResults | Forecast,
+    done: "StudyResults | Forecast",
     output: str,
     as_json: Json = False,
     _list: Annotated[bool, typer.Option("--list", callback=_list_studies, help="List the published studies.")] = False,
@@ -283,7 +283,7 @@ def print_study(
         print("", *notes(done), f"\nReport: {Path(output, REPORT_FILE)}", sep="\n")
 
 
-def print_word_scores(scores: WordScores, as_json: Json = False) -> None:
+def print_word_scores(scores: "WordScores", as_json: Json = False) -> None:
     if as_json:
         print(json.dumps(scores.to_json(), indent=2))
         return
@@ -311,7 +311,7 @@ def print_words(done: RecognizedWords, as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-def _scored_word(heard: ScoredWord) -> dict[str, object]:
+def _scored_word(heard: "ScoredWord") -> dict[str, object]:
     """The confidence is rounded down, so that it stays on its side of 0.5."""
     return {"word": heard.word, "confidence": int(heard.confidence * 10_000) / 10_000}
 
@@ -328,6 +328,6 @@ def print_words_demo(done: WordsDemo) -> None:
     )
 
 
-def _word_error(scores: WordScores) -> str:
+def _word_error(scores: "WordScores") -> str:
     bounds = f" (95% interval {scores.interval.low:.1f}% to {scores.interval.high:.1f}%)" if scores.interval else ""
     return f"{scores.error_rate:.1f}%{bounds}"
