@@ -1,11 +1,6 @@
-"""NIST CTM: one line of `recording channel start duration label [confidence]` per segment.
-
-The last three digits of a confidence that phonepipe writes are a checksum of the line's times and label. They mark it
-as model-labelled wherever it is copied, and unlike a comment they trouble no other program.
-"""
+"""NIST CTM: one line of `recording channel start duration label [confidence]` per segment."""
 
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from pipeline.base.segments import Annotation, Segment
 from pipeline.base.text_files import excerpt, format_number, one_token, parse_number, read_text
 from pipeline.formats.htk import MAX_BYTES, BadLineError, Entries, phone_segments, without_biphone_contexts
+from pipeline.formats.marks import are_marked, marked_line
 
 # The bound on the repeat keeps the matcher's own memory small.
 _LINES_OF_ONE_RECORDING = re.compile(r"^[^\S\n]*(?!;;|#\s)(\S+).*(?:\n\1[ \t].*){0,10000}", re.MULTILINE)
@@ -44,7 +40,7 @@ def on_channel(entries: Mapping[str, list[Segment]], channel: int | None) -> Map
 
 def is_model_labelled(entries: Mapping[str, list[Segment]], key: str) -> bool:
     """Tell whether each line of a recording in a CTM is as phonepipe wrote it."""
-    return isinstance(entries, Entries) and all(map(_is_marked, entries.lines(key)))
+    return isinstance(entries, Entries) and are_marked(line.split()[2:] for line in entries.lines(key))
 
 
 def render(annotation: Annotation) -> str:
@@ -120,20 +116,4 @@ def _line(recording: str, channel: int, segment: Segment) -> str:
     if recording.startswith(_COMMENT_STARTS):
         recording = f"./{recording}"
     start, duration = format_number(segment.start_s), format_number(segment.end_s - segment.start_s)
-    label, confidence = one_token(segment.label), ""
-    if segment.confidence is not None:
-        confidence = f" 0.{min(int(1000 * segment.confidence), 999):03}{_checksum(start, duration, label):03}"
-    return f"{recording} {channel} {start} {duration} {label}{confidence}\n"
-
-
-def _is_marked(line: str) -> bool:
-    try:
-        _, _, start, duration, label, confidence, *_ = line.split()
-        return round(1e6 * parse_number(confidence)) % 1000 == _checksum(start, duration, label)
-    except OverflowError, ValueError:
-        return False
-
-
-def _checksum(start: str, duration: str, label: str) -> int:
-    """From 1 to 999, so that no confidence with up to three decimals has one."""
-    return 1 + zlib.crc32(f"{parse_number(start):.4f} {parse_number(duration):.4f} {label}".encode()) % 999
+    return f"{recording} {channel} {marked_line(start, duration, one_token(segment.label), segment.confidence)}\n"

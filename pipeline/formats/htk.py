@@ -14,6 +14,7 @@ from pathlib import Path
 from pipeline.base.errors import FormatError
 from pipeline.base.segments import Annotation, Segment
 from pipeline.base.text_files import excerpt, line_error, one_token, parse_number, read_text
+from pipeline.formats.marks import are_marked, marked_line
 
 MAX_BYTES = 8 << 30
 """State labels for 1000 hours take about 3 GB."""
@@ -50,6 +51,11 @@ def read_mlf(path: Path) -> Mapping[str, list[Segment]]:
             "and transcripts go into a .txt file beside each recording"
         )
     return Entries(path, text, dict(spans), _parse_entry)
+
+
+def is_model_labelled(entries: Mapping[str, list[Segment]], key: str) -> bool:
+    """Tell whether every label of an entry is as phonepipe wrote it."""
+    return isinstance(entries, Entries) and are_marked(map(str.split, entries.lines(key)[1:-1]))
 
 
 def render_mlf(*annotations: Annotation) -> str:
@@ -213,7 +219,8 @@ def _label(label: str) -> str:
 
 def _entry(recording: str, segments: Sequence[Segment]) -> str:
     lines = (
-        f"{round(start_s * TICKS_PER_SECOND)} {round(end_s * TICKS_PER_SECOND)} {_label(label)}\n"
-        for start_s, end_s, label, _ in segments
+        marked_line(str(round(start_s * TICKS_PER_SECOND)), str(round(end_s * TICKS_PER_SECOND)), _label(label), score)
+        + "\n"
+        for start_s, end_s, label, score in segments
     )
     return f'"*/{_escape(recording)}.lab"\n{"".join(lines)}.\n'

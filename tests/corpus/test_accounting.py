@@ -13,6 +13,7 @@ from pipeline.corpus.annotations.intervals import Track, with_noise
 from pipeline.corpus.summary import describe_findings, describe_items
 from pipeline.formats import ledger
 from pipeline.formats.ctm import render_many
+from pipeline.formats.htk import render_mlf
 from pipeline.formats.textgrid import render as render_textgrid
 from pipeline.words.corpus import WordOptions, read_word_corpus
 from tests.corpus.builders import (
@@ -222,6 +223,16 @@ def test_labels_of_a_recording_that_is_left_out_are_counted_with_it(tmp_path):
     wav(tmp_path / "y.wav")
     write(tmp_path / "y.lab", htk(evenly("K AE1 T", 1.0)))
     assert [name for name, fate in fates(read(tmp_path)).items() if fate == "left out"] == ["y.wav", "y.lab"]
+
+
+def test_our_own_entries_are_known_in_a_joined_mlf_until_they_are_corrected(tmp_path):
+    tiers = [Tier("phones", [Segment(start, end, label or "sil", 0.9) for start, end, label in CAT])]
+    text = "".join(render_mlf(Annotation(name, 1.0, tiers)) for name in "xy")
+    joined = write(tmp_path / "all.mlf", text.replace(" K ", " S ", 1))
+    for name in "xy":
+        transcribed(tmp_path / "corpus", name)
+        (tmp_path / f"corpus/{name}.txt").unlink()
+    assert field(read(tmp_path / "corpus", labels=(joined,)), "model_labelled") == [False, True]
 
 
 def test_our_own_lines_are_known_in_a_joined_and_sorted_ctm(tmp_path):

@@ -47,6 +47,8 @@ _LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:[-_][A-Za-z0-9]+)*$")
 IN_MANIFEST = "the manifest's alignments"
 """The kind of phone times that a layout gives itself."""
 
+_MARKED = {"CTM": ctm.is_model_labelled, "MLF": htk.is_model_labelled}
+
 
 def plain_name(name: str) -> str:
     """Normalize a name for matching. File systems differ in how they store accents, and a CTM cannot hold spaces."""
@@ -286,8 +288,8 @@ class LabelMatcher:
         return sorted(matches, key=lambda match: _RANK[match.kind])
 
     def _is_guessed_entry(self, file: LabelFile) -> bool:
-        """Whether these are a model's lines in a CTM that the ledger does not know, such as a joined one."""
-        is_guess = file.kind == "CTM" and ctm.is_model_labelled(file.collection or {}, file.key)
+        """Whether these are a model's lines in a CTM or MLF that the ledger does not know, such as a joined one."""
+        is_guess = file.kind in _MARKED and _MARKED[file.kind](file.collection or {}, file.key)
         if is_guess:
             self.with_guessed_entries.add(file.path)
         return is_guess
