@@ -14,12 +14,14 @@ SCALED_DOWN = ("--hours", 1, "--epochs", 4, "--scale-width", 0.25)
 ON_WORDS = {
     "sizes-english": ("english", OWN["sizes"]),
     "sizes-arabic": ("arabic", OWN["sizes"]),
-    "digits": ("arabic", OWN["digits"]),
-    "f2": ("arabic", "f2"),
-    "parity-start": ("arabic", OWN["parity-start"]),
+    "digits": ("arabic", OWN["digits"], "--seeds", 1),
+    "f2": ("arabic", "f2", "--seeds", 10),
     "p2": ("arabic", OWN["digits"], "--speaker-dependent"),
     "toys": ("arabic", OWN["toys"]),
-    **{name: ("arabic", name, "--epochs", 20, "--seeds", 3) for name in ("p5", "p3", "p4")},
+    **{
+        name: ("arabic", name, "--epochs", 25, "--seeds", 3, "--set", "coefficients=log-area")
+        for name in ("p5", "p3", "p4")
+    },
 }
 ON_PHONES = {
     "t5": ("t5", "--vary", "rate=0.0003,0.001,0.003,0.01,0.03,0.1", *SCALED_DOWN),
