@@ -53,7 +53,7 @@ class Placement(NamedTuple):
 
 # `scripts/benchmarks/fit_boundaries.py` writes these two lines.
 _IN_OWN_PHONES = Placement(0.5, 3.5, 0.2, -0.5, 0.7, -1.2, 1.4, -1.4, 0.4)
-_IN_NEAREST_PHONES = Placement(0.75, 3.5, 0.1, -0.3, 0.9, 0.5, -0.5, 0.0, 0.0)
+_IN_NEAREST_PHONES = Placement(0.75, 4.0, 0.1, -0.3, 0.9, 0.7, -0.9, 0.0, -0.2)
 
 PhoneSymbols = Literal["model", "lexicon", "ipa"]
 

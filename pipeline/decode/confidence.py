@@ -11,8 +11,8 @@ from pipeline.decode.alignment import NO_WORD, Alignment
 _FEATURES = 4
 
 # Logistic regressions, which `scripts/benchmarks/transcripts.py fit` fits to planted mistakes.
-_WORD_WEIGHTS = np.array([0.42, 0.64, 1.29, 0.65, -2.09, 3.99])
-_PHONE_WEIGHTS = np.array([0.17, 0.78, 1.39])
+_WORD_WEIGHTS = np.array([0.44, 1.35, 1.46, 0.95, -2.76, 5.13])
+_PHONE_WEIGHTS = np.array([0.28, 0.76, 1.65])
 _LEAST_POSTERIOR = 1e-4
 _LOWEST_USUAL_FIT = -2.5
 """A poor recording excuses a word's poor fit only so far, or a wholly wrong text would excuse itself."""

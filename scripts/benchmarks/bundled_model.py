@@ -1,13 +1,15 @@
-"""The bundled model's accuracy, calibration, speed and memory."""
+"""The bundled model's accuracy, calibration, speed and memory. Name `accuracy` or `speed` to renew only that."""
 
+import json
 import shutil
 import statistics
+import sys
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from channels import babble, degraded_store, telephone
-from workbench import DATA, LIBRISPEECH, SCRATCH, figures, phonepipe, save, store
+from workbench import DATA, LIBRISPEECH, RESULTS, SCRATCH, figures, phonepipe, save, store
 
 from pipeline import audio
 from pipeline.model import inference
@@ -73,4 +75,6 @@ def speed() -> dict[str, object]:
     }
 
 
-save("bundled-model", {"accuracy": accuracy(), "speed": speed()})
+results = json.loads((RESULTS / "bundled-model.json").read_bytes())
+asked = [part for part in (accuracy, speed) if part.__name__ in sys.argv[1:]] or [accuracy, speed]
+save("bundled-model", results | {part.__name__: part() for part in asked})

@@ -27,7 +27,6 @@ SEED = 1
 MODELS = {
     "lpc": ("lpc", None),
     "posteriors": ("posteriors", None),
-    "posteriors, english-large": ("posteriors", "english-large"),
 }
 
 

@@ -47,7 +47,6 @@ def times(corpus: Path) -> dict[str, object]:
 PARTS = {
     "lpc": errors,
     "posteriors": partial(errors, front_end="posteriors"),
-    "posteriors, english-large": partial(errors, front_end="posteriors", phone_model="english-large"),
     "lpc, DTW": partial(errors, 1, dtw=True),
     "lpc, speaker-dependent": partial(errors, 1, speaker_dependent=True),
     "time": partial(times, DIGITS / "arabic"),

@@ -39,7 +39,7 @@ CANDIDATES = {
 LEAST_GAIN = 0.3
 """Points of error that a change must save; seeds differ by about as much."""
 STRICTNESSES = np.arange(7, 14) / 10
-PHONE_MODELS = sys.argv[1:] or ["english", "english-large"]
+PHONE_MODELS = sys.argv[1:] or ["english"]
 
 
 @cache
