@@ -207,7 +207,7 @@ def test_a_version_1_study_keeps_ambps_small_weights_and_the_log_area_ratios():
     )
     assert [then.settings()[key] for key in ("weight_range", "coefficients")] == [0.3, "log-area"]
     assert [now.settings()[key] for key in ("weight_range", "coefficients")] == [1, "cepstra"]
-    assert "copies" not in Defaults.of_version_1().identifying(then.training, "paper", {}, words=True)
+    assert "copies" not in Defaults.of_version_1().identifying(then.training, "paper", {})
 
 
 @pytest.mark.parametrize(("rate", "is_untested"), [(1e-9, True), (0.01, False)])
