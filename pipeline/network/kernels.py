@@ -1,4 +1,4 @@
-"""Inference in float32 on the host, with each step between two products as one compiled pass.
+"""The steps between two products, each as one compiled pass, for float32 on the host. All but one are for inference.
 
 In NumPy these steps take more than half as long as the products. Arrays are (runs, positions, units).
 """
@@ -34,6 +34,15 @@ def silu(x: Any) -> None:
     """Apply `x sigmoid(x)` to a flat array, in place."""
     for index in range(len(x)):
         x[index] /= _ONE + _exp(-x[index])
+
+
+@compiled(*_FAST, vectorized=True)
+def silu_and_slope(x: Any, slope: Any) -> None:
+    """Apply `x sigmoid(x)` to a flat array in place, and fill `slope` with its derivative."""
+    for index in range(len(x)):
+        sigmoid = _ONE / (_ONE + _exp(-x[index]))
+        x[index] *= sigmoid
+        slope[index] = sigmoid + x[index] * (_ONE - sigmoid)
 
 
 @compiled(*_FAST, vectorized=True)

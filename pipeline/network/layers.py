@@ -201,6 +201,10 @@ class Relu(Elementwise):
         return x
 
 
+_WORTH_A_KERNEL = 65_536
+"""Training a smaller layer, such as a word model's, would not repay Numba's start."""
+
+
 class Silu(Elementwise):
     """`x sigmoid(x)`, a smooth ReLU."""
 
@@ -211,9 +215,13 @@ class Silu(Elementwise):
         if not tape:
             x *= logistic(x)
             return x
-        y, slope = _silu_and_slope(x)
+        if len(flat := x.reshape(-1)) >= _WORTH_A_KERNEL and (kernels := kernels_for(x, None)):
+            slope = np.empty_like(x)
+            kernels.silu_and_slope(flat, slope.reshape(-1))
+        else:
+            x, slope = _silu_and_slope(x)
         tape.saved.append(slope)
-        return y
+        return x
 
 
 @fused

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pipeline.network import kernels
+from pipeline.network.layers import Silu, Tape
 from pipeline.network.mlp import Architecture, Network
 from tests.builders import random_network
 
@@ -22,3 +23,12 @@ def test_silu_is_exact_to_rounding_at_any_magnitude_and_keeps_nan():
         expected = x / (1 + np.exp(-x.astype(np.float64)))
     kernels.silu(x)
     assert_allclose(x, expected, rtol=1e-6, atol=1e-8)
+
+
+def test_a_large_silu_trains_as_a_float64_one_does():
+    x, tapes = (
+        np.random.default_rng(0).normal(0, 8, (300, 1, 300)),
+        [Tape([], np.random.default_rng(0)) for _ in range(2)],
+    )
+    assert_allclose(Silu().forward(x.astype(np.float32), tapes[0]), Silu().forward(x, tapes[1]), atol=1e-5)
+    assert_allclose(tapes[0].saved[0], tapes[1].saved[0], atol=1e-5)
