@@ -133,6 +133,7 @@ def _scan(link: Link) -> _Timeline:
         # MP4 states where its padding begins. Elsewhere a stated length only settles rounding.
         padding_s = LENGTH_TOLERANCE_S if container.format.name.startswith("mov") else 2 * _JITTER_S
         duration_s = stated_s if stated_s and 0 <= counted_s - stated_s < padding_s else counted_s
+        duration_s = counted_s if link.is_understated else duration_s
         _check_length(link, container, stream, counted_s)
 
         origin_s = first[0].pts * tick_s if first and first[0].pts is not None else start_s

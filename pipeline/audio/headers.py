@@ -23,11 +23,13 @@ _OPENING = re.compile(
     | FLV\x01.\0\0\0\x09 | TTA1\x01\0[^\0]\0[\x08\x10\x18]\0
     | riff\x2e\x91\xcf\x11                          # Wave64
     | \.snd\0\0.{6}\0\0\0[^\0]\0.{3}\0\0\0[^\0]     # AU
+    | dns\...\0\0.{4}[^\0]\0\0\0.{3}\0[^\0]\0\0\0   # little-endian AU
     | \x30\x26\xb2\x75\x8e\x66\xcf\x11              # WMA and WMV
     """,
     re.DOTALL | re.VERBOSE,
 )
 """How a file begins, for the kinds in which the same bytes show where a second file was joined to it."""
+_AU_ORDERS = {b".snd": ">", b"dns.": "<"}
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
 _METADATA = re.compile(
     rb"LIST|JUNK|PAD |PEAK|bext|cue |smpl|iXML|axml|_PMX|id3 |ID3 |MARK|COMT|ANNO|NAME|APPL|pakt"
@@ -75,8 +77,9 @@ class SampleChunk(NamedTuple):
 
 def find_sample_chunk(link: Link, head: bytes) -> SampleChunk | None:
     """Where WAV, RF64, AIFF, CAF or AU keeps its samples; None if the file's `head` shows another kind."""
-    if head.startswith(b".snd"):
-        return SampleChunk(link.start + _number(head[4:8], ">"), _number(head[8:12], ">"), link.start + 8, ">I")
+    if order := _AU_ORDERS.get(head[:4]):
+        offset, size = _number(head[4:8], order), _number(head[8:12], order)
+        return SampleChunk(link.start + offset, size, link.start + 8, f"{order}I")
     if (size_format := _CHUNK_SIZES.get(head[:4])) is None:
         return None
     wanted, is_caf = b"SSND" if head.startswith(b"FORM") else b"data", head.startswith(b"caff")
@@ -327,8 +330,8 @@ def _stated_bytes(data: mmap.mmap, start: int) -> int:
         return _size_of_caf_samples(data, start)
     if head[8:12] == b"AVI ":
         size = _number(head[4:8], "<")
-    elif head.startswith(b".snd") and not _is_placeholder(samples := _number(head[8:12], ">")):
-        size = _number(head[4:8], ">") + samples
+    elif (order := _AU_ORDERS.get(head[:4])) and not _is_placeholder(samples := _number(head[8:12], order)):
+        size = _number(head[4:8], order) + samples
     elif head.startswith(b"RF64"):
         size = _number(head[20:28], "<")
     elif head.startswith(b"riff"):

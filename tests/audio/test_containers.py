@@ -6,6 +6,7 @@ import re
 import av
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -373,3 +374,13 @@ def test_damage_anywhere_gives_samples_or_our_error(tmp_path_factory, name, code
     except AudioError as error:
         outcome = str(path) in str(error)
     assert outcome
+
+
+def test_joined_and_understated_little_endian_au_files_are_read_whole(tmp_path):
+    samples, path = np.random.default_rng(0).uniform(-0.5, 0.5, 8000), tmp_path / "a.au"
+    soundfile.write(path, samples, 16000, endian="LITTLE")
+    data = path.read_bytes()
+    path.write_bytes(data * 2)
+    np.testing.assert_allclose(audio.read(path), np.tile(samples, 2), atol=1e-4)
+    path.write_bytes(data[:8] + (2000).to_bytes(4, "little") + data[12:])
+    np.testing.assert_allclose(audio.read(path), samples, atol=1e-4)
